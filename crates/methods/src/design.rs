@@ -1,0 +1,92 @@
+//! What the user asked for, and the rows that a method is given.
+
+use std::str::FromStr;
+
+use arrow::array::ArrayRef;
+use levelset_model::{Link, PropertyName, Roles, WeightKind};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Design {
+    pub property: PropertyName,
+    pub roles: Roles,
+    pub method: Method,
+    pub features: Vec<Feature>,
+    pub depth: usize,
+    /// The share of rows to hold out, where the rows do not say so themselves.
+    pub holdout: f64,
+    pub seed: u64,
+}
+
+impl Design {
+    pub(crate) fn is_clustered(&self) -> bool {
+        self.roles.split_by.is_some()
+    }
+
+    pub(crate) fn has_counts(&self) -> bool {
+        self.roles.weight.is_some() && self.roles.weights_are == WeightKind::Counts
+    }
+
+    pub(crate) fn has_sampling_weights(&self) -> bool {
+        self.roles.weight.is_some() && self.roles.weights_are == WeightKind::Sampling
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Method {
+    Span { link: Option<Link>, tolerance: Tolerance },
+    Cell { levels: u16, alpha: Option<f64>, range: Option<(f64, f64)> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tolerance {
+    Absolute(f64),
+    Percent(f64),
+}
+
+impl Default for Tolerance {
+    fn default() -> Self {
+        Tolerance::Percent(1.0)
+    }
+}
+
+impl FromStr for Tolerance {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let size = |text: &str| text.trim().parse().ok().filter(|size: &f64| *size >= 0.0 && size.is_finite());
+        match text.strip_suffix('%') {
+            Some(percent) => size(percent).map(Tolerance::Percent),
+            None => size(text).map(Tolerance::Absolute),
+        }
+        .ok_or("give a gap such as 0.002, or a share such as 1%")
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Feature {
+    pub name: String,
+    pub kind: FeatureKind,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum FeatureKind {
+    Categorical,
+    Numeric,
+    Group { sql: String },
+}
+
+/// A batch of usable rows: all values are finite, and weights are positive.
+#[derive(Clone)]
+pub struct Rows {
+    pub predictions: Vec<f64>,
+    pub labels: Vec<f64>,
+    pub weights: Option<Vec<f64>>,
+    /// One array per feature, typed as [`levelset_model::Coder::encode`] asks.
+    pub features: Vec<ArrayRef>,
+    /// A hash of each row's split key, or else of its position; never of its values.
+    pub units: Vec<u64>,
+    pub held_out: Option<Vec<bool>>,
+}

@@ -1,0 +1,152 @@
+//! The groups that a fit looks at: one table, or face, for each set of up to `depth` columns.
+
+use std::ops::Range;
+
+use levelset_model::{
+    Code, Column, Condition,
+    grid::{Cover, Grid, View},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{MethodError, buckets};
+
+pub(crate) const MIN_GROUP_ROWS: f64 = 30.0;
+
+/// A numeric column with at most this many values keeps them apart in intersections too.
+pub(crate) const MOST_DISCRETE: usize = 24;
+const COARSE_BUCKETS: usize = 8;
+
+const MAX_FACES: usize = 6000;
+const MAX_ENTRIES: usize = 1 << 24;
+const WANTED_CELLS: usize = 1 << 18;
+const CELLS_PER_FACE: (usize, usize) = (128, 1 << 15);
+
+/// Merged tables of sums stay within the second-level cache.
+const MERGED_ENTRIES: usize = 1 << 14;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Family {
+    pub views: Vec<View>,
+    /// The first has no axes: it is all rows.
+    pub faces: Vec<Grid>,
+    pub cover: Cover,
+}
+
+/// A range of classes on each axis of a face.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Group {
+    pub face: usize,
+    pub classes: Vec<Range<usize>>,
+}
+
+impl Family {
+    /// `counts` has, for each column, about how many rows have each code. A cell will hold `slots` sums.
+    pub fn new(columns: &[Column], counts: &[Vec<f64>], depth: usize, slots: usize) -> Result<Self, MethodError> {
+        let too_many = |what: String| {
+            MethodError::Unsuitable(format!("the groups are too many ({what}); name fewer columns or lower --depth"))
+        };
+        let crossed = |&index: &usize| !matches!(columns[index], Column::Group { .. });
+        let mut sets: Vec<Vec<usize>> = (0..columns.len()).map(|index| vec![index]).collect();
+        let mut next = 0;
+        while let Some(set) = sets.get(next).cloned() {
+            if set.len() < depth && crossed(&set[0]) {
+                let later = (set[set.len() - 1] + 1..columns.len()).filter(crossed);
+                sets.extend(later.map(|index| [&set[..], &[index]].concat()));
+            }
+            if sets.len() > MAX_FACES {
+                return Err(too_many(format!("over {MAX_FACES} sets of columns")));
+            }
+            next += 1;
+        }
+
+        let wanted = WANTED_CELLS.min(MAX_ENTRIES / 4 / slots) / sets.len().max(1);
+        let most_cells = wanted.clamp(CELLS_PER_FACE.0, CELLS_PER_FACE.1);
+        let mut views = Vec::new();
+        let mut faces = vec![Grid { axes: Vec::new() }];
+        for set in sets {
+            let sizes = sizes_within(&set, columns, counts, most_cells);
+            let view = |(&index, size): (&usize, usize)| view_of(index, &columns[index], &counts[index], size);
+            let chosen: Vec<usize> = set.iter().zip(sizes).map(view).map(|view| view.intern(&mut views)).collect();
+            faces.push(Grid::new(chosen, &views));
+        }
+        let entries = faces.iter().map(Grid::cells).sum::<usize>() * slots;
+        if entries > MAX_ENTRIES {
+            return Err(too_many(format!("{entries} sums of groups by levels, and the limit is {MAX_ENTRIES}")));
+        }
+        Ok(Self { cover: Cover::new(&faces, MERGED_ENTRIES / slots), views, faces })
+    }
+
+    /// The classes of a view that are groups: not pooled values, nor the outside of a named group.
+    pub fn named_classes(&self, view: usize, columns: &[Column]) -> Range<usize> {
+        let View { column, classes, .. } = self.views[view];
+        match columns[column] {
+            Column::Categorical { .. } => 0..classes - 1,
+            Column::Numeric { .. } => 0..classes,
+            Column::Group { .. } => 1..2,
+        }
+    }
+
+    /// The cells of a face that are groups.
+    pub fn named_cells(&self, face: usize, columns: &[Column]) -> Vec<usize> {
+        let classes = self.faces[face].axes.iter().map(|axis| self.named_classes(axis.view, columns)).collect();
+        self.cells_of(&Group { face, classes })
+    }
+
+    pub fn cells_of(&self, group: &Group) -> Vec<usize> {
+        self.faces[group.face].axes.iter().zip(&group.classes).fold(vec![0], |cells, (axis, classes)| {
+            cells.iter().flat_map(|cell| classes.clone().map(move |class| cell * axis.len + class)).collect()
+        })
+    }
+
+    pub fn group_at(&self, face: usize, cell: usize) -> Group {
+        Group { face, classes: self.faces[face].coordinates(cell).into_iter().map(|class| class..class + 1).collect() }
+    }
+
+    /// For each axis of a group, its column and the first and last code that it covers.
+    pub fn codes_of(&self, group: &Group) -> Vec<(usize, Code, Code)> {
+        let codes = |(view, classes): (&View, &Range<usize>)| {
+            let start_of = |class: usize| view.class_of.partition_point(|&own| usize::from(own) < class) as Code;
+            (view.column, start_of(classes.start), start_of(classes.end) - 1)
+        };
+        self.faces[group.face].axes.iter().map(|axis| &self.views[axis.view]).zip(&group.classes).map(codes).collect()
+    }
+
+    pub fn conditions(&self, group: &Group, columns: &[Column]) -> Vec<Condition> {
+        let condition = |(column, first, last)| Condition::for_codes(&columns[column], first..=last);
+        self.codes_of(group).into_iter().map(condition).collect()
+    }
+}
+
+/// How many values or buckets each column of a set keeps apart. The widest gives way until the face is small enough.
+fn sizes_within(set: &[usize], columns: &[Column], counts: &[Vec<f64>], most_cells: usize) -> Vec<usize> {
+    let wanted = |&index: &usize| match &columns[index] {
+        Column::Categorical { values, .. } if set.len() == 1 => values.len(),
+        Column::Categorical { values, .. } => {
+            let frequent = counts[index][1..=values.len()].partition_point(|&rows| rows >= MIN_GROUP_ROWS);
+            frequent.max(values.len().min(MOST_DISCRETE))
+        }
+        Column::Numeric { edges, .. } if set.len() == 1 || edges.len() < MOST_DISCRETE => edges.len() + 1,
+        Column::Numeric { .. } => COARSE_BUCKETS,
+        Column::Group { .. } => 1,
+    };
+    let mut sizes: Vec<usize> = set.iter().map(wanted).collect();
+    while set.len() > 1 && sizes.iter().map(|size| size + 2).product::<usize>() > most_cells {
+        if let Some(widest) = sizes.iter_mut().max() {
+            *widest = *widest * 3 / 4;
+        }
+    }
+    sizes
+}
+
+fn view_of(index: usize, column: &Column, counts: &[f64], size: usize) -> View {
+    let codes = 0..column.code_count();
+    let class_of: Vec<Code> = match column {
+        Column::Numeric { .. } => {
+            let cuts = buckets::cuts(&counts[1..], size);
+            codes.map(|code| if code == 0 { 0 } else { cuts.partition_point(|&cut| cut < code) as Code + 1 }).collect()
+        }
+        // Values are listed by falling count, so the rare ones join the pooled class.
+        _ => codes.map(|code| code.min(size + 1) as Code).collect(),
+    };
+    View { column: index, classes: usize::from(class_of[class_of.len() - 1]) + 1, class_of }
+}

@@ -1,0 +1,92 @@
+//! Which rows fit, which select the round to keep, and which give the reported figures.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Design, Rows};
+
+/// Rows that share a split key share one of this many clusters.
+pub(crate) const CLUSTERS: usize = 64;
+
+/// Above this count, the normal curve stands in for single draws.
+const MOST_DRAWS: f64 = 512.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Fold {
+    Fit,
+    Select,
+    Report,
+}
+
+pub(crate) const FOLDS: [Fold; 3] = [Fold::Fit, Fold::Select, Fold::Report];
+
+/// The rows of a batch that fall in one fold.
+#[derive(Default)]
+pub(crate) struct Members {
+    pub rows: Vec<u32>,
+    pub weights: Option<Vec<f64>>,
+}
+
+impl Members {
+    pub fn gather<T: Copy>(&self, values: &[T]) -> Vec<T> {
+        if self.rows.len() == values.len() {
+            return values.to_vec();
+        }
+        self.rows.iter().map(|&row| values[row as usize]).collect()
+    }
+}
+
+/// A well-mixed hash of two words: Steele, Lea and Flood's SplitMix64 constants.
+pub fn mix(state: u64, word: u64) -> u64 {
+    let scramble = |bits: u64, shift: u32, odd: u64| (bits ^ (bits >> shift)).wrapping_mul(odd);
+    let start = state.wrapping_add(word.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    scramble(scramble(scramble(start, 30, 0xbf58_476d_1ce4_e5b9), 27, 0x94d0_49bb_1331_11eb), 31, 1)
+}
+
+pub(crate) fn cluster_of(unit: u64) -> u16 {
+    ((unit >> 1) % CLUSTERS as u64) as u16
+}
+
+fn uniform(hash: u64) -> f64 {
+    ((hash >> 11) as i64 as f64 + 0.5) / (1u64 << 53) as f64
+}
+
+pub(crate) fn split(rows: &Rows, design: &Design) -> [Members; 3] {
+    let holdout_of = |row: usize| rows.held_out.as_ref().map_or(design.holdout, |held| f64::from(held[row]));
+    let mut folds: [Members; 3] = Default::default();
+    match &rows.weights {
+        Some(counts) if design.has_counts() && !design.is_clustered() => {
+            for (row, (&unit, &count)) in rows.units.iter().zip(counts).enumerate() {
+                let held = binomial(count, holdout_of(row), mix(unit, 0));
+                let selecting = binomial(held, 0.5, mix(unit, 1));
+                for (fold, share) in folds.iter_mut().zip([count - held, selecting, held - selecting]) {
+                    if share > 0.0 {
+                        fold.rows.push(row as u32);
+                        fold.weights.get_or_insert_default().push(share);
+                    }
+                }
+            }
+        }
+        weights => {
+            for (row, &unit) in rows.units.iter().enumerate() {
+                let is_held = usize::from(uniform(unit) < holdout_of(row));
+                folds[is_held << (unit & 1)].rows.push(row as u32);
+            }
+            for fold in &mut folds {
+                fold.weights = weights.as_ref().map(|weights| fold.gather(weights));
+            }
+        }
+    }
+    folds
+}
+
+fn binomial(count: f64, chance: f64, hash: u64) -> f64 {
+    if chance * (1.0 - chance) == 0.0 {
+        return count * chance;
+    }
+    if count <= MOST_DRAWS {
+        return (0..count as u64).filter(|&draw| uniform(mix(hash, draw)) < chance).count() as f64;
+    }
+    let angle = std::f64::consts::TAU * uniform(mix(hash, 1));
+    let normal = (-2.0 * libm::log(uniform(mix(hash, 0)))).sqrt() * libm::cos(angle);
+    (count * chance + normal * (count * chance * (1.0 - chance)).sqrt()).round().clamp(0.0, count)
+}

@@ -1,0 +1,43 @@
+//! A fit on batches in memory: for small data, and for testing the statistics.
+
+use std::sync::Arc;
+
+use levelset_model::{Model, Round, RoundTables};
+
+use crate::{
+    Answer, Block, Design, Encoder, FitReport, Fitter, MethodError, Oracle, Profile, Progress, Question, Rows, Setup,
+};
+
+struct Blocks {
+    encoder: Encoder,
+    blocks: Vec<Block>,
+    rounds: Vec<Arc<RoundTables>>,
+}
+
+impl Oracle for Blocks {
+    type Error = MethodError;
+
+    fn ask(&mut self, rounds: &[Round], question: &Question) -> Result<Answer, MethodError> {
+        for round in &rounds[self.rounds.len()..] {
+            self.rounds.push(self.encoder.compile(round)?);
+        }
+        let mut answer = question.blank(&self.encoder.setup);
+        self.blocks.iter_mut().for_each(|block| answer.add(question, &self.encoder, &self.rounds, block));
+        Ok(answer)
+    }
+}
+
+pub fn fit(design: &Design, batches: &[Rows]) -> Result<(Model, FitReport), MethodError> {
+    let mut profile = Profile::new(design);
+    batches.iter().for_each(|rows| profile.add(rows, design));
+    profile.settle();
+    let setup = Arc::new(Setup::new(design, &profile)?);
+    let encoder = Encoder::new(setup.clone());
+    let blocks = batches.iter().flat_map(|rows| encoder.encode(rows)).collect();
+    let mut oracle = Blocks { encoder, blocks, rounds: Vec::new() };
+    let mut fitter = Fitter::new(setup, &profile, Progress::default());
+    while !fitter.progress().is_over() {
+        fitter.step(&mut oracle)?;
+    }
+    Ok(fitter.finish())
+}

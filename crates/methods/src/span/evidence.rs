@@ -1,0 +1,232 @@
+//! How strongly the sums of a group say that it is off.
+
+use std::ops::{Add, Range, Sub};
+
+use crate::{
+    Setup,
+    family::{Group, MIN_GROUP_ROWS},
+    folds::CLUSTERS,
+    tables::{Tables, lane},
+};
+
+/// The lanes of a table entry, as numbers.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Tally {
+    pub gap: f64,
+    pub weight: f64,
+    pub slope: f64,
+    pub variance: f64,
+    pub weight_squared: f64,
+    pub rows: f64,
+}
+
+impl Tally {
+    pub fn at(tables: &Tables, face: usize, cell: usize, band: usize) -> Self {
+        let get = |lane: usize| tables.get(face, cell, band, lane);
+        Self {
+            gap: get(lane::GAP),
+            weight: get(lane::WEIGHT),
+            slope: get(lane::SLOPE),
+            variance: get(lane::VARIANCE),
+            weight_squared: get(lane::WEIGHT_SQUARED),
+            rows: get(lane::ROWS),
+        }
+    }
+
+    pub fn sum(tallies: &[Tally]) -> Self {
+        tallies.iter().fold(Self::default(), |sum, &tally| sum + tally)
+    }
+
+    fn combine(self, other: Self, how: impl Fn(f64, f64) -> f64) -> Self {
+        Self {
+            gap: how(self.gap, other.gap),
+            weight: how(self.weight, other.weight),
+            slope: how(self.slope, other.slope),
+            variance: how(self.variance, other.variance),
+            weight_squared: how(self.weight_squared, other.weight_squared),
+            rows: how(self.rows, other.rows),
+        }
+    }
+}
+
+impl Add for Tally {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        self.combine(other, |a, b| a + b)
+    }
+}
+
+impl Sub for Tally {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        self.combine(other, |a, b| a - b)
+    }
+}
+
+/// The best run of bands in a group, and by how much its z² beats its penalty.
+#[derive(Clone)]
+pub(super) struct Finding {
+    pub bands: Range<usize>,
+    pub merit: f64,
+}
+
+/// A band's rows as a whole, which a small group's own spread cannot be trusted against.
+struct Pool {
+    variance: f64,
+    /// About how many rows it takes to meet one of the labels that make up that variance.
+    rows_per_event: f64,
+}
+
+pub(super) struct Judge<'a> {
+    setup: &'a Setup,
+    exact: &'a Tables,
+    clusters: Option<&'a Tables>,
+    /// Empty where the property gives the variance.
+    pools: Vec<Pool>,
+    /// Per band, what the sample's estimate of this round's patches adds to a row's variance.
+    pub simulation_noise: Vec<f64>,
+    total_weight: f64,
+    run_penalty: f64,
+    tolerance: f64,
+}
+
+const MOST_BANDS: usize = 32;
+
+pub(super) fn knob(name: &str, default: f64) -> f64 {
+    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
+}
+static BASE: std::sync::LazyLock<f64> = std::sync::LazyLock::new(|| knob("K_BASE", 2.0));
+static RANGE: std::sync::LazyLock<f64> = std::sync::LazyLock::new(|| knob("K_RANGE", 2.0));
+static AXIS: std::sync::LazyLock<f64> = std::sync::LazyLock::new(|| knob("K_AXIS", 0.0));
+static EVENT: std::sync::LazyLock<f64> = std::sync::LazyLock::new(|| knob("K_EVENT", 1.0));
+
+impl<'a> Judge<'a> {
+    pub fn new(
+        setup: &'a Setup,
+        exact: &'a Tables,
+        clusters: Option<&'a Tables>,
+        kurtosis: Vec<f64>,
+        tolerance: f64,
+    ) -> Self {
+        let pool = |(band, rows_per_event): (usize, f64)| {
+            let all = Tally::at(exact, 0, 0, band);
+            Pool {
+                variance: if all.weight_squared > 0.0 { all.variance / all.weight_squared } else { 0.0 },
+                rows_per_event: rows_per_event * *EVENT,
+            }
+        };
+        let pools = match setup.design.property.variance(0.5) {
+            Some(_) => Vec::new(),
+            None => kurtosis.into_iter().enumerate().map(pool).collect(),
+        };
+        Self {
+            setup,
+            exact,
+            clusters,
+            pools,
+            simulation_noise: vec![0.0; exact.slots],
+            total_weight: exact.total(0, 0, lane::WEIGHT),
+            run_penalty: 2.0 * libm::log(exact.slots as f64),
+            tolerance,
+        }
+    }
+
+    /// `bands` has the group's sums in each band. None unless some run has positive merit.
+    pub fn weigh(&self, group: &Group, bands: &[Tally]) -> Option<Finding> {
+        let mut variances = [0.0; MOST_BANDS];
+        let (mut ceiling, mut weight, mut rows) = (0.0, 0.0, 0.0);
+        for (band, (tally, variance)) in bands.iter().zip(&mut variances).enumerate() {
+            if tally.rows > 0.5 {
+                *variance = self.variance(band, tally);
+                // By Cauchy and Schwarz, no run's z² exceeds this sum.
+                ceiling += tally.gap * tally.gap / (*variance + f64::MIN_POSITIVE);
+                (weight, rows) = (weight + tally.weight, rows + tally.rows);
+            }
+        }
+        if rows < MIN_GROUP_ROWS - 0.5 || weight <= 0.0 {
+            return None;
+        }
+        let ranges = group.classes.iter().filter(|classes| classes.len() > 1).count();
+        let fixed_penalty = *BASE + *RANGE * ranges as f64 + *AXIS * group.classes.len() as f64;
+        if ceiling <= fixed_penalty + 1.0 {
+            return None;
+        }
+        let penalty = fixed_penalty + 2.0 * libm::log(self.total_weight / weight + 1.0);
+        if ceiling <= penalty {
+            return None;
+        }
+        let independent = self.best_run(bands, &variances, penalty, Clustering::NONE)?;
+        match self.clusters {
+            Some(clusters) => self.best_run(bands, &variances, penalty, self.clustering(clusters, group)),
+            None => Some(independent),
+        }
+    }
+
+    fn variance(&self, band: usize, tally: &Tally) -> f64 {
+        let own = tally.variance.max(0.0);
+        let unseen = self.pools.get(band).map_or(0.0, |pool| {
+            // About the chance, e^−x, that a group like the pool shows none of its large labels.
+            let x = tally.rows / pool.rows_per_event;
+            (pool.variance * tally.weight_squared - own).max(0.0)
+                / (1.0 + x * (1.0 + x * (0.5 + x * (1.0 / 6.0 + x / 24.0))))
+        });
+        own + unseen + self.simulation_noise[band] * tally.weight_squared
+    }
+
+    fn best_run(&self, bands: &[Tally], variances: &[f64], penalty: f64, clustering: Clustering) -> Option<Finding> {
+        let mut best: Option<Finding> = None;
+        let all_rows: f64 = bands.iter().map(|tally| tally.rows).sum();
+        let occupied = |band: &usize| bands[*band].rows > 0.5;
+        for first in (0..bands.len()).filter(occupied) {
+            let (mut run, mut variance) = (Tally::default(), 0.0);
+            for last in (first..bands.len()).filter(occupied) {
+                (run, variance) = (run + bands[last], variance + variances[last]);
+                if run.gap.abs() <= self.tolerance * run.weight || run.weight <= 0.0 {
+                    continue;
+                }
+                // Bernstein's term: with few expected events, a bounded V has a heavier tail than the normal.
+                let row_weight = if self.pools.is_empty() { run.weight_squared / run.weight } else { 0.0 };
+                let noise = (variance + row_weight * (run.gap.abs() / 3.0 + row_weight / 2.0)) * clustering.inflation;
+                let z_squared = run.gap * run.gap / (noise + clustering.concentration * run.gap * run.gap);
+                let is_whole = run.rows > all_rows - 0.5;
+                let merit = z_squared - penalty - if is_whole { 0.0 } else { self.run_penalty };
+                if merit > best.as_ref().map_or(0.0, |best| best.merit) && merit.is_finite() {
+                    best = Some(Finding { bands: if is_whole { 0..bands.len() } else { first..last + 1 }, merit });
+                }
+            }
+        }
+        best
+    }
+
+    fn clustering(&self, clusters: &Tables, group: &Group) -> Clustering {
+        let (mut gaps, mut weights, mut independent) = ([0.0; CLUSTERS], [0.0; CLUSTERS], 0.0);
+        for cell in self.setup.family.cells_of(group) {
+            independent += self.exact.total(group.face, cell, lane::VARIANCE);
+            for cluster in 0..CLUSTERS {
+                gaps[cluster] += clusters.get(group.face, cell, cluster, lane::GAP);
+                weights[cluster] += clusters.get(group.face, cell, cluster, lane::WEIGHT);
+            }
+        }
+        let (gap, weight) = (gaps.iter().sum::<f64>(), weights.iter().sum::<f64>());
+        let spread: f64 = gaps.iter().zip(weights).map(|(own, share)| (own - gap * share / weight).powi(2)).sum();
+        Clustering {
+            inflation: (spread / (independent + f64::MIN_POSITIVE)).max(1.0),
+            concentration: weights.iter().map(|share| (share / weight).powi(2)).sum(),
+        }
+    }
+}
+
+/// How far a group's rows are from independent.
+#[derive(Clone, Copy)]
+struct Clustering {
+    /// The variance between clusters over that of independent rows.
+    inflation: f64,
+    /// One over the effective number of clusters, which z² cannot exceed.
+    concentration: f64,
+}
+
+impl Clustering {
+    const NONE: Self = Self { inflation: 1.0, concentration: 0.0 };
+}

@@ -1,0 +1,233 @@
+//! Choosing one round's patches, strongest evidence first.
+
+use std::ops::Range;
+
+use foldhash::{HashMap, HashSet};
+use levelset_model::{Code, Column, Level, Patch};
+use rayon::prelude::*;
+
+use super::{
+    evidence::{Finding, Judge, Tally, knob},
+    simulation::Simulation,
+    step::{self, Step},
+};
+use crate::{Setup, family::Group};
+
+/// The chance of patching calibrated input at all.
+const FALSE_START_RATE: f64 = 0.05;
+
+const MOST_STEPS: usize = 20_000;
+const GROUPS_PER_FACE: usize = 1 << 12;
+
+/// A full scan yields a shortlist, which is worked through until its best has lost this share of its merit.
+const SHORTLIST_PER_FACE: usize = 24;
+const STALE_SHARE: f64 = 0.6;
+
+/// With fewer sample rows, the simulation cannot follow a group. It gets one longer step per round.
+const THIN_ROWS: usize = 32;
+const THIN_STEP: f64 = 0.7;
+
+/// The merit at which a group that is held back loosens the limit on total shift.
+const LOOSENING_MERIT: f64 = 10.0;
+
+pub(super) struct Search<'a> {
+    setup: &'a Setup,
+    simulation: Simulation<'a>,
+    judge: Judge<'a>,
+    /// For each face and axis, the ranges of classes that make groups.
+    ranges: Vec<Vec<Vec<Range<usize>>>>,
+    closed: HashSet<Group>,
+    /// The most specific column, and its codes, of each thin group that was patched.
+    thin: Vec<(usize, Code, Code)>,
+}
+
+#[derive(Default)]
+pub(super) struct Chosen {
+    pub patches: Vec<Patch>,
+    pub was_held_back: bool,
+    pub was_stuck: bool,
+}
+
+type Candidate = (Group, Finding);
+
+impl<'a> Search<'a> {
+    pub fn new(setup: &'a Setup, simulation: Simulation<'a>, judge: Judge<'a>) -> Self {
+        let ranges = (0..setup.family.faces.len()).map(|face| ranges_of(setup, face)).collect();
+        Self { setup, simulation, judge, ranges, closed: HashSet::default(), thin: Vec::new() }
+    }
+
+    /// The penalties allow for the search within one face. To start at all, evidence must also allow for their number.
+    pub fn rejects_calibration(&self) -> bool {
+        let needed = 2.0 * libm::log(self.setup.family.faces.len() as f64 / FALSE_START_RATE) + knob("K_GATE", -2.0);
+        self.scan().last().is_some_and(|(_, finding)| finding.merit > needed)
+    }
+
+    pub fn run(mut self, edges: &[Level]) -> Chosen {
+        let mut chosen = Chosen::default();
+        let mut positions: HashMap<(Group, Range<usize>), usize> = HashMap::default();
+        let mut steps = 0;
+        while steps < MOST_STEPS {
+            self.judge.simulation_noise = self.simulation.noise();
+            let mut shortlist = self.scan();
+            let Some(top) = shortlist.last().map(|(_, finding)| finding.merit) else { break };
+            let mut is_first = true;
+            while let Some((group, finding)) = self.next_best(&mut shortlist, &mut is_first) {
+                if finding.merit < STALE_SHARE * top - knob("K_SLACK", 2.0) {
+                    break;
+                }
+                steps += 1;
+                let Some(shift) = self.patch(&group, &finding, &mut chosen) else { continue };
+                let position = *positions.entry((group.clone(), finding.bands.clone())).or_insert_with(|| {
+                    chosen.patches.push(self.blank_patch(&group, &finding.bands, edges));
+                    chosen.patches.len() - 1
+                });
+                chosen.patches[position].shift = chosen.patches[position].shift.saturating_add(shift);
+                if !self.closed.contains(&group) && steps < MOST_STEPS {
+                    shortlist.push((group, finding));
+                }
+            }
+        }
+        chosen.patches.retain(|patch| patch.shift != 0);
+        chosen
+    }
+
+    /// Merits mostly fall as patches are made, so a candidate that still leads once weighed again is the best.
+    fn next_best(&self, shortlist: &mut Vec<Candidate>, is_fresh: &mut bool) -> Option<Candidate> {
+        if std::mem::take(is_fresh) {
+            return shortlist.pop();
+        }
+        loop {
+            let (group, _) = shortlist.pop()?;
+            let Some(finding) = self.judge.weigh(&group, &self.simulation.group_tallies(&group)) else { continue };
+            let place = shortlist.partition_point(|(_, other)| other.merit <= finding.merit);
+            if place == shortlist.len() {
+                return Some((group, finding));
+            }
+            shortlist.insert(place, (group, finding));
+        }
+    }
+
+    fn patch(&mut self, group: &Group, finding: &Finding, chosen: &mut Chosen) -> Option<Level> {
+        let run = Tally::sum(&self.simulation.group_tallies(group)[finding.bands.clone()]);
+        let selection = self.simulation.select(group, &finding.bands);
+        let step = if self.simulation.is_exact() || selection.len() >= THIN_ROWS {
+            step::search(&self.simulation, &selection, &run)
+        } else {
+            self.closed.insert(group.clone());
+            if !self.claim_thin(group) {
+                return None;
+            }
+            let shift = step::newton(&self.simulation, &run, THIN_STEP);
+            Step::Found(shift, self.simulation.try_shift(&selection, shift))
+        };
+        match step {
+            Step::Found(shift, trial) => {
+                self.simulation.commit(&selection, trial);
+                return Some(shift);
+            }
+            Step::HeldBack => chosen.was_held_back |= finding.merit > LOOSENING_MERIT,
+            Step::Stuck => chosen.was_stuck = true,
+        }
+        self.closed.insert(group.clone());
+        None
+    }
+
+    /// Thin groups that share a rare value may be the same rows, and the sample would not show it.
+    fn claim_thin(&mut self, group: &Group) -> bool {
+        let codes = self.setup.family.codes_of(group);
+        let meets = |&(column, first, last): &(usize, Code, Code)| {
+            self.thin.iter().any(|&(other, from, to)| other == column && from <= last && first <= to)
+        };
+        if codes.iter().any(meets) {
+            return false;
+        }
+        let fineness = |&(column, first, last): &(usize, Code, Code)| {
+            self.setup.columns[column].code_count() / usize::from(last - first + 1)
+        };
+        self.thin.extend(codes.into_iter().max_by_key(fineness));
+        true
+    }
+
+    fn blank_patch(&self, group: &Group, bands: &Range<usize>, edges: &[Level]) -> Patch {
+        let (lowest, highest) = self.setup.scale.level_range();
+        let first = bands.start.checked_sub(1).map_or(lowest, |edge| edges[edge]);
+        let last = edges.get(bands.end - 1).map_or(highest, |edge| edge - 1);
+        Patch { when: self.setup.family.conditions(group, &self.setup.columns), levels: (first, last), shift: 0 }
+    }
+
+    /// The best open groups of each face, by rising merit. Among equals, the simplest group comes last.
+    fn scan(&self) -> Vec<Candidate> {
+        let scan_face = |face: usize| {
+            let entries = self.setup.family.faces[face].cells() * self.simulation.band_count();
+            let tallies: Vec<Tally> = self.simulation.tallies(face, 0..entries).collect();
+            let mut found = Vec::new();
+            self.visit(&mut Group { face, classes: Vec::new() }, &tallies, &mut found);
+            found
+        };
+        let mut shortlist: Vec<Candidate> = (0..self.ranges.len()).into_par_iter().flat_map_iter(scan_face).collect();
+        shortlist.sort_by(|a, b| b.1.merit.total_cmp(&a.1.merit));
+        shortlist.reverse();
+        shortlist
+    }
+
+    /// `tallies` holds the sums of `group` over the axes that it does not yet name. `found` stays sorted, best first.
+    fn visit(&self, group: &mut Group, tallies: &[Tally], found: &mut Vec<Candidate>) {
+        let axis = group.classes.len();
+        let Some(ranges) = self.ranges[group.face].get(axis) else {
+            let Some(finding) = self.judge.weigh(group, tallies) else { return };
+            let place = found.partition_point(|(_, other)| other.merit >= finding.merit);
+            if place < SHORTLIST_PER_FACE && !self.closed.contains(group) {
+                found.insert(place, (group.clone(), finding));
+                found.truncate(SHORTLIST_PER_FACE);
+            }
+            return;
+        };
+        let width = tallies.len() / self.setup.family.faces[group.face].axes[axis].len;
+        let (mut cumulative, mut summed) = (Vec::new(), Vec::new());
+        if ranges.iter().any(|range| range.len() > 1) {
+            cumulative = [&vec![Tally::default(); width], tallies].concat();
+            (width..cumulative.len()).for_each(|at| cumulative[at] = cumulative[at] + cumulative[at - width]);
+        }
+        for range in ranges {
+            group.classes.push(range.clone());
+            if range.len() == 1 {
+                self.visit(group, &tallies[range.start * width..][..width], found);
+            } else {
+                let (under, through) = (&cumulative[range.start * width..], &cumulative[range.end * width..][..width]);
+                summed.clear();
+                summed.extend(through.iter().zip(under).map(|(&through, &under)| through - under));
+                self.visit(group, &summed, found);
+            }
+            group.classes.pop();
+        }
+    }
+}
+
+/// Single classes and, for numeric columns, runs of buckets: as many kinds of run as keep the face's groups few.
+fn ranges_of(setup: &Setup, face: usize) -> Vec<Vec<Range<usize>>> {
+    let family = &setup.family;
+    let at_detail = |detail: usize| -> Vec<Vec<Range<usize>>> {
+        let of_axis = |view: usize| {
+            let classes = family.named_classes(view, &setup.columns);
+            let mut ranges: Vec<_> = classes.clone().map(|class| class..class + 1).collect();
+            if matches!(setup.columns[family.views[view].column], Column::Numeric { .. }) {
+                let runs = (1..classes.end).flat_map(|start| (start + 2..=classes.end).map(move |end| start..end));
+                ranges.extend(runs.filter(|run| is_searched(run, classes.end, detail)));
+            }
+            ranges
+        };
+        family.faces[face].axes.iter().map(|axis| of_axis(axis.view)).collect()
+    };
+    let is_small = |ranges: &Vec<Vec<Range<usize>>>| ranges.iter().map(Vec::len).product::<usize>() <= GROUPS_PER_FACE;
+    (1..=3).rev().map(at_detail).find(is_small).unwrap_or_else(|| at_detail(0))
+}
+
+/// At detail 1, runs from either end; at 2 and 3, also inner runs whose ends lie on a grid that grows with their length.
+fn is_searched(run: &Range<usize>, end: usize, detail: usize) -> bool {
+    let grain = ((1usize << run.len().ilog2()) >> detail.saturating_sub(1)).max(1);
+    match (run.start == 1, run.end == end) {
+        (true, true) => false,
+        (true, _) | (_, true) => detail > 0,
+        _ => detail > 1 && (run.start - 1).is_multiple_of(grain) && (run.end - 1).is_multiple_of(grain),
+    }
+}

@@ -1,0 +1,299 @@
+//! Many patches from one pass: the sample shows how each patch changes the exact sums of every other group.
+
+use std::{borrow::Cow, ops::Range};
+
+use levelset_model::{Code, Level, bands_of};
+use rayon::prelude::*;
+
+use super::evidence::Tally;
+use crate::{
+    Encoder, MethodError,
+    block::Unpacked,
+    exact::ExactSum,
+    family::Group,
+    pass::{self, Terms},
+    tables::{Tables, lane, scatter},
+};
+
+/// A row's gap, slope and variance in integer steps, padded for the vector unit.
+type Steps = [i64; 4];
+const CHANGING: [usize; 3] = [lane::GAP, lane::SLOPE, lane::VARIANCE];
+
+/// With fewer rows than this, threads cost more than they save.
+const PARALLEL_ROWS: usize = 2048;
+
+pub(super) struct Simulation<'a> {
+    encoder: &'a Encoder,
+    /// Its shifts are not yet clamped: a round's patches add up first.
+    rows: Unpacked,
+    classes: Vec<Vec<Code>>,
+    bands: Vec<Code>,
+    first_gaps: Vec<i64>,
+    steps: Vec<Steps>,
+    faces: Vec<Face>,
+    band_count: usize,
+    pub window: f64,
+    max_shift: Level,
+    inflation: Option<f64>,
+}
+
+/// By cell, then band.
+struct Face {
+    exact: Vec<Tally>,
+    /// How many times the sample's change stands for the change in all rows.
+    leverage: Vec<f64>,
+    change: Vec<Steps>,
+}
+
+/// The sample's rows in a group and run of bands.
+pub(super) struct Selection {
+    indices: Vec<u32>,
+    inputs: Vec<f64>,
+    labels: Vec<f64>,
+    weights: Vec<f64>,
+    input_levels: Vec<Level>,
+    shifts: Vec<Level>,
+}
+
+impl Selection {
+    pub fn len(&self) -> usize {
+        self.indices.len()
+    }
+}
+
+/// What shifting a selection would do.
+pub(super) struct Trial {
+    shift: Level,
+    steps: Vec<Steps>,
+    /// The sample's change in Σ wV.
+    pub gap_change: f64,
+    /// Rows that the limit on total shift keeps from moving all the way.
+    pub held_back: usize,
+}
+
+impl<'a> Simulation<'a> {
+    pub fn new(
+        encoder: &'a Encoder,
+        rows: Unpacked,
+        exact: &Tables,
+        edges: &[Level],
+        window: f64,
+        max_shift: Option<Level>,
+        inflation: Option<f64>,
+    ) -> Result<Self, MethodError> {
+        let (setup, band_count) = (&*encoder.setup, exact.slots);
+        let mut simulation = Self {
+            encoder,
+            classes: setup.family.views.iter().map(|view| view.classify(&rows.codes).into_owned()).collect(),
+            bands: bands_of(&rows.levels(), edges),
+            rows,
+            first_gaps: Vec::new(),
+            steps: Vec::new(),
+            faces: Vec::new(),
+            band_count,
+            window,
+            max_shift: max_shift.unwrap_or(Level::MAX),
+            inflation,
+        };
+        let rows = &simulation.rows;
+        let terms = simulation.terms(&rows.inputs, &rows.input_levels, &rows.shifts, &rows.labels, &rows.weights);
+        let sampled = inflation.map(|_| {
+            let mut tables = Tables::new(&setup.family.cover.grids, band_count, &setup.fitting_units[..4]);
+            let classes: Vec<_> = simulation.classes.iter().map(|classes| Cow::Borrowed(&classes[..])).collect();
+            tables.add(&setup.family.cover.grids, &classes, &simulation.bands, &terms.lanes(&rows.weights));
+            tables.by_face(&setup.family)
+        });
+        let sampled = sampled.transpose()?;
+        simulation.steps = simulation.steps_of(&terms);
+        simulation.first_gaps = simulation.steps.iter().map(|steps| steps[0]).collect();
+        let face = |face: usize| Face::new(face, setup.family.faces[face].cells(), exact, sampled.as_ref());
+        simulation.faces = (0..setup.family.faces.len()).map(face).collect();
+        Ok(simulation)
+    }
+
+    pub fn is_exact(&self) -> bool {
+        self.inflation.is_none()
+    }
+
+    fn terms(&self, inputs: &[f64], levels: &[Level], shifts: &[Level], labels: &[f64], weights: &[f64]) -> Terms {
+        let setup = &*self.encoder.setup;
+        let outputs = self.encoder.predictor.outputs(inputs, levels, shifts);
+        let identified = match self.inflation {
+            None => setup.design.property.identify_all(&outputs, labels),
+            // The few sample rows that cross a jump of V would be a noisy guide to all the rows that do.
+            Some(_) => {
+                setup.design.property.smoothed_all(&outputs, labels, &pass::widths(setup, &outputs, self.window))
+            }
+        };
+        Terms::new(setup, &outputs, labels, weights, identified, self.window)
+    }
+
+    fn steps_of(&self, terms: &Terms) -> Vec<Steps> {
+        let [gap, slope, variance] = CHANGING.map(|lane| self.encoder.setup.fitting_units[lane]);
+        let rows = terms.gaps.iter().zip(&terms.slopes).zip(&terms.variances);
+        rows.map(|((&g, &s), &v)| [gap.steps(g), slope.steps(s), variance.steps(v), 0]).collect()
+    }
+
+    /// The estimated sums of all rows now, for a range of a face's entries.
+    pub fn tallies(&self, face: usize, entries: Range<usize>) -> impl Iterator<Item = Tally> {
+        let Face { exact, leverage, change } = &self.faces[face];
+        let [gap, slope, variance] = CHANGING.map(|lane| self.encoder.setup.fitting_units[lane].value(1));
+        entries.map(move |entry| {
+            let (mut tally, leverage, change) = (exact[entry], leverage[entry], change[entry]);
+            tally.gap += leverage * gap * change[0] as f64;
+            tally.slope += leverage * slope * change[1] as f64;
+            tally.variance += leverage * variance * change[2] as f64;
+            tally
+        })
+    }
+
+    pub fn band_count(&self) -> usize {
+        self.band_count
+    }
+
+    pub fn group_tallies(&self, group: &Group) -> Vec<Tally> {
+        let mut sums = vec![Tally::default(); self.band_count];
+        for cell in self.encoder.setup.family.cells_of(group) {
+            let tallies = self.tallies(group.face, cell * self.band_count..(cell + 1) * self.band_count);
+            sums.iter_mut().zip(tallies).for_each(|(sum, tally)| *sum = *sum + tally);
+        }
+        sums
+    }
+
+    pub fn select(&self, group: &Group, bands: &Range<usize>) -> Selection {
+        let axes = &self.encoder.setup.family.faces[group.face].axes;
+        let tests = axes.iter().map(|axis| &self.classes[axis.view]).zip(&group.classes).chain([(&self.bands, bands)]);
+        let mut inside = vec![1u8; self.bands.len().next_multiple_of(8)];
+        inside[self.bands.len()..].fill(0);
+        for (classes, wanted) in tests {
+            let (first, len) = (wanted.start as Code, wanted.len() as Code);
+            inside
+                .iter_mut()
+                .zip(classes)
+                .for_each(|(inside, class)| *inside &= u8::from(class.wrapping_sub(first) < len));
+        }
+        let mut indices = Vec::new();
+        for (word, bytes) in inside.as_chunks::<8>().0.iter().enumerate() {
+            let mut bits = u64::from_le_bytes(*bytes);
+            while bits != 0 {
+                indices.push(word as u32 * 8 + bits.trailing_zeros() / 8);
+                bits &= bits - 1;
+            }
+        }
+        let rows = &self.rows;
+        Selection {
+            inputs: gather(&rows.inputs, &indices),
+            labels: gather(&rows.labels, &indices),
+            weights: gather(&rows.weights, &indices),
+            input_levels: gather(&rows.input_levels, &indices),
+            shifts: gather(&rows.shifts, &indices),
+            indices,
+        }
+    }
+
+    /// How many times a selection's change stands for that of all the rows with this weight.
+    pub fn leverage(&self, selection: &Selection, weight: f64) -> f64 {
+        self.inflation.map_or(1.0, |_| weight / selection.weights.iter().sum::<f64>())
+    }
+
+    pub fn try_shift(&self, selection: &Selection, shift: Level) -> Trial {
+        let setup = &*self.encoder.setup;
+        let (lowest, highest) = setup.scale.level_range();
+        let wanted = selection.shifts.iter().map(|own| own.saturating_add(shift));
+        let held_back = wanted.clone().filter(|total| total.saturating_abs() > self.max_shift).count();
+        let allowed = |(total, level): (Level, &Level)| {
+            total.max(-self.max_shift).min(self.max_shift).max(lowest - level).min(highest - level)
+        };
+        let shifts: Vec<Level> = wanted.zip(&selection.input_levels).map(allowed).collect();
+        let terms =
+            self.terms(&selection.inputs, &selection.input_levels, &shifts, &selection.labels, &selection.weights);
+        let steps = self.steps_of(&terms);
+        let changes =
+            steps.iter().zip(&selection.indices).map(|(new, &row)| new[0].wrapping_sub(self.steps[row as usize][0]));
+        let gap_change = setup.fitting_units[lane::GAP].value(changes.fold(0, i64::wrapping_add));
+        Trial { shift, steps, gap_change, held_back }
+    }
+
+    pub fn commit(&mut self, selection: &Selection, trial: Trial) {
+        let mut changes = trial.steps;
+        for (change, &row) in changes.iter_mut().zip(&selection.indices) {
+            let old = std::mem::replace(&mut self.steps[row as usize], *change);
+            *change = std::array::from_fn(|lane| change[lane].wrapping_sub(old[lane]));
+            self.rows.shifts[row as usize] = self.rows.shifts[row as usize].saturating_add(trial.shift);
+        }
+        let grids = &self.encoder.setup.family.faces;
+        let least = if selection.len() < PARALLEL_ROWS { usize::MAX } else { 1 };
+        let classes: Vec<Cow<[Code]>> = self
+            .classes
+            .par_iter()
+            .with_min_len(least)
+            .map(|classes| gather(classes, &selection.indices).into())
+            .collect();
+        let (bands, band_count) = (gather(&self.bands, &selection.indices), self.band_count);
+        self.faces.par_iter_mut().zip(grids).with_min_len(least).for_each_init(Vec::new, |positions, (face, grid)| {
+            grid.locate(&classes, &bands, band_count, positions);
+            scatter(&mut face.change, positions, &changes);
+        });
+    }
+
+    /// Per band, the variance per row that estimating this round's patches from a sample adds.
+    pub fn noise(&self) -> Vec<f64> {
+        let mut moments = vec![[0.0; 4]; self.band_count];
+        let Some(inflation) = self.inflation else { return vec![0.0; self.band_count] };
+        let unit = self.encoder.setup.fitting_units[lane::GAP].value(1);
+        let is_sampling = self.encoder.setup.design.has_sampling_weights();
+        for (row, &weight) in self.rows.weights.iter().enumerate() {
+            let change = unit * self.steps[row][0].wrapping_sub(self.first_gaps[row]) as f64;
+            let terms = [weight, change, change * change, if is_sampling { weight * weight } else { weight }];
+            moments[usize::from(self.bands[row])].iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+        }
+        let k = super::evidence::knob("K_NOISE", 1.0);
+        let noise = |[weight, change, square, second]: [f64; 4]| {
+            if weight > 0.0 {
+                k * (inflation - 1.0) * (square / second - (change / weight).powi(2)).max(0.0)
+            } else {
+                0.0
+            }
+        };
+        moments.into_iter().map(noise).collect()
+    }
+
+    /// Per band, E V⁴ / (E V²)²: 3 for normal errors, and about one over the rate of rare, large ones.
+    pub fn kurtosis(&self) -> Vec<f64> {
+        let mut moments = vec![<[ExactSum; 3]>::default(); self.band_count];
+        if self.encoder.setup.design.property.variance(0.5).is_none() {
+            for ((steps, &band), &weight) in self.steps.iter().zip(&self.bands).zip(&self.rows.weights) {
+                let square = if weight > 0.0 { (steps[0] as f64 / weight).powi(2) } else { 0.0 };
+                let terms = [weight, weight * square, weight * square * square];
+                moments[usize::from(band)].iter_mut().zip(terms).for_each(|(sum, term)| sum.add(term));
+            }
+        }
+        let kurtosis = |[weight, second, fourth]: [f64; 3]| (weight * fourth / (second * second)).max(3.0);
+        moments.iter().map(|sums| kurtosis(sums.each_ref().map(ExactSum::value))).collect()
+    }
+}
+
+impl Face {
+    fn new(face: usize, cells: usize, exact: &Tables, sampled: Option<&Tables>) -> Self {
+        let entries = || (0..cells).flat_map(|cell| (0..exact.slots).map(move |band| (cell, band)));
+        let leverage = |(cell, band): (usize, usize)| {
+            let Some(sampled) = sampled else { return 1.0 };
+            // A ratio of slopes, drawn towards the ratio of weights, since a few rows' slope can be zero.
+            let all = Tally::at(exact, 0, 0, band);
+            let floor = (0.25 * all.slope / all.weight).max(1e-100);
+            let size = |tables: &Tables| {
+                tables.get(face, cell, band, lane::SLOPE) + floor * tables.get(face, cell, band, lane::WEIGHT)
+            };
+            if size(sampled) > 0.0 { size(exact) / size(sampled) } else { 0.0 }
+        };
+        Self {
+            exact: entries().map(|(cell, band)| Tally::at(exact, face, cell, band)).collect(),
+            leverage: entries().map(leverage).collect(),
+            change: vec![[0; 4]; cells * exact.slots],
+        }
+    }
+}
+
+fn gather<T: Copy>(values: &[T], indices: &[u32]) -> Vec<T> {
+    indices.iter().map(|&index| values[index as usize]).collect()
+}

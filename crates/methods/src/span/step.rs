@@ -1,0 +1,60 @@
+//! How far to shift a group: about half way, so that overlapping groups share the mend.
+
+use levelset_model::Level;
+
+use super::{
+    evidence::Tally,
+    simulation::{Selection, Simulation, Trial},
+};
+
+/// A step must leave between these shares of the gap. The gap keeps its sign, so the convex score falls.
+const LEAST_LEFT: f64 = 0.0;
+const MOST_LEFT: f64 = 0.85;
+
+/// A first step is at most this many windows: 1 on the logit scale.
+const FIRST_STEP_WINDOWS: f64 = 3.4;
+const LARGEST_STEP: f64 = (1 << 28) as f64;
+const MOST_TRIALS: usize = 24;
+
+pub(super) enum Step {
+    Found(Level, Trial),
+    /// The limit on a row's total shift is in the way.
+    HeldBack,
+    /// Every shift does too little or too much.
+    Stuck,
+}
+
+/// This share of a Newton step, within the cap.
+pub(super) fn newton(simulation: &Simulation, run: &Tally, share: f64) -> Level {
+    let size = (share * run.gap.abs() / run.slope.max(0.0)).min(FIRST_STEP_WINDOWS * simulation.window);
+    -(size.round().max(1.0).copysign(run.gap)) as Level
+}
+
+/// Doubles a step that does too little and halves one that does too much.
+pub(super) fn search(simulation: &Simulation, selection: &Selection, run: &Tally) -> Step {
+    let leverage = simulation.leverage(selection, run.weight);
+    let mut shift = newton(simulation, run, super::evidence::knob("K_STEP", 0.5));
+    let (mut too_little, mut too_much) = (0, None);
+    for _ in 0..MOST_TRIALS {
+        let trial = simulation.try_shift(selection, shift);
+        let left = 1.0 + leverage * trial.gap_change / run.gap;
+        if left < LEAST_LEFT {
+            too_much = Some(shift);
+        } else if left <= MOST_LEFT {
+            return Step::Found(shift, trial);
+        } else if 2 * trial.held_back > selection.len() {
+            return Step::HeldBack;
+        } else {
+            too_little = shift;
+        }
+        shift = too_much.map_or(2 * shift, |too_much| too_little + (too_much - too_little) / 2);
+        if shift == too_little || f64::from(shift.abs()) > LARGEST_STEP {
+            break;
+        }
+    }
+    // Up to a jump of V the score still falls, though the gap does not.
+    match too_much {
+        Some(_) if too_little != 0 => Step::Found(too_little, simulation.try_shift(selection, too_little)),
+        _ => Step::Stuck,
+    }
+}

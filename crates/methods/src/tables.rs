@@ -1,0 +1,153 @@
+//! Integer sums per group and slot. Integer addition is associative, so they merge to the same bytes in any order.
+
+use std::borrow::Cow;
+
+use levelset_model::{Code, grid::Grid};
+use serde::{Deserialize, Serialize};
+
+use crate::{MethodError, family::Family};
+
+/// The sums that each entry holds, in order. A table may stop after two, four or all six.
+pub(crate) mod lane {
+    /// Σ wV
+    pub const GAP: usize = 0;
+    /// Σ w
+    pub const WEIGHT: usize = 1;
+    /// Σ w·∂V/∂level
+    pub const SLOPE: usize = 2;
+    /// Σ w²·Var V
+    pub const VARIANCE: usize = 3;
+    /// Σ w²; without sampling weights it equals `WEIGHT`, and is left out.
+    pub const WEIGHT_SQUARED: usize = 4;
+    /// Σ 1; likewise.
+    pub const ROWS: usize = 5;
+}
+
+/// Adding this leaves a smaller float's nearest integer in its low bits, which vector units can do.
+const ROUNDER: f64 = (3u64 << 51) as f64;
+const LARGEST_TERM: f64 = (1u64 << 51) as f64;
+
+/// How many integer steps make 1 in a lane.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Unit(f64);
+
+impl Unit {
+    /// The finest power of two that leaves room for eight times `total`, and 128 times `term`.
+    pub fn new(total: f64, term: f64) -> Self {
+        let exponent = |bits: i32, bound: f64| bits - libm::frexp(bound.clamp(1e-250, 1e250)).1;
+        Self(libm::scalbn(1.0, exponent(60, total).min(exponent(44, term))))
+    }
+
+    pub fn steps(self, value: f64) -> i64 {
+        (value * self.0 + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()) as i64
+    }
+
+    pub fn value(self, steps: i64) -> f64 {
+        steps as f64 / self.0
+    }
+
+    /// An upper bound on what these terms add to any sum, in steps; infinite when one is too large to round.
+    fn reach(self, terms: &[f64]) -> f64 {
+        let (quads, rest) = terms.as_chunks::<4>();
+        let sums = quads.iter().fold([0.0; 4], |sums, quad| std::array::from_fn(|i| sums[i] + quad[i].abs()));
+        let total = sums.iter().chain(rest).map(|term| term.abs()).sum::<f64>() * self.0;
+        let fits = total < LARGEST_TERM || terms.iter().all(|term| (term * self.0).abs() < LARGEST_TERM);
+        if fits { total } else { f64::INFINITY }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Tables {
+    pub slots: usize,
+    units: Vec<Unit>,
+    /// For each grid: by cell, then slot, then lane.
+    sums: Vec<Vec<i64>>,
+    reach: Vec<f64>,
+}
+
+impl Tables {
+    pub fn new(grids: &[Grid], slots: usize, units: &[Unit]) -> Self {
+        let sums = grids.iter().map(|grid| vec![0; grid.cells() * slots * units.len()]).collect();
+        Self { slots, units: units.to_vec(), sums, reach: vec![0.0; units.len()] }
+    }
+
+    pub fn lanes(&self) -> usize {
+        self.units.len()
+    }
+
+    /// `terms` has one slice per lane, and `classes` one per view.
+    pub fn add(&mut self, grids: &[Grid], classes: &[Cow<[Code]>], slots: &[Code], terms: &[&[f64]]) {
+        for ((reach, unit), terms) in self.reach.iter_mut().zip(&self.units).zip(terms) {
+            *reach += unit.reach(terms);
+        }
+        match self.lanes() {
+            2 => self.add_lanes::<2>(grids, classes, slots, terms),
+            4 => self.add_lanes::<4>(grids, classes, slots, terms),
+            _ => self.add_lanes::<6>(grids, classes, slots, terms),
+        }
+    }
+
+    fn add_lanes<const N: usize>(&mut self, grids: &[Grid], classes: &[Cow<[Code]>], slots: &[Code], terms: &[&[f64]]) {
+        let units: [Unit; N] = std::array::from_fn(|lane| self.units[lane]);
+        let terms: [&[f64]; N] = std::array::from_fn(|lane| &terms[lane][..slots.len()]);
+        let steps_of = |row: usize| std::array::from_fn(|lane| units[lane].steps(terms[lane][row]));
+        let steps: Vec<[i64; N]> = (0..slots.len()).map(steps_of).collect();
+        let mut positions = Vec::new();
+        for (grid, sums) in grids.iter().zip(&mut self.sums) {
+            grid.locate(classes, slots, self.slots, &mut positions);
+            scatter(sums.as_chunks_mut().0, &positions, &steps);
+        }
+    }
+
+    pub fn merge(&mut self, other: &Tables) {
+        for (sums, others) in self.sums.iter_mut().zip(&other.sums) {
+            sums.iter_mut().zip(others).for_each(|(sum, other)| *sum = sum.wrapping_add(*other));
+        }
+        self.reach.iter_mut().zip(&other.reach).for_each(|(reach, other)| *reach += other);
+    }
+
+    /// Turns sums over the family's cover into sums over its faces.
+    pub fn by_face(&self, family: &Family) -> Result<Tables, MethodError> {
+        if !self.reach.iter().all(|&reach| reach < 0.99 * i64::MAX as f64) {
+            return Err(MethodError::Overflow);
+        }
+        let mut faces = Tables::new(&family.faces, self.slots, &self.units);
+        let width = self.slots * self.lanes();
+        for ((face, sums), &host) in family.faces.iter().zip(&mut faces.sums).zip(&family.cover.host_of) {
+            for (entries, cell) in self.sums[host].chunks(width).zip(family.cover.grids[host].project(face)) {
+                sums[cell * width..].iter_mut().zip(entries).for_each(|(sum, entry)| *sum += entry);
+            }
+        }
+        Ok(faces)
+    }
+
+    pub fn get(&self, grid: usize, cell: usize, slot: usize, lane: usize) -> f64 {
+        let lane = if lane < self.lanes() { lane } else { lane::WEIGHT };
+        self.units[lane].value(self.sums[grid][(cell * self.slots + slot) * self.lanes() + lane])
+    }
+
+    /// A lane's sum over all slots of a cell.
+    pub fn total(&self, grid: usize, cell: usize, lane: usize) -> f64 {
+        (0..self.slots).map(|slot| self.get(grid, cell, slot, lane)).sum()
+    }
+
+    /// Takes the first slot of `moved` out of slot `from`, and puts its second into slot `to`.
+    pub fn transfer(&mut self, moved: &Tables, from: usize, to: usize) {
+        let lanes = self.lanes();
+        for (sums, moved) in self.sums.iter_mut().zip(&moved.sums) {
+            for (cell, change) in sums.chunks_mut(self.slots * lanes).zip(moved.chunks(2 * lanes)) {
+                for lane in 0..lanes {
+                    cell[from * lanes + lane] -= change[lane];
+                    cell[to * lanes + lane] += change[lanes + lane];
+                }
+            }
+        }
+    }
+}
+
+pub(crate) fn scatter<const N: usize>(sums: &mut [[i64; N]], positions: &[u32], steps: &[[i64; N]]) {
+    for (&position, steps) in positions.iter().zip(steps) {
+        let entry = &mut sums[position as usize];
+        *entry = std::array::from_fn(|lane| entry[lane].wrapping_add(steps[lane]));
+    }
+}

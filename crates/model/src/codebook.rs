@@ -1,0 +1,152 @@
+//! The columns that make groups, and the small code that each row gets for each of them.
+
+use arrow::{
+    array::{Array, AsArray, StringArray},
+    datatypes::{Float64Type, Int32Type},
+};
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+pub type Code = u16;
+
+/// Null in a column, or "not a member" of a named group. Values and buckets count from 1.
+pub const NULL_CODE: Code = 0;
+
+/// The most values or edges that a column may list.
+pub const MAX_VALUES: usize = 4096;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase", deny_unknown_fields)]
+pub enum Column {
+    /// The code after the last value stands for every other value.
+    Categorical {
+        name: String,
+        values: Vec<String>,
+    },
+    /// A bucket runs from one edge to just under the next. `whole` says that the fit saw only whole numbers.
+    Numeric {
+        name: String,
+        edges: Vec<f64>,
+        whole: bool,
+    },
+    Group {
+        name: String,
+        sql: String,
+    },
+}
+
+impl Column {
+    pub fn name(&self) -> &str {
+        match self {
+            Column::Categorical { name, .. } | Column::Numeric { name, .. } | Column::Group { name, .. } => name,
+        }
+    }
+
+    pub fn code_count(&self) -> usize {
+        match self {
+            Column::Categorical { values, .. } => values.len() + 2,
+            Column::Numeric { edges, .. } => edges.len() + 2,
+            Column::Group { .. } => 2,
+        }
+    }
+
+    /// The code of values that the column does not list.
+    pub fn other_code(&self) -> Option<Code> {
+        matches!(self, Column::Categorical { .. }).then(|| (self.code_count() - 1) as Code)
+    }
+
+    pub(crate) fn is_sound(&self) -> bool {
+        let rising = match self {
+            Column::Numeric { edges, .. } => edges.is_sorted_by(|a, b| a < b),
+            _ => true,
+        };
+        rising && self.code_count() <= MAX_VALUES + 2
+    }
+}
+
+/// Turns a column's values into codes.
+pub enum Coder {
+    Categorical(Categories),
+    Numeric(Vec<f64>),
+    Group,
+}
+
+impl Coder {
+    pub fn new(column: &Column) -> Self {
+        match column {
+            Column::Categorical { values, .. } => Coder::Categorical(Categories::new(values)),
+            Column::Numeric { edges, .. } => Coder::Numeric(edges.clone()),
+            Column::Group { .. } => Coder::Group,
+        }
+    }
+
+    /// # Panics
+    /// Unless categories come as `Utf8` (plain, or with `Int32` keys), numbers as `Float64` and groups as `Boolean`.
+    pub fn encode(&self, array: &dyn Array) -> Vec<Code> {
+        let mut codes: Vec<Code> = match self {
+            Coder::Categorical(categories) => categories.encode(array),
+            Coder::Numeric(edges) => {
+                let bucket = |&value: &f64| match value.is_nan() {
+                    true => NULL_CODE,
+                    false => edges.partition_point(|&edge| edge <= value) as Code + 1,
+                };
+                array.as_primitive::<Float64Type>().values().iter().map(bucket).collect()
+            }
+            Coder::Group => array.as_boolean().values().iter().map(Code::from).collect(),
+        };
+        if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
+            (!nulls.inner()).set_indices().for_each(|row| codes[row] = NULL_CODE);
+        }
+        codes
+    }
+}
+
+pub struct Categories {
+    exact: HashMap<String, Code>,
+    respelt: HashMap<String, Code>,
+    other: Code,
+}
+
+impl Categories {
+    fn new(values: &[String]) -> Self {
+        let coded = || values.iter().enumerate().map(|(index, value)| (value, index as Code + 1));
+        Self {
+            exact: coded().map(|(value, code)| (value.clone(), code)).collect(),
+            respelt: coded().rev().map(|(value, code)| (plain_spelling(value).to_owned(), code)).collect(),
+            other: values.len() as Code + 1,
+        }
+    }
+
+    fn code(&self, values: &StringArray, index: usize) -> Code {
+        if values.is_null(index) {
+            return NULL_CODE;
+        }
+        let value = values.value(index);
+        *self.exact.get(value).or_else(|| self.respelt.get(plain_spelling(value))).unwrap_or(&self.other)
+    }
+
+    fn encode(&self, array: &dyn Array) -> Vec<Code> {
+        let Some(dictionary) = array.as_dictionary_opt::<Int32Type>() else {
+            return (0..array.len()).map(|row| self.code(array.as_string(), row)).collect();
+        };
+        let values = dictionary.values().as_string();
+        // A dictionary can be far longer than the batch, so only the entries in use are looked up.
+        let mut known = vec![Code::MAX; values.len()];
+        let code_of = |&key: &i32| match known.get_mut(key as usize) {
+            Some(code) => {
+                if *code == Code::MAX {
+                    *code = self.code(values, key as usize);
+                }
+                *code
+            }
+            None => NULL_CODE,
+        };
+        dictionary.keys().values().iter().map(code_of).collect()
+    }
+}
+
+/// Writers differ on `True` and `true`, and on `3.0` and `3`, for one and the same category.
+fn plain_spelling(value: &str) -> &str {
+    let truth = ["true", "false"].into_iter().find(|word| word.eq_ignore_ascii_case(value));
+    truth.or_else(|| value.strip_suffix(".0").filter(|whole| whole.parse::<i64>().is_ok())).unwrap_or(value)
+}

@@ -1,0 +1,102 @@
+//! The model and its JSON file. `docs/model-format.md` describes the format.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+
+use crate::{Column, Level, ModelError, Predictor, PropertyName, Round, Scale};
+
+pub const FORMAT_VERSION: u64 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// The output is the input, moved by its patches.
+    Span,
+    /// The output is the grid point of the last level.
+    Cell,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum WeightKind {
+    #[default]
+    Sampling,
+    Counts,
+}
+
+/// Where the fit found each value: a column's name, or SQL.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Roles {
+    pub prediction: String,
+    pub label: String,
+    pub weight: Option<String>,
+    pub weights_are: WeightKind,
+    pub split_by: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Model<C = Column, R = Round> {
+    pub format_version: u64,
+    pub kind: Kind,
+    pub property: PropertyName,
+    pub roles: Roles,
+    pub scale: Scale,
+    pub columns: Vec<C>,
+    pub rounds: Vec<R>,
+}
+
+#[derive(Serialize)]
+struct RoundLines {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_shift: Option<Level>,
+    patches: Vec<Box<RawValue>>,
+}
+
+impl Model {
+    pub fn patch_count(&self) -> usize {
+        self.rounds.iter().map(|round| round.patches.len()).sum()
+    }
+
+    /// Indented JSON with one line per column and per patch.
+    pub fn to_json(&self) -> String {
+        fn lines<T: Serialize>(items: &[T]) -> Vec<Box<RawValue>> {
+            items.iter().map(|item| to_raw_value(item).expect("plain data serialises")).collect()
+        }
+        let round_lines = |round: &Round| RoundLines { max_shift: round.max_shift, patches: lines(&round.patches) };
+        let laid_out = Model {
+            format_version: self.format_version,
+            kind: self.kind,
+            property: self.property.clone(),
+            roles: self.roles.clone(),
+            scale: self.scale.clone(),
+            columns: lines(&self.columns),
+            rounds: self.rounds.iter().map(round_lines).collect(),
+        };
+        serde_json::to_string_pretty(&laid_out).expect("plain data serialises") + "\n"
+    }
+
+    pub fn from_json(bytes: &[u8]) -> Result<Self, ModelError> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format_version: u64,
+        }
+        let damaged = |error: serde_json::Error| ModelError::Damaged(error.to_string());
+        // A newer file may have any other fields, so its version is read alone.
+        match serde_json::from_slice::<Versioned>(bytes).map_err(damaged)?.format_version {
+            FORMAT_VERSION => {}
+            0 => return Err(ModelError::Damaged("there is no format version 0".into())),
+            newer => return Err(ModelError::Newer(newer)),
+        }
+        let model: Model = serde_json::from_slice(bytes).map_err(damaged)?;
+        if !model.scale.is_sound() {
+            return Err(ModelError::Damaged("its scale's step, origin and clamp do not agree".into()));
+        }
+        if let Some(column) = model.columns.iter().find(|column| !column.is_sound()) {
+            return Err(ModelError::Damaged(format!("column `{}` is too long or out of order", column.name())));
+        }
+        Predictor::for_model(&model)?;
+        Ok(model)
+    }
+}

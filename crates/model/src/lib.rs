@@ -1,0 +1,28 @@
+//! Properties, groups, levels and patches; prediction on Arrow arrays; the model file.
+//!
+//! This crate knows nothing of I/O or of fitting. It is a part of the `levelset` program, not a stable API.
+
+mod codebook;
+mod condition;
+mod file;
+pub mod grid;
+mod predict;
+pub mod property;
+mod round;
+mod scale;
+
+pub use codebook::{Code, Coder, Column, MAX_VALUES, NULL_CODE};
+pub use condition::{Condition, describe_group};
+pub use file::{FORMAT_VERSION, Kind, Model, Roles, WeightKind};
+pub use predict::{Predictions, Predictor};
+pub use property::{Property, PropertyName};
+pub use round::{Patch, Round, RoundTables, bands_of};
+pub use scale::{Level, Link, Mover, Scale};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ModelError {
+    #[error("it is damaged, or not a levelset model: {0}")]
+    Damaged(String),
+    #[error("it has format version {0}, and this levelset reads up to {FORMAT_VERSION}; upgrade levelset")]
+    Newer(u64),
+}

@@ -1,0 +1,32 @@
+use super::Property;
+
+/// V = |1[y ≤ γ] − τ|·(γ − y).
+pub struct Expectile {
+    pub tau: f64,
+}
+
+impl Property for Expectile {
+    fn identify(&self, prediction: f64, label: f64) -> f64 {
+        (f64::from(label <= prediction) - self.tau).abs() * (prediction - label)
+    }
+
+    fn score(&self, prediction: f64, label: f64) -> f64 {
+        self.loss(prediction, label) / 2.0
+    }
+
+    fn loss(&self, prediction: f64, label: f64) -> f64 {
+        self.identify(prediction, label) * (prediction - label)
+    }
+
+    fn loss_name(&self) -> &'static str {
+        "asymmetric squared error"
+    }
+
+    fn gap_meaning(&self) -> &'static str {
+        "predicted minus observed, weighted by side"
+    }
+
+    fn lipschitz(&self) -> Option<f64> {
+        Some(self.tau.max(1.0 - self.tau))
+    }
+}

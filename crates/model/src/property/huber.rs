@@ -1,0 +1,25 @@
+use super::Property;
+
+/// V = clamp(γ − y, −δ, δ).
+pub struct Huber {
+    pub delta: f64,
+}
+
+impl Property for Huber {
+    fn identify(&self, prediction: f64, label: f64) -> f64 {
+        (prediction - label).clamp(-self.delta, self.delta)
+    }
+
+    fn score(&self, prediction: f64, label: f64) -> f64 {
+        let clipped = self.identify(prediction, label);
+        clipped * (prediction - label - clipped / 2.0)
+    }
+
+    fn loss_name(&self) -> &'static str {
+        "Huber loss"
+    }
+
+    fn gap_meaning(&self) -> &'static str {
+        "predicted minus observed, clipped at the width"
+    }
+}
