@@ -15,7 +15,6 @@ pub struct Design {
     pub depth: usize,
     /// The share of rows to hold out, where the rows do not say so themselves.
     pub holdout: f64,
-    pub seed: u64,
 }
 
 impl Design {

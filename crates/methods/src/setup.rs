@@ -88,7 +88,7 @@ impl Setup {
         if self.design.has_sampling_weights() { f64::from((weight / self.mean_weight) as f32) } else { weight }
     }
 
-    pub(crate) fn model(&self, rounds: &[Round]) -> Model {
+    pub fn model(&self, rounds: &[Round]) -> Model {
         Model {
             format_version: FORMAT_VERSION,
             kind: self.kind(),

@@ -94,13 +94,8 @@ pub(super) struct Judge<'a> {
 
 const MOST_BANDS: usize = 32;
 
-pub(super) fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}
-static BASE: std::sync::LazyLock<f64> = std::sync::LazyLock::new(|| knob("K_BASE", 2.0));
-static RANGE: std::sync::LazyLock<f64> = std::sync::LazyLock::new(|| knob("K_RANGE", 2.0));
-static AXIS: std::sync::LazyLock<f64> = std::sync::LazyLock::new(|| knob("K_AXIS", 0.0));
-static EVENT: std::sync::LazyLock<f64> = std::sync::LazyLock::new(|| knob("K_EVENT", 1.0));
+/// Every group pays this much z², and as much again for each of its columns on which it is a run of buckets.
+pub(super) const BASE_PENALTY: f64 = 2.0;
 
 impl<'a> Judge<'a> {
     pub fn new(
@@ -114,7 +109,7 @@ impl<'a> Judge<'a> {
             let all = Tally::at(exact, 0, 0, band);
             Pool {
                 variance: if all.weight_squared > 0.0 { all.variance / all.weight_squared } else { 0.0 },
-                rows_per_event: rows_per_event * *EVENT,
+                rows_per_event,
             }
         };
         let pools = match setup.design.property.variance(0.5) {
@@ -149,7 +144,7 @@ impl<'a> Judge<'a> {
             return None;
         }
         let ranges = group.classes.iter().filter(|classes| classes.len() > 1).count();
-        let fixed_penalty = *BASE + *RANGE * ranges as f64 + *AXIS * group.classes.len() as f64;
+        let fixed_penalty = BASE_PENALTY * (1 + ranges) as f64;
         if ceiling <= fixed_penalty + 1.0 {
             return None;
         }

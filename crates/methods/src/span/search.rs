@@ -7,7 +7,7 @@ use levelset_model::{Code, Column, Level, Patch};
 use rayon::prelude::*;
 
 use super::{
-    evidence::{Finding, Judge, Tally, knob},
+    evidence::{BASE_PENALTY, Finding, Judge, Tally},
     simulation::Simulation,
     step::{self, Step},
 };
@@ -58,7 +58,7 @@ impl<'a> Search<'a> {
 
     /// The penalties allow for the search within one face. To start at all, evidence must also allow for their number.
     pub fn rejects_calibration(&self) -> bool {
-        let needed = 2.0 * libm::log(self.setup.family.faces.len() as f64 / FALSE_START_RATE) + knob("K_GATE", -2.0);
+        let needed = 2.0 * libm::log(self.setup.family.faces.len() as f64 / FALSE_START_RATE) - BASE_PENALTY;
         self.scan().last().is_some_and(|(_, finding)| finding.merit > needed)
     }
 
@@ -72,7 +72,7 @@ impl<'a> Search<'a> {
             let Some(top) = shortlist.last().map(|(_, finding)| finding.merit) else { break };
             let mut is_first = true;
             while let Some((group, finding)) = self.next_best(&mut shortlist, &mut is_first) {
-                if finding.merit < STALE_SHARE * top - knob("K_SLACK", 2.0) {
+                if finding.merit < STALE_SHARE * top - BASE_PENALTY {
                     break;
                 }
                 steps += 1;

@@ -247,13 +247,8 @@ impl<'a> Simulation<'a> {
             let terms = [weight, change, change * change, if is_sampling { weight * weight } else { weight }];
             moments[usize::from(self.bands[row])].iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
         }
-        let k = super::evidence::knob("K_NOISE", 1.0);
         let noise = |[weight, change, square, second]: [f64; 4]| {
-            if weight > 0.0 {
-                k * (inflation - 1.0) * (square / second - (change / weight).powi(2)).max(0.0)
-            } else {
-                0.0
-            }
+            if weight > 0.0 { (inflation - 1.0) * (square / second - (change / weight).powi(2)).max(0.0) } else { 0.0 }
         };
         moments.into_iter().map(noise).collect()
     }

@@ -1,4 +1,4 @@
-//! How far to shift a group: about half way, so that overlapping groups share the mend.
+//! How far to shift a group: part of the way, so that overlapping groups share the mend.
 
 use levelset_model::Level;
 
@@ -6,6 +6,8 @@ use super::{
     evidence::Tally,
     simulation::{Selection, Simulation, Trial},
 };
+
+const NEWTON_SHARE: f64 = 0.6;
 
 /// A step must leave between these shares of the gap. The gap keeps its sign, so the convex score falls.
 const LEAST_LEFT: f64 = 0.0;
@@ -33,7 +35,7 @@ pub(super) fn newton(simulation: &Simulation, run: &Tally, share: f64) -> Level 
 /// Doubles a step that does too little and halves one that does too much.
 pub(super) fn search(simulation: &Simulation, selection: &Selection, run: &Tally) -> Step {
     let leverage = simulation.leverage(selection, run.weight);
-    let mut shift = newton(simulation, run, super::evidence::knob("K_STEP", 0.5));
+    let mut shift = newton(simulation, run, NEWTON_SHARE);
     let (mut too_little, mut too_much) = (0, None);
     for _ in 0..MOST_TRIALS {
         let trial = simulation.try_shift(selection, shift);

@@ -1,0 +1,100 @@
+//! Flags win over `LEVELSET_*` variables, and variables over the `--config` file.
+
+use std::{ffi::OsString, path::PathBuf};
+
+use clap::{Arg, Command, CommandFactory, FromArgMatches, error::ErrorKind};
+use toml::{Table, Value};
+
+use crate::flags::Flags;
+
+pub fn parse() -> Result<Flags, clap::Error> {
+    let mut command = Flags::command().mut_subcommands(|subcommand| subcommand.mut_args(with_variable));
+    if let Some(path) = early_value("config").map(PathBuf::from) {
+        let wrong =
+            |why: String| clap::Error::raw(ErrorKind::InvalidValue, format!("--config {}: {why}\n", path.display()));
+        let text = std::fs::read_to_string(&path).map_err(|error| wrong(error.to_string()))?;
+        let table = text.parse().map_err(|error: toml::de::Error| wrong(error.to_string()))?;
+        command = with_file(command, &table).map_err(wrong)?;
+    }
+    Flags::from_arg_matches(&command.try_get_matches()?)
+}
+
+/// A flag's value from the command line or its variable, even when the rest of the line is wrong.
+pub fn early_value(flag: &str) -> Option<OsString> {
+    let arguments: Vec<OsString> = std::env::args_os().collect();
+    let value = |(at, argument): (usize, &OsString)| match argument.to_str()?.strip_prefix("--")?.strip_prefix(flag)? {
+        "" => arguments.get(at + 1).filter(|next| !next.to_string_lossy().starts_with("--")).cloned(),
+        joined => joined.strip_prefix('=').map(OsString::from),
+    };
+    arguments
+        .iter()
+        .enumerate()
+        .find_map(value)
+        .or_else(|| std::env::var_os(variable(flag)).filter(|value| !value.is_empty()))
+}
+
+fn variable(flag: &str) -> String {
+    format!("LEVELSET_{}", flag.to_uppercase().replace('-', "_"))
+}
+
+/// An empty variable is an unset one, as templates leave them.
+fn with_variable(flag: Arg) -> Arg {
+    let name = variable(flag.get_long().unwrap_or_default());
+    if std::env::var_os(&name).is_some_and(|value| !value.is_empty()) { flag.env(name).hide_env(true) } else { flag }
+}
+
+/// The file's values become defaults: first the common keys, then each command's own.
+fn with_file(mut command: Command, file: &Table) -> Result<Command, String> {
+    let names: Vec<String> = command.get_subcommands().map(|subcommand| subcommand.get_name().to_owned()).collect();
+    let mut settings: Vec<(&[String], &String, &Value)> = Vec::new();
+    for (key, value) in file {
+        match (names.iter().find(|name| *name == key), value) {
+            (Some(name), Value::Table(own)) => {
+                settings.extend(own.iter().map(|(key, value)| (std::slice::from_ref(name), key, value)))
+            }
+            _ => settings.insert(0, (&names, key, value)),
+        }
+    }
+    for (commands, key, value) in settings {
+        let flag = key.replace('_', "-");
+        let subcommands = || commands.iter().filter_map(|name| command.find_subcommand(name));
+        let flags = || {
+            subcommands().flat_map(Command::get_arguments).filter_map(Arg::get_long).filter(|&long| long != "config")
+        };
+        if !flags().any(|known| known == flag) {
+            let nearest = flags().min_by_key(|known| strsim::damerau_levenshtein(known, &flag)).unwrap_or_default();
+            return Err(format!("unknown key `{key}`; the nearest is `{nearest}`"));
+        }
+        let mut values = texts(value).ok_or_else(|| format!("`{key}` must be a value or a list of values"))?;
+        let is_it = |known: &Arg| known.get_long() == Some(&flag);
+        if !subcommands()
+            .flat_map(Command::get_arguments)
+            .any(|known| is_it(known) && matches!(known.get_action(), clap::ArgAction::Append))
+        {
+            if values.len() != 1 && flag != "range" {
+                return Err(format!("`{key}` takes one value"));
+            }
+            values = vec![values.join(",")];
+        }
+        for name in commands.iter().filter(|_| !values.is_empty()) {
+            let with_default =
+                |known: Arg| if is_it(&known) { known.required(false).default_values(values.clone()) } else { known };
+            command = command.mut_subcommand(name, |subcommand| subcommand.mut_args(with_default));
+        }
+    }
+    Ok(command)
+}
+
+fn texts(value: &Value) -> Option<Vec<String>> {
+    let text = |value: &Value| match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Array(_) | Value::Table(_) => None,
+        other => Some(other.to_string()),
+    };
+    match value {
+        Value::Array(values) => values.iter().map(text).collect(),
+        // Named groups read best as a table of name = "SQL".
+        Value::Table(named) => named.iter().map(|(name, sql)| Some(format!("{name}={}", sql.as_str()?))).collect(),
+        single => text(single).map(|text| vec![text]),
+    }
+}

@@ -1,0 +1,151 @@
+//! Flags such as `--label X`, bound to a column or to SQL over columns.
+
+use arrow::{
+    array::{ArrayRef, AsArray, BooleanArray},
+    compute::prep_null_mask_filter,
+    datatypes::{DataType, SchemaRef},
+};
+use levelset_store::{Error, Result, Table, read::Wanted, values};
+
+use crate::{
+    scan::Slice,
+    sql::{self, Expression},
+};
+
+/// What a flag's values are used as.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Use {
+    Number,
+    Category,
+    Predicate,
+}
+
+/// Binds flags, and collects the columns that they read.
+pub(crate) struct Binder<'a> {
+    schema: SchemaRef,
+    /// Only the driver has it, and checks for all.
+    table: Option<&'a Table>,
+    pub wanted: Vec<Wanted>,
+}
+
+pub(crate) struct Bound {
+    pub flag: &'static str,
+    /// The column's name as the input has it, or the SQL.
+    pub text: String,
+    pub data_type: DataType,
+    source: Source,
+}
+
+/// Positions among the wanted columns.
+enum Source {
+    Column(usize),
+    Sql(Expression, Vec<usize>),
+}
+
+impl<'a> Binder<'a> {
+    pub fn new(schema: &SchemaRef, table: Option<&'a Table>) -> Self {
+        Self { schema: schema.clone(), table, wanted: Vec::new() }
+    }
+
+    pub fn bind(&mut self, flag: &'static str, text: &str, usage: Use) -> Result<Bound> {
+        self.try_bind(flag, text, usage).map_err(|error| error.at(format_args!("{flag} `{text:.200}`")))
+    }
+
+    fn try_bind(&mut self, flag: &'static str, text: &str, usage: Use) -> Result<Bound> {
+        let schema = self.schema.clone();
+        let bound = match sql::find_column(text, &schema).map(|index| schema.field(index)) {
+            Some(field) if usage != Use::Predicate => {
+                let source = Source::Column(self.want(field.name(), usage == Use::Category)?);
+                Bound { flag, text: field.name().clone(), data_type: field.data_type().clone(), source }
+            }
+            field => {
+                let expression =
+                    Expression::new(&field.map_or(text.to_owned(), |field| sql::quoted(field.name())), &schema)?;
+                let inputs = expression
+                    .inputs
+                    .fields()
+                    .iter()
+                    .map(|field| self.want(field.name(), false))
+                    .collect::<Result<_>>()?;
+                Bound {
+                    flag,
+                    text: text.to_owned(),
+                    data_type: expression.data_type.clone(),
+                    source: Source::Sql(expression, inputs),
+                }
+            }
+        };
+        match values::plain_type(&bound.data_type) {
+            nested if nested.is_nested() => Err(Error::invalid(format!("it holds {nested}, not single values"))),
+            DataType::Boolean | DataType::Null => Ok(bound),
+            other if usage == Use::Predicate => {
+                Err(Error::invalid(format!("it gives {other}, not true or false; compare it with something")))
+            }
+            _ => Ok(bound),
+        }
+    }
+
+    fn want(&mut self, name: &str, as_category: bool) -> Result<usize> {
+        self.table.map_or(Ok(()), |table| table.check_usable(name, as_category))?;
+        let position = self.position(name);
+        self.wanted[position].keep_dictionary &= as_category;
+        Ok(position)
+    }
+
+    /// Reads every column as it is, at its position in the schema. Call it before any binding.
+    pub fn want_all(&mut self) -> Result<()> {
+        for field in self.schema.fields() {
+            self.table.map_or(Ok(()), |table| table.check_copyable(field.name()))?;
+            self.wanted.push(Wanted { name: field.name().clone(), keep_dictionary: false });
+        }
+        Ok(())
+    }
+
+    fn position(&mut self, name: &str) -> usize {
+        self.wanted.iter().position(|wanted| wanted.name == name).unwrap_or_else(|| {
+            self.wanted.push(Wanted { name: name.to_owned(), keep_dictionary: true });
+            self.wanted.len() - 1
+        })
+    }
+}
+
+impl Bound {
+    pub fn is_column(&self) -> bool {
+        matches!(self.source, Source::Column(_))
+    }
+
+    /// As a part of a larger expression.
+    pub fn as_sql(&self) -> String {
+        if self.is_column() { sql::quoted(&self.text) } else { format!("({})", self.text) }
+    }
+
+    pub fn describe(&self) -> String {
+        format!("{} `{}` ({})", if self.is_column() { "column" } else { "expression" }, self.text, self.flag)
+    }
+
+    pub fn evaluate(&self, slice: &Slice) -> Result<ArrayRef> {
+        match &self.source {
+            Source::Column(position) => Ok(slice.columns[*position].clone()),
+            Source::Sql(expression, inputs) => {
+                let typed = inputs.iter().zip(expression.inputs.fields());
+                let typed = typed.map(|(&position, field)| {
+                    values::conform(&slice.columns[position], field.data_type(), slice.decimal_commas)
+                });
+                typed
+                    .collect::<Result<_>>()
+                    .and_then(|typed| expression.evaluate(typed, slice.len()))
+                    .map_err(|error| error.at(self.describe()))
+            }
+        }
+    }
+
+    /// Null is false.
+    pub fn test(&self, slice: &Slice) -> Result<BooleanArray> {
+        let truths = arrow::compute::cast(&self.evaluate(slice)?, &DataType::Boolean)?;
+        Ok(if truths.null_count() > 0 {
+            prep_null_mask_filter(truths.as_boolean())
+        } else {
+            truths.as_boolean().clone()
+        })
+    }
+}

@@ -1,0 +1,194 @@
+//! `--state`: numbered, create-only records. Whoever wrote the highest number owns the run.
+
+use std::collections::HashSet;
+
+use levelset_methods::{Progress, Setup};
+use levelset_model::Model;
+use levelset_store::{Error, InputFile, Location, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::FitSpec;
+
+const FORMAT_VERSION: u64 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    format_version: u64,
+    /// Two coordinators may reach the same progress; this tells their records apart.
+    writer: String,
+    #[serde(flatten)]
+    content: Content,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Content {
+    Start(Box<Start>),
+    Progress { start: u64, progress: Box<Progress> },
+    Finished {},
+}
+
+#[derive(Serialize, Deserialize)]
+struct Start {
+    flags: Value,
+    files: Vec<InputFile>,
+    /// The model before any round: the scale and columns that the rounds refer to.
+    blank: Model,
+}
+
+/// Without a folder it keeps nothing.
+pub(crate) struct State {
+    folder: Option<Location>,
+    writer: String,
+    flags: Value,
+    last: u64,
+    start: u64,
+    unfinished: Option<(Box<Start>, Progress)>,
+}
+
+impl State {
+    pub fn open(folder: Option<&Location>, spec: &FitSpec, restart: bool, listed: &[InputFile]) -> Result<Self> {
+        let flags = serde_json::to_value(spec).expect("plain data serialises");
+        let writer = uuid::Uuid::new_v4().simple().to_string();
+        let mut state = Self { folder: folder.cloned(), writer, flags, last: 0, start: 0, unfinished: None };
+        let Some(folder) = folder else { return Ok(state) };
+        state.last = numbers(folder)?.last().copied().unwrap_or(0);
+        if state.last == 0 || restart {
+            return Ok(state);
+        }
+        let (number, start, progress) = match read(folder, state.last)? {
+            Content::Finished {} => return Ok(state),
+            Content::Start(start) => (state.last, start, Progress::default()),
+            Content::Progress { start: number, progress } => match read(folder, number)? {
+                Content::Start(start) => (number, start, *progress),
+                _ => return Err(damaged(folder, "its start is missing")),
+            },
+        };
+        let changed = differences("", &start.flags, &state.flags);
+        if !changed.is_empty() {
+            return Err(Error::invalid(format!(
+                "it holds an unfinished run with other flags: {}. Use those flags to resume it, or give --restart",
+                changed.join("; ")
+            ))
+            .at(folder));
+        }
+        let present: HashSet<_> = listed.iter().map(|file| &file.entry).collect();
+        match start.files.iter().find(|file| !present.contains(&file.entry)) {
+            Some(file) => {
+                tracing::warn!("starting anew: {} has changed since the unfinished run began", file.entry.location)
+            }
+            None => (state.start, state.unfinished) = (number, Some((start, progress))),
+        }
+        Ok(state)
+    }
+
+    /// The listing of the run to resume.
+    pub fn files(&self) -> Option<Vec<InputFile>> {
+        self.unfinished.as_ref().map(|(start, _)| start.files.clone())
+    }
+
+    /// Takes the run over and returns its progress, or starts a new run.
+    pub fn begin(&mut self, files: &[InputFile], setup: &Setup) -> Result<Option<Progress>> {
+        let blank = setup.model(&[]);
+        match self.unfinished.take() {
+            Some((start, progress)) if start.blank == blank => {
+                tracing::info!("resuming after {} rounds", progress.round_count());
+                return self.save(&progress).map(|()| Some(progress));
+            }
+            Some(_) => tracing::warn!(
+                "starting anew: this version of levelset cuts the columns otherwise than the unfinished run"
+            ),
+            None => {}
+        }
+        self.start = self.last + 1;
+        self.append(|flags| Content::Start(Box::new(Start { flags: flags.clone(), files: files.to_vec(), blank })))
+            .map(|()| None)
+    }
+
+    pub fn save(&mut self, progress: &Progress) -> Result<()> {
+        let start = self.start;
+        self.append(|_| Content::Progress { start, progress: Box::new(progress.clone()) })
+    }
+
+    /// Publishes if this coordinator still owns the run, and closes it.
+    pub fn finish(&mut self, publish: impl FnOnce() -> Result<()>) -> Result<()> {
+        if let Some(folder) = &self.folder
+            && numbers(folder)?.last() != Some(&self.last)
+        {
+            return Err(taken_over(folder));
+        }
+        publish()?;
+        self.start = 0;
+        self.append(|_| Content::Finished {})
+    }
+
+    fn append(&mut self, content: impl FnOnce(&Value) -> Content) -> Result<()> {
+        let Some(folder) = &self.folder else { return Ok(()) };
+        self.last += 1;
+        let record =
+            Record { format_version: FORMAT_VERSION, writer: self.writer.clone(), content: content(&self.flags) };
+        let is_created =
+            path(folder, self.last).put_new(serde_json::to_vec(&record).map_err(Error::invalid)?.into())?;
+        // Old numbers are deleted, so a stalled coordinator could create one again.
+        let numbers = numbers(folder)?;
+        if !is_created || numbers.last() != Some(&self.last) {
+            return Err(taken_over(folder));
+        }
+        tracing::debug!("checkpoint {} is stored", self.last);
+        numbers
+            .into_iter()
+            .filter(|&number| number != self.last && number != self.start)
+            .try_for_each(|number| path(folder, number).delete())
+    }
+}
+
+fn taken_over(folder: &Location) -> Error {
+    Error::transient("another coordinator has taken over this state, so this one stops").at(folder)
+}
+
+fn damaged(place: &Location, why: impl std::fmt::Display) -> Error {
+    Error::invalid(format!("this checkpoint cannot be read ({why}); give --restart to begin again")).at(place)
+}
+
+fn path(folder: &Location, number: u64) -> Location {
+    folder.join(&format!("checkpoint-{number:08}.json"))
+}
+
+fn numbers(folder: &Location) -> Result<Vec<u64>> {
+    let number = |location: Location| {
+        let number = location.name().strip_prefix("checkpoint-")?.strip_suffix(".json")?.parse().ok()?;
+        (location == path(folder, number)).then_some(number)
+    };
+    let mut numbers: Vec<u64> = folder.list()?.into_iter().filter_map(|entry| number(entry.location)).collect();
+    numbers.sort_unstable();
+    Ok(numbers)
+}
+
+fn read(folder: &Location, number: u64) -> Result<Content> {
+    let path = path(folder, number);
+    // It was listed a moment ago, so only its writer's tidying can have removed it.
+    let bytes =
+        path.read().map_err(|error| if matches!(path.stat(), Ok(None)) { taken_over(folder) } else { error })?;
+    let record: Value = serde_json::from_slice(&bytes).map_err(|error| damaged(&path, error))?;
+    match record["format_version"].as_u64() {
+        Some(newer) if newer > FORMAT_VERSION => {
+            Err(damaged(&path, format_args!("it has format version {newer}; upgrade levelset")))
+        }
+        _ => {
+            serde_json::from_value::<Record>(record).map(|record| record.content).map_err(|error| damaged(&path, error))
+        }
+    }
+}
+
+fn differences(flag: &str, stored: &Value, given: &Value) -> Vec<String> {
+    match (stored, given) {
+        _ if stored == given => Vec::new(),
+        (Value::Object(stored), Value::Object(given))
+            if flag != "tolerance" && stored.keys().all(|key| given.contains_key(key)) =>
+        {
+            stored.iter().flat_map(|(key, value)| differences(key, value, &given[key])).collect()
+        }
+        _ => vec![format!("--{} was {stored}, and is now {given}", flag.replace('_', "-"))],
+    }
+}

@@ -1,0 +1,128 @@
+//! One job as a holder of rows knows it: the state that its log builds, and the work on one item.
+
+use std::sync::{Arc, atomic::Ordering};
+
+use levelset_methods::{Design, Encoder, Profile};
+use levelset_model::RoundTables;
+use levelset_store::{
+    Error, InputFile, Result,
+    read::{Chunk, Footers, Survey},
+};
+
+use crate::{
+    Host, Interrupt, RowCounts,
+    cache::Cache,
+    calibrate::{Calibrated, Calibrator},
+    observe::Observations,
+    scan::Reading,
+    wire::{Reply, Request, Update},
+};
+
+#[derive(Clone)]
+pub(crate) struct Job {
+    /// How many entries of the log it has taken.
+    pub version: usize,
+    files: Arc<Vec<InputFile>>,
+    chunks: Arc<Vec<Chunk>>,
+    observations: Option<Arc<(Observations, Design)>>,
+    encoder: Option<Arc<Encoder>>,
+    rounds: Vec<Arc<RoundTables>>,
+    calibrator: Option<Arc<Calibrator>>,
+    cache: Arc<Cache>,
+    footers: Arc<Footers>,
+}
+
+fn known<T>(part: Option<T>) -> Result<T> {
+    part.ok_or_else(|| Error::transient("a task came ahead of its job's state"))
+}
+
+impl Job {
+    pub fn new(cache: Cache) -> Self {
+        Self {
+            version: 0,
+            files: Arc::default(),
+            chunks: Arc::default(),
+            observations: None,
+            encoder: None,
+            rounds: Vec::new(),
+            calibrator: None,
+            cache: Arc::new(cache),
+            footers: Arc::default(),
+        }
+    }
+
+    pub fn take(&mut self, update: Update) -> Result<()> {
+        match update {
+            Update::Files(files) => self.files = Arc::new(files),
+            Update::Chunks(chunks) => self.chunks = Arc::new(chunks),
+            Update::Observe(parts) => self.observations = Some(Arc::new((Observations::new(&parts.0, None)?, parts.1))),
+            Update::Setup(setup) => self.encoder = Some(Arc::new(Encoder::new(setup))),
+            Update::Round(round) => {
+                self.rounds.push(known(self.encoder.as_ref())?.compile(&round).map_err(Error::invalid)?)
+            }
+            Update::Apply(spec) => self.calibrator = Some(Arc::new(Calibrator::new(&spec, None)?)),
+        }
+        self.version += 1;
+        Ok(())
+    }
+
+    pub fn blank_reply(&self, request: &Request) -> Result<Reply> {
+        Ok(match request {
+            Request::Survey => Reply::Surveys(Vec::new()),
+            Request::Profile => {
+                Reply::Profile(Box::new((RowCounts::default(), Profile::new(&known(self.observations.as_ref())?.1))))
+            }
+            Request::Ask { question, .. } => Reply::Answer(question.blank(&known(self.encoder.as_ref())?.setup)),
+            Request::Apply => Reply::Applied(Calibrated::default(), Vec::new()),
+        })
+    }
+
+    /// Adds one item to `reply`, which began as this request's blank.
+    pub fn work(
+        &self,
+        request: &Request,
+        item: usize,
+        reply: &mut Reply,
+        host: &Host,
+        interrupt: &Interrupt,
+    ) -> Result<()> {
+        let reading = || {
+            let chunk = known(self.chunks.get(item))?;
+            host.counters.rows_read.fetch_add(chunk.rows, Ordering::Relaxed);
+            Ok::<_, Error>(Reading { chunk, footers: &self.footers, interrupt })
+        };
+        match (request, reply) {
+            (Request::Survey, Reply::Surveys(surveys)) => {
+                surveys.push((item, Survey::of(known(self.files.get(item))?, &self.footers)?))
+            }
+            (Request::Profile, Reply::Profile(profiled)) => {
+                let ((observations, design), (counts, profile)) =
+                    (&**known(self.observations.as_ref())?, &mut **profiled);
+                observations.read(reading()?, counts, |rows| {
+                    profile.add(rows, design);
+                    Ok(())
+                })?;
+            }
+            (Request::Ask { rounds, question }, Reply::Answer(answer)) => {
+                let (observations, encoder) = (&known(self.observations.as_ref())?.0, known(self.encoder.as_ref())?);
+                let rounds = known(self.rounds.get(..*rounds))?;
+                self.cache.visit(
+                    item,
+                    &mut |block| interrupt.check().map(|()| answer.add(question, encoder, rounds, block)),
+                    |hand_over| {
+                        let encode = |rows: &_| encoder.encode(rows).into_iter().try_for_each(&mut *hand_over);
+                        observations.read(reading()?, &mut RowCounts::default(), encode)
+                    },
+                )?;
+            }
+            (Request::Apply, Reply::Applied(counts, parts)) => {
+                parts.push((
+                    item,
+                    known(self.calibrator.as_ref())?.write(reading()?, host.output_buffer_bytes(), counts)?,
+                ));
+            }
+            _ => unreachable!("a reply belongs to its request"),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,197 @@
+//! A chunk as labelled rows for a method, with a count of what was skipped and why.
+
+use arrow::{
+    array::{Array, ArrayRef, AsArray, BooleanArray},
+    datatypes::Int32Type,
+};
+use levelset_methods::{Rows, mix};
+use levelset_model::{Roles, WeightKind};
+use levelset_store::{Result, Table, values};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::{
+    binding::{Binder, Bound, Use},
+    scan::{Checker, Reading, Scan, ScanSpec, Slice, keep, keep_columns},
+};
+
+const MAX_COUNT: f64 = 1e13;
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct RowCounts {
+    /// Those that `--where` kept: used or skipped.
+    pub read: u64,
+    pub used: u64,
+    pub skipped: u64,
+    pub missing: u64,
+    pub zero_weight: u64,
+    pub invalid: u64,
+}
+
+impl RowCounts {
+    pub(crate) fn merge(&mut self, other: &RowCounts) {
+        self.add(other.read, other.missing, other.zero_weight, other.invalid);
+    }
+
+    pub(crate) fn add(&mut self, read: u64, missing: u64, zero_weight: u64, invalid: u64) {
+        self.read += read;
+        self.missing += missing;
+        self.zero_weight += zero_weight;
+        self.invalid += invalid;
+        self.skipped = self.missing + self.zero_weight + self.invalid;
+        self.used = self.read - self.skipped;
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct ObserveSpec {
+    pub scan: ScanSpec,
+    pub roles: Roles,
+    pub holdout_where: Option<String>,
+    pub seed: u64,
+}
+
+pub(crate) struct Observations {
+    scan: Scan,
+    label: Bound,
+    weight: Option<Bound>,
+    weights_are: WeightKind,
+    split_by: Option<Bound>,
+    holdout_where: Option<Bound>,
+    seed: u64,
+}
+
+impl Observations {
+    pub fn new(spec: &ObserveSpec, table: Option<&Table>) -> Result<Self> {
+        let mut binder = Binder::new(&spec.scan.schema.0, table);
+        let label = binder.bind("--label", &spec.roles.label, Use::Number)?;
+        let mut optional =
+            |flag, text: &Option<String>, usage| text.as_ref().map(|text| binder.bind(flag, text, usage)).transpose();
+        Ok(Self {
+            label,
+            weight: optional("--weight", &spec.roles.weight, Use::Number)?,
+            weights_are: spec.roles.weights_are,
+            split_by: optional("--split-by", &spec.roles.split_by, Use::Category)?,
+            holdout_where: optional("--holdout-where", &spec.holdout_where, Use::Predicate)?,
+            seed: spec.seed,
+            scan: Scan::new(&spec.scan, binder)?,
+        })
+    }
+
+    pub fn read(
+        &self,
+        reading: Reading,
+        counts: &mut RowCounts,
+        mut visit: impl FnMut(&Rows) -> Result<()>,
+    ) -> Result<()> {
+        let file_hash = xxh3_64_with_seed(reading.chunk.file.name.as_bytes(), self.seed);
+        self.scan.read(reading, |slice| visit(&self.rows(slice, file_hash, counts)?))
+    }
+
+    fn rows(&self, slice: &Slice, file_hash: u64, counts: &mut RowCounts) -> Result<Rows> {
+        let mut checker = self.scan.checker(slice);
+        let rows = Rows {
+            labels: self.labels(&mut checker)?,
+            predictions: self.scan.predictions(&mut checker)?,
+            weights: self.weight.as_ref().map(|weight| self.weights(weight, &mut checker)).transpose()?,
+            features: self.scan.features(&mut checker)?,
+            units: match &self.split_by {
+                Some(key) => self.key_hashes(&values::categories(&key.evaluate(slice)?)?),
+                None => slice.row_numbers.iter().map(|&row| mix(file_hash, row)).collect(),
+            },
+            held_out: self
+                .holdout_where
+                .as_ref()
+                .map(|test| test.test(slice))
+                .transpose()?
+                .map(|held| held.values().iter().collect()),
+        };
+
+        let mut usable = vec![true; slice.len()];
+        checker.invalid.iter().for_each(|&row| usable[row] = false);
+        let mut remaining = slice.len();
+        let mut drop_unless = |columns: &[&[f64]], is_usable: fn(f64) -> bool| {
+            for values in columns {
+                usable.iter_mut().zip(*values).for_each(|(usable, &value)| *usable &= is_usable(value));
+            }
+            let left = usable.iter().map(|&usable| usize::from(usable)).sum();
+            (std::mem::replace(&mut remaining, left) - left) as u64
+        };
+        let weights = rows.weights.as_deref().unwrap_or_default();
+        let invalid = drop_unless(&[], |_| true);
+        let missing = drop_unless(&[&rows.labels, &rows.predictions, weights], |value| !value.is_nan());
+        let zero_weight = drop_unless(&[weights], |weight| weight > 0.0);
+        counts.add(slice.len() as u64, missing, zero_weight, invalid);
+        if remaining == slice.len() {
+            return Ok(rows);
+        }
+        let kept = BooleanArray::from(usable);
+        Ok(Rows {
+            predictions: keep(&rows.predictions, &kept),
+            labels: keep(&rows.labels, &kept),
+            weights: rows.weights.map(|weights| keep(&weights, &kept)),
+            features: keep_columns(&rows.features, &kept)?,
+            units: keep(&rows.units, &kept),
+            held_out: rows.held_out.map(|held_out| keep(&held_out, &kept)),
+        })
+    }
+
+    fn labels(&self, checker: &mut Checker) -> Result<Vec<f64>> {
+        let sql = self.label.as_sql();
+        let fault = |value: f64| match value {
+            _ if !self.scan.is_probability || value.is_infinite() => "is not a finite number".to_owned(),
+            -1.0 => format!("is not from 0 to 1. If the labels are -1 and 1, use --label '{sql} > 0'"),
+            _ => format!(
+                "is not from 0 to 1. If it marks the event, use --label '{sql} = {value}'; if it is an amount, use --property mean"
+            ),
+        };
+        let mend = |text: &str| match self.scan.is_probability {
+            true => format!(
+                ". If one value marks the event, compare with it, as in --label \"{sql} = '{}'\"",
+                event_word(text)
+            ),
+            false => String::new(),
+        };
+        checker.numbers(&self.label, self.scan.range(), fault, mend)
+    }
+
+    fn weights(&self, weight: &Bound, checker: &mut Checker) -> Result<Vec<f64>> {
+        let are_counts = self.weights_are == WeightKind::Counts;
+        let is_valid = |value: f64| {
+            if are_counts {
+                (0.0..=MAX_COUNT).contains(&value) && value.fract() == 0.0
+            } else {
+                (0.0..=1e70).contains(&value)
+            }
+        };
+        let fault = |value: f64| match value {
+            ..0.0 => "is negative, which a weight cannot be".to_owned(),
+            _ if are_counts => format!(
+                "is not a whole count up to {MAX_COUNT:e}. For sampling weights, leave out --weights-are counts"
+            ),
+            _ => "is not a finite number".to_owned(),
+        };
+        checker.numbers(weight, is_valid, fault, |_| String::new())
+    }
+
+    /// Null is one key.
+    fn key_hashes(&self, keys: &ArrayRef) -> Vec<u64> {
+        let of_null = mix(self.seed, 0);
+        let hash = |key: Option<&str>| key.map_or(of_null, |key| xxh3_64_with_seed(key.as_bytes(), self.seed));
+        match keys.as_dictionary_opt::<Int32Type>() {
+            Some(keys) => {
+                let texts = keys.values().as_string::<i32>();
+                keys.keys_iter()
+                    .map(|key| hash(key.filter(|&key| texts.is_valid(key)).map(|key| texts.value(key))))
+                    .collect()
+            }
+            None => keys.as_string::<i32>().iter().map(hash).collect(),
+        }
+    }
+}
+
+/// The first label seen is usually the common outcome, and a hint must not invert the labels.
+fn event_word(seen: &str) -> String {
+    let pairs = [("no", "yes"), ("No", "Yes"), ("NO", "YES"), ("n", "y"), ("N", "Y"), ("f", "t"), ("F", "T")];
+    pairs.iter().find(|(no, _)| *no == seen).map_or(seen, |(_, yes)| yes).replace('\'', "''")
+}

@@ -1,0 +1,198 @@
+//! What every command does with a chunk: read it, apply `--where`, and check the values that it uses.
+
+use std::sync::Arc;
+
+use arrow::{
+    array::{ArrayRef, BooleanArray, Float64Array},
+    compute::FilterBuilder,
+};
+use levelset_methods::{Feature, FeatureKind};
+use levelset_store::{
+    Error, Result, WireSchema,
+    read::{Chunk, Footers, Wanted},
+    values,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Interrupt,
+    binding::{Binder, Bound, Use},
+};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct ScanSpec {
+    pub schema: WireSchema,
+    pub filter: Option<String>,
+    pub skip_invalid: bool,
+    pub prediction: String,
+    pub is_probability: bool,
+    pub features: Vec<Feature>,
+}
+
+/// The rows of a batch that `--where` keeps.
+pub(crate) struct Slice {
+    pub columns: Vec<ArrayRef>,
+    /// Within the file, from 0.
+    pub row_numbers: Vec<u64>,
+    pub decimal_commas: bool,
+}
+
+impl Slice {
+    pub fn len(&self) -> usize {
+        self.row_numbers.len()
+    }
+}
+
+/// What a process gives to the reading of a chunk.
+#[derive(Clone, Copy)]
+pub(crate) struct Reading<'a> {
+    pub chunk: &'a Chunk,
+    pub footers: &'a Footers,
+    pub interrupt: &'a Interrupt,
+}
+
+pub(crate) struct Scan {
+    wanted: Vec<Wanted>,
+    filter: Option<Bound>,
+    prediction: Bound,
+    features: Vec<(Bound, Use)>,
+    skip_invalid: bool,
+    pub is_probability: bool,
+}
+
+impl Scan {
+    /// `binder` may already hold the columns of a command's own flags.
+    pub fn new(spec: &ScanSpec, mut binder: Binder) -> Result<Self> {
+        let filter = spec.filter.as_ref().map(|sql| binder.bind("--where", sql, Use::Predicate)).transpose()?;
+        let prediction = binder.bind("--prediction", &spec.prediction, Use::Number)?;
+        let feature = |feature: &Feature| {
+            let (flag, text, usage) = match &feature.kind {
+                FeatureKind::Categorical => ("--by", &feature.name, Use::Category),
+                FeatureKind::Numeric => ("--by", &feature.name, Use::Number),
+                FeatureKind::Group { sql } => ("--group", sql, Use::Predicate),
+            };
+            Ok((binder.bind(flag, text, usage)?, usage))
+        };
+        let features = spec.features.iter().map(feature).collect::<Result<_>>()?;
+        Ok(Self {
+            wanted: binder.wanted,
+            filter,
+            prediction,
+            features,
+            skip_invalid: spec.skip_invalid,
+            is_probability: spec.is_probability,
+        })
+    }
+
+    pub fn read(&self, reading: Reading, mut visit: impl FnMut(&Slice) -> Result<()>) -> Result<()> {
+        reading.chunk.read(&self.wanted, reading.footers, &mut |batch| {
+            reading.interrupt.check()?;
+            let row_numbers = (batch.first_row..batch.first_row + batch.rows as u64).collect();
+            let mut slice =
+                Slice { columns: batch.columns, row_numbers, decimal_commas: reading.chunk.decimal_commas() };
+            if let Some(filter) = &self.filter {
+                let kept = filter.test(&slice)?;
+                slice.row_numbers = keep(&slice.row_numbers, &kept);
+                slice.columns = keep_columns(&slice.columns, &kept)?;
+            }
+            if slice.len() > 0 { visit(&slice) } else { Ok(()) }
+        })
+    }
+
+    pub fn checker<'a>(&self, slice: &'a Slice) -> Checker<'a> {
+        Checker { slice, skip_invalid: self.skip_invalid, invalid: Vec::new() }
+    }
+
+    pub fn predictions(&self, checker: &mut Checker) -> Result<Vec<f64>> {
+        let sql = self.prediction.as_sql();
+        let mend = |value: f64| match value {
+            1.0..=100.0 => format!(
+                "is not a probability. If it is in percent, use --prediction '{sql} / 100'; if it is no probability, set --property"
+            ),
+            _ if value.is_finite() => format!(
+                "is not a probability. If it is a logit, use --prediction '1 / (1 + exp(-{sql}))'; if it is a mean, set --property"
+            ),
+            _ => "is not a finite number".to_owned(),
+        };
+        checker.numbers(&self.prediction, self.range(), mend, |_| String::new())
+    }
+
+    /// Where labels and predictions must lie. Beyond the wider range their squares would overflow.
+    pub fn range(&self) -> impl Fn(f64) -> bool + use<> {
+        let (least, most) = if self.is_probability { (0.0, 1.0) } else { (-1e70, 1e70) };
+        move |value| (value >= least) & (value <= most)
+    }
+
+    /// Typed as [`levelset_model::Coder::encode`] asks.
+    pub fn features(&self, checker: &mut Checker) -> Result<Vec<ArrayRef>> {
+        let slice = checker.slice;
+        let feature = |(bound, usage): &(Bound, Use)| -> Result<ArrayRef> {
+            Ok(match usage {
+                Use::Category => {
+                    values::categories(&bound.evaluate(slice)?).map_err(|error| error.at(bound.describe()))?
+                }
+                Use::Predicate => Arc::new(bound.test(slice)?),
+                Use::Number => {
+                    let mend =
+                        |_: &str| format!(". If its values are categories, fit with --categorical '{}'", bound.text);
+                    Arc::new(Float64Array::from(checker.numbers(bound, |_| true, |_| String::new(), mend)?))
+                }
+            })
+        };
+        self.features.iter().map(feature).collect()
+    }
+}
+
+pub(crate) fn keep<T: Copy>(values: &[T], kept: &BooleanArray) -> Vec<T> {
+    kept.values().set_indices().map(|row| values[row]).collect()
+}
+
+pub(crate) fn keep_columns(columns: &[ArrayRef], kept: &BooleanArray) -> Result<Vec<ArrayRef>> {
+    let filter = FilterBuilder::new(kept).optimize().build();
+    columns.iter().map(|column| Ok(filter.filter(column)?)).collect()
+}
+
+/// Stops at a value that cannot be right or, under `--skip-invalid`, notes its row.
+pub(crate) struct Checker<'a> {
+    pub slice: &'a Slice,
+    skip_invalid: bool,
+    /// A row may be listed more than once.
+    pub invalid: Vec<usize>,
+}
+
+impl Checker<'_> {
+    /// NaN stands for null.
+    pub fn numbers(
+        &mut self,
+        bound: &Bound,
+        is_valid: impl Fn(f64) -> bool,
+        fault_of_number: impl Fn(f64) -> String,
+        mend_for_text: impl Fn(&str) -> String,
+    ) -> Result<Vec<f64>> {
+        let array = bound.evaluate(self.slice)?;
+        let values::Numbers { values, unreadable } =
+            values::numbers(&array, self.slice.decimal_commas).map_err(|error| error.at(bound.describe()))?;
+        let is_wrong = |value: f64| !is_valid(value) & !value.is_nan();
+        let mut wrong = unreadable;
+        if values.iter().fold(false, |any, &value| any | is_wrong(value)) {
+            wrong.extend((0..values.len()).filter(|&row| is_wrong(values[row])));
+        }
+        match wrong.iter().min() {
+            Some(&row) if !self.skip_invalid => {
+                let shown = values::show(&array, row);
+                let fault = match values[row] {
+                    text if text.is_nan() => format!("is not a number{}", mend_for_text(&shown)),
+                    number => fault_of_number(number),
+                };
+                let (row, column) = (self.slice.row_numbers[row] + 1, bound.describe());
+                Err(Error::invalid(format!(
+                    "row {row}, {column}: `{shown}` {fault}. To skip such rows, give --skip-invalid"
+                )))
+            }
+            _ => {
+                self.invalid.extend(wrong);
+                Ok(values)
+            }
+        }
+    }
+}

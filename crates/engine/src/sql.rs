@@ -1,0 +1,199 @@
+//! Users' SQL expressions, planned by DataFusion over the input's columns.
+
+use std::{
+    collections::BTreeSet,
+    ops::ControlFlow,
+    sync::{Arc, LazyLock},
+};
+
+use arrow::{
+    array::{ArrayRef, RecordBatch, RecordBatchOptions},
+    datatypes::{DataType, Field, Schema, SchemaRef},
+};
+use datafusion::{
+    common::{
+        DFSchema,
+        tree_node::{Transformed, TreeNode},
+    },
+    error::DataFusionError,
+    execution::{SessionState, SessionStateBuilder},
+    logical_expr::{Expr, ExprSchemable, Operator, Volatility, cast},
+    physical_expr::PhysicalExpr,
+    sql::sqlparser::{
+        ast::{self, VisitMut, VisitorMut},
+        dialect::GenericDialect,
+        parser::Parser,
+        tokenizer::Token,
+    },
+};
+use levelset_store::{Error, Result, values::plain_type};
+
+const MAX_BYTES: usize = 1 << 16;
+const MAX_DEPTH: usize = 256;
+
+static PLANNER: LazyLock<SessionState> = LazyLock::new(|| SessionStateBuilder::new().with_default_features().build());
+
+pub(crate) struct Expression {
+    physical: Arc<dyn PhysicalExpr>,
+    /// The columns that it reads.
+    pub inputs: SchemaRef,
+    pub data_type: DataType,
+}
+
+impl Expression {
+    pub fn new(sql: &str, schema: &Schema) -> Result<Self> {
+        Self::plan(parse(sql, schema)?, schema)
+    }
+
+    /// Those parts of `a AND b AND …` that these columns are enough for.
+    pub fn conjuncts_over(sql: &str, schema: &Schema) -> Vec<Self> {
+        let mut pending = Vec::from_iter(parse(sql, schema).ok());
+        let mut planned = Vec::new();
+        while let Some(part) = pending.pop() {
+            match part {
+                ast::Expr::BinaryOp { left, op: ast::BinaryOperator::And, right } => pending.extend([*left, *right]),
+                ast::Expr::Nested(inner) => pending.push(*inner),
+                part => planned.extend(Self::plan(part, schema).ok()),
+            }
+        }
+        planned
+    }
+
+    fn plan(mut parsed: ast::Expr, schema: &Schema) -> Result<Self> {
+        let mut names = Names { schema, used: BTreeSet::new(), depth: 0 };
+        if let ControlFlow::Break(error) = parsed.visit(&mut names) {
+            return Err(error);
+        }
+        let plain = |&index: &usize| {
+            Field::new(schema.field(index).name(), plain_type(schema.field(index).data_type()).clone(), true)
+        };
+        let inputs = Arc::new(Schema::new(names.used.iter().map(plain).collect::<Vec<_>>()));
+        let planned = || -> datafusion::error::Result<Self> {
+            let columns = DFSchema::try_from(inputs.clone())?;
+            let logical = PLANNER
+                .create_logical_expr_from_sql_expr(ast::ExprWithAlias { expr: parsed, alias: None }, &columns)?;
+            let physical =
+                PLANNER.create_physical_expr(logical.transform_up(|node| vet(node, &columns))?.data, &columns)?;
+            Ok(Self { data_type: physical.data_type(&inputs)?, physical, inputs: inputs.clone() })
+        };
+        planned().map_err(failure)
+    }
+
+    pub fn evaluate(&self, inputs: Vec<ArrayRef>, rows: usize) -> Result<ArrayRef> {
+        let batch = RecordBatch::try_new_with_options(
+            self.inputs.clone(),
+            inputs,
+            &RecordBatchOptions::new().with_row_count(Some(rows)),
+        )?;
+        self.physical.evaluate(&batch).and_then(|value| value.into_array(rows)).map_err(failure)
+    }
+}
+
+fn failure(error: DataFusionError) -> Error {
+    Error::invalid(error.find_root().message())
+}
+
+fn parse(sql: &str, schema: &Schema) -> Result<ast::Expr> {
+    if sql.len() > MAX_BYTES {
+        return Err(Error::invalid(format!("an expression may have at most {MAX_BYTES} bytes")));
+    }
+    let parsed = Parser::new(&GenericDialect).try_with_sql(sql).and_then(|mut parser| {
+        let expression = parser.parse_expr()?;
+        parser.expect_token(&Token::EOF).map(|_| expression)
+    });
+    parsed
+        .map_err(|error| Error::invalid(format!("it is neither a column nor valid SQL ({error}){}", hint(sql, schema))))
+}
+
+/// Refuses what would differ between runs, and makes `clicks / views` a ratio as warehouses do.
+fn vet(node: Expr, columns: &DFSchema) -> datafusion::error::Result<Transformed<Expr>> {
+    match node {
+        Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable => Err(
+            DataFusionError::Plan(format!("{}() is volatile: it would differ between runs and workers", call.name())),
+        ),
+        Expr::AggregateFunction(_) | Expr::WindowFunction(_) => {
+            Err(DataFusionError::Plan("an expression must use one row at a time".into()))
+        }
+        Expr::BinaryExpr(mut division)
+            if division.op == Operator::Divide && division.left.get_type(columns)?.is_integer() =>
+        {
+            *division.left = cast(*division.left, DataType::Float64);
+            Ok(Transformed::yes(Expr::BinaryExpr(division)))
+        }
+        other => Ok(Transformed::no(other)),
+    }
+}
+
+/// The column of exactly this name, or else the only one that differs just in case.
+pub(crate) fn find_column(name: &str, schema: &Schema) -> Option<usize> {
+    schema.index_of(name).ok().or_else(|| {
+        let mut alike = (0..schema.fields().len())
+            .filter(|&index| schema.field(index).name().to_lowercase() == name.to_lowercase());
+        alike.next().filter(|_| alike.next().is_none())
+    })
+}
+
+pub(crate) fn unknown_column(name: &str, schema: &Schema) -> Error {
+    Error::invalid(format!("there is no column `{name}`{}", hint(name, schema)))
+}
+
+fn hint(name: &str, schema: &Schema) -> String {
+    let names = || schema.fields().iter().map(|field| field.name());
+    let likeness = |known: &String| strsim::normalized_damerau_levenshtein(&known.to_lowercase(), &name.to_lowercase());
+    match names().filter(|_| name.len() < 256).max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(nearest) if likeness(nearest) >= 0.5 => format!("; did you mean `{nearest}`?"),
+        _ => {
+            let listed: Vec<String> = names().take(20).map(|known| format!("`{known:.60}`")).collect();
+            format!("; the columns are {}{}", listed.join(", "), if names().len() > 20 { ", …" } else { "" })
+        }
+    }
+}
+
+/// A column's name as SQL.
+pub(crate) fn quoted(name: &str) -> String {
+    let is_plain =
+        name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') && !name.starts_with(|c: char| c.is_ascii_digit());
+    if is_plain { name.to_owned() } else { ast::Ident::with_quote('"', name).to_string() }
+}
+
+/// Binds each name to its column, and quotes it, since the planner would lower its case.
+struct Names<'a> {
+    schema: &'a Schema,
+    used: BTreeSet<usize>,
+    depth: usize,
+}
+
+impl VisitorMut for Names<'_> {
+    type Break = Error;
+
+    fn pre_visit_expr(&mut self, node: &mut ast::Expr) -> ControlFlow<Error> {
+        self.depth += 1;
+        if self.depth > MAX_DEPTH {
+            return ControlFlow::Break(Error::invalid(format!(
+                "an expression may nest {MAX_DEPTH} deep; use IN for long lists"
+            )));
+        }
+        let parts: Vec<String> = match node {
+            ast::Expr::Identifier(name) => vec![name.value.clone()],
+            ast::Expr::CompoundIdentifier(names) => names.iter().map(|name| name.value.clone()).collect(),
+            _ => return ControlFlow::Continue(()),
+        };
+        // `a.b` is a column of that name, or else a field of the struct `a`.
+        let found =
+            (1..=parts.len()).rev().find_map(|len| Some((find_column(&parts[..len].join("."), self.schema)?, len)));
+        let Some((index, len)) = found else {
+            return ControlFlow::Break(unknown_column(&parts.join("."), self.schema));
+        };
+        self.used.insert(index);
+        let path = std::iter::once(self.schema.field(index).name()).chain(&parts[len..]);
+        let mut path: Vec<ast::Ident> = path.map(|name| ast::Ident::with_quote('"', name)).collect();
+        *node =
+            if path.len() == 1 { ast::Expr::Identifier(path.remove(0)) } else { ast::Expr::CompoundIdentifier(path) };
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, _: &mut ast::Expr) -> ControlFlow<Error> {
+        self.depth -= 1;
+        ControlFlow::Continue(())
+    }
+}

@@ -1,0 +1,167 @@
+//! Files on disk.
+
+use std::{
+    fs::{self, File, Metadata},
+    io::{self, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write},
+    ops::Range,
+    path::{Path, PathBuf},
+    time::UNIX_EPOCH,
+};
+
+use bytes::Bytes;
+
+use crate::{
+    Entry, Error, Location, Result,
+    location::{Upload, changed_under_the_job},
+};
+
+/// Stops a loop of links.
+const MAX_DEPTH: usize = 32;
+
+fn failure(error: io::Error) -> Error {
+    use ErrorKind::*;
+    match error.kind() {
+        NotFound | PermissionDenied | NotADirectory | IsADirectory | AlreadyExists | ReadOnlyFilesystem
+        | InvalidFilename | InvalidInput => Error::invalid(error),
+        _ => Error::transient(error),
+    }
+}
+
+fn unless_missing<T>(result: io::Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        other => other.map(Some).map_err(failure),
+    }
+}
+
+fn entry(path: &Path, metadata: &Metadata) -> Entry {
+    let modified = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
+    Entry { location: Location::Local(path.to_owned()), size: metadata.len(), version: modified.as_nanos().to_string() }
+}
+
+pub fn stat(path: &Path) -> Result<Option<Entry>> {
+    match unless_missing(fs::metadata(path))? {
+        Some(metadata) if metadata.is_file() => Ok(Some(entry(path, &metadata))),
+        Some(metadata) if !metadata.is_dir() => Err(Error::invalid("it is a pipe or a device; give a regular file")),
+        _ => Ok(None),
+    }
+}
+
+pub fn list(root: &Path) -> Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    let mut folders = vec![(root.to_owned(), 0)];
+    while let Some((folder, depth)) = folders.pop() {
+        if depth > MAX_DEPTH {
+            return Err(Error::invalid(format!("folders nest more than {MAX_DEPTH} deep")));
+        }
+        for child in unless_missing(fs::read_dir(&folder))?.into_iter().flatten() {
+            let path = child.map_err(failure)?.path();
+            // A link to nothing is listed, so that reading it fails instead of its rows going missing.
+            match unless_missing(fs::metadata(&path).or_else(|_| fs::symlink_metadata(&path)))? {
+                Some(metadata) if metadata.is_dir() => folders.push((path, depth + 1)),
+                Some(metadata) => entries.push(entry(&path, &metadata)),
+                None => {}
+            }
+        }
+    }
+    Ok(entries)
+}
+
+pub fn read(path: &Path, listed: &Entry, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+    let mut file = unless_missing(File::open(path))?.ok_or_else(changed_under_the_job)?;
+    let one = |range: &Range<u64>| {
+        let mut bytes = Vec::with_capacity((range.end - range.start) as usize);
+        file.seek(SeekFrom::Start(range.start))?;
+        (&file).take(range.end - range.start).read_to_end(&mut bytes)?;
+        Ok(bytes.into())
+    };
+    let parts = ranges.iter().map(one).collect::<io::Result<_>>().map_err(failure)?;
+    if entry(path, &file.metadata().map_err(failure)?) != *listed {
+        return Err(changed_under_the_job());
+    }
+    Ok(parts)
+}
+
+pub fn put(path: &Path, bytes: &[u8], replace: bool) -> Result<bool> {
+    let mut draft = Draft::new(path)?;
+    draft.file.write_all(bytes).map_err(failure)?;
+    draft.publish(replace)
+}
+
+pub fn upload(path: &Path) -> Result<Box<dyn Upload>> {
+    Ok(Box::new(Draft::new(path)?))
+}
+
+pub fn rename(from: &Path, to: &Path) -> Result<()> {
+    create_parent(to)?;
+    match fs::rename(from, to) {
+        Err(error) if error.kind() == ErrorKind::CrossesDevices => {
+            put(to, &fs::read(from).map_err(failure)?, true).map(drop)
+        }
+        other => other.map_err(failure),
+    }
+}
+
+pub fn delete(path: &Path) -> Result<()> {
+    unless_missing(fs::remove_file(path))?;
+    // Partition folders go with their last file, as they do in an object store.
+    let partitions = path
+        .ancestors()
+        .skip(1)
+        .take_while(|folder| folder.file_name().is_some_and(|name| name.to_string_lossy().contains('=')));
+    partitions.take_while(|folder| fs::remove_dir(folder).is_ok()).for_each(drop);
+    Ok(())
+}
+
+pub fn delete_folder(path: &Path) -> Result<()> {
+    unless_missing(fs::remove_dir_all(path)).map(drop)
+}
+
+fn create_parent(path: &Path) -> Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all).map_err(failure)
+}
+
+/// A hidden file beside its target, removed unless it is published.
+struct Draft {
+    file: BufWriter<File>,
+    path: PathBuf,
+    target: PathBuf,
+}
+
+impl Draft {
+    fn new(target: &Path) -> Result<Self> {
+        create_parent(target)?;
+        let path = target.with_file_name(format!(".levelset-{}.tmp", uuid::Uuid::new_v4().simple()));
+        Ok(Self { file: BufWriter::new(File::create_new(&path).map_err(failure)?), path, target: target.to_owned() })
+    }
+
+    fn publish(&mut self, replace: bool) -> Result<bool> {
+        self.file.flush().and_then(|()| self.file.get_ref().sync_data()).map_err(failure)?;
+        match if replace { fs::rename(&self.path, &self.target) } else { fs::hard_link(&self.path, &self.target) } {
+            Err(error) if !replace && error.kind() == ErrorKind::AlreadyExists => Ok(false),
+            other => other.map(|()| true).map_err(failure),
+        }
+    }
+}
+
+impl Write for Draft {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write(bytes).map_err(|error| io::Error::other(failure(error)))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush().map_err(|error| io::Error::other(failure(error)))
+    }
+}
+
+impl Upload for Draft {
+    fn finish(mut self: Box<Self>) -> Result<()> {
+        self.publish(true).map(drop)
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        _ = fs::remove_file(&self.path);
+    }
+}

@@ -1,0 +1,42 @@
+use std::{io::BufRead, sync::Arc};
+
+use arrow::{
+    datatypes::Schema,
+    error::ArrowError,
+    json::{ReaderBuilder, reader::infer_json_schema_from_iterator},
+};
+use serde_json::Value;
+
+use super::{BATCH_ROWS, Format, Survey, Visit, Wanted, open_text};
+use crate::{Entry, Error, Result, WireSchema};
+
+pub fn survey(entry: &Entry) -> Result<Survey> {
+    let mut rows = 0;
+    let mut failure = None;
+    let parse = |(index, line): (usize, std::io::Result<String>)| -> Result<Option<Value>> {
+        let line = line?;
+        let why = match serde_json::from_str(&line) {
+            _ if line.trim().is_empty() => return Ok(None),
+            Ok(object @ Value::Object(_)) => return Ok(Some(object)),
+            Ok(_) => "it is not an object".to_owned(),
+            Err(_) if line.contains("NaN") || line.contains("Infinity") => {
+                "JSON has no NaN or Infinity; write null".to_owned()
+            }
+            Err(error) => format!("it is not valid JSON at character {}", error.column()),
+        };
+        Err(Error::invalid(format!("line {}: {why}. JSON Lines has one whole object on each line", index + 1)))
+    };
+    let lines = open_text(entry)?.lines().enumerate().map(parse);
+    let objects = lines.map_while(|parsed| parsed.map_err(|error| failure = Some(error)).ok()).flatten();
+    let schema = infer_json_schema_from_iterator(objects.inspect(|_| rows += 1).map(Ok::<_, ArrowError>));
+    let schema = WireSchema(Arc::new(failure.map_or(Ok(()), Err).and(Ok(schema?))?));
+    Ok(Survey { format: Format::JsonLines(schema.clone()), schema, text_facts: Vec::new(), group_rows: vec![rows] })
+}
+
+pub fn read(entry: &Entry, schema: &Schema, wanted: &[Wanted], visit: Visit) -> Result<()> {
+    let is_wanted =
+        |&index: &usize| index == 0 || wanted.iter().any(|wanted| wanted.name == *schema.field(index).name());
+    let projected = schema.project(&(0..schema.fields().len()).filter(is_wanted).collect::<Vec<_>>())?;
+    let builder = ReaderBuilder::new(Arc::new(projected)).with_batch_size(BATCH_ROWS).with_coerce_primitive(true);
+    builder.build(open_text(entry)?)?.try_for_each(|batch| visit(batch?))
+}
