@@ -2,8 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
+use levelset_cluster::{Cluster, host_metrics, serve_metrics};
 use levelset_engine::{Embedded, Error, Executor, Host, Interrupt, Result, Runner, STACK_BYTES};
 use serde::Serialize;
+use serde_json::{Value, json};
 use tokio::{
     runtime::Runtime,
     signal::unix::{SignalKind, signal},
@@ -12,7 +14,7 @@ use tokio::{
 use crate::{
     closing,
     ending::{Ending, Outcome},
-    flags::{Command, JobFlags},
+    flags::{Command, JobFlags, WorkerFlags},
     options,
     progress::Progress,
 };
@@ -36,30 +38,56 @@ fn dispatch(command: &Command, ending: &Ending, runtime: &Runtime) -> Result<Out
     match command {
         Command::Fit(flags) => {
             let options = options::fit(flags)?;
-            let summary = levelset_engine::fit(&options, &runner(&flags.job, ending, runtime)?)?;
-            Ok(Outcome {
-                text: closing::fit(&summary, &options),
-                gate_failed: !summary.model_written,
-                summary: json(&summary),
-            })
+            let (runner, cluster) = runner(&flags.job, ending, runtime)?;
+            let summary = levelset_engine::fit(&options, &runner)?;
+            let text = closing::fit(&summary, &options);
+            Ok(Outcome { text, gate_failed: !summary.model_written, summary: with_workers(&summary, cluster) })
         }
         Command::Apply(flags) => {
             let options = options::apply(flags)?;
-            let summary = levelset_engine::apply(&options, &runner(&flags.job, ending, runtime)?)?;
-            Ok(Outcome { text: closing::apply(&summary, &options), gate_failed: false, summary: json(&summary) })
+            let (runner, cluster) = runner(&flags.job, ending, runtime)?;
+            let summary = levelset_engine::apply(&options, &runner)?;
+            let text = closing::apply(&summary, &options);
+            Ok(Outcome { text, gate_failed: false, summary: with_workers(&summary, cluster) })
         }
-        Command::Worker(_) => Err(Error::invalid("no worker")),
+        Command::Worker(flags) => {
+            runtime.block_on(work(flags, stop_signal(runtime)?))?;
+            Ok(Outcome { text: String::new(), gate_failed: false, summary: Value::Null })
+        }
     }
 }
 
-fn json(summary: &impl Serialize) -> serde_json::Value {
-    serde_json::to_value(summary).expect("plain data serialises")
+fn with_workers(summary: &impl Serialize, cluster: Option<Arc<Cluster>>) -> Value {
+    let mut summary = json!(summary);
+    if let Some(cluster) = cluster {
+        summary["workers"] = json!(cluster.summary());
+    }
+    summary
 }
 
-fn runner(flags: &JobFlags, ending: &Ending, runtime: &Runtime) -> Result<Runner> {
+async fn work(flags: &WorkerFlags, stop: impl Future<Output = ()>) -> Result<()> {
+    let (options, host) = (options::worker(flags)?, Host::new(options::resources(&flags.process))?);
+    if let Some(address) = &flags.process.metrics_listen {
+        let host = host.clone();
+        serve_metrics(address, move || host_metrics(&host)).await?;
+    }
+    levelset_cluster::serve(options, host, stop).await
+}
+
+fn runner(flags: &JobFlags, ending: &Ending, runtime: &Runtime) -> Result<(Runner, Option<Arc<Cluster>>)> {
     let resources = options::resources(&flags.process);
     rayon::ThreadPoolBuilder::new().num_threads(resources.threads).build_global().map_err(Error::transient)?;
-    let executor: Arc<dyn Executor> = Arc::new(Embedded::new(Host::new(resources)?));
+    let host = Host::new(resources)?;
+    let cluster = runtime.block_on(async { options::cluster(flags)?.map(Cluster::connect).transpose() })?.map(Arc::new);
+    let executor: Arc<dyn Executor> = match &cluster {
+        Some(cluster) => cluster.clone(),
+        None => Arc::new(Embedded::new(host.clone())),
+    };
+    if let Some(address) = &flags.process.metrics_listen {
+        let cluster = cluster.clone();
+        let collect = move || cluster.as_ref().map_or_else(|| host_metrics(&host), |cluster| cluster.metrics());
+        runtime.block_on(serve_metrics(address, collect))?;
+    }
 
     let (interrupt, stop, ending) = (Interrupt::default(), stop_signal(runtime)?, ending.clone());
     let raised = interrupt.clone();
@@ -71,12 +99,8 @@ fn runner(flags: &JobFlags, ending: &Ending, runtime: &Runtime) -> Result<Runner
             std::process::exit(ending.report(Err(Error::transient("stopped by a signal"))).into())
         });
     });
-    Ok(Runner {
-        executor,
-        runtime: runtime.handle().clone(),
-        interrupt,
-        observer: Arc::new(Progress::new(&flags.process)),
-    })
+    let observer = Arc::new(Progress::new(&flags.process));
+    Ok((Runner { executor, runtime: runtime.handle().clone(), interrupt, observer }, cluster))
 }
 
 fn stop_signal(runtime: &Runtime) -> Result<impl Future<Output = ()> + use<>> {

@@ -283,7 +283,7 @@ fn positive(text: &str) -> Parsed<f64> {
 }
 
 fn seconds(text: &str) -> Parsed<f64> {
-    text.parse().ok().filter(|value| (0.1..=86_400.0).contains(value)).ok_or("give from 0.1 to 86400 seconds")
+    text.parse().ok().filter(|value| (1.0..=86_400.0).contains(value)).ok_or("give from 1 to 86400 seconds")
 }
 
 fn share(text: &str) -> Parsed<f64> {

@@ -1,10 +1,13 @@
 //! Raw flags, resolved once into checked values.
 
+use std::time::Duration;
+
+use levelset_cluster::{Access, ClusterOptions, Token, WorkerOptions};
 use levelset_engine::{ApplyOptions, Error, FitOptions, FitSpec, Resources, Result, SourceOptions};
 use levelset_methods::Method;
 use levelset_model::{Roles, WeightKind};
 
-use crate::flags::{ApplyFlags, FitFlags, InputFlags, MethodName, ProcessFlags, WeightsAre};
+use crate::flags::{ApplyFlags, FitFlags, InputFlags, JobFlags, MethodName, ProcessFlags, WeightsAre, WorkerFlags};
 
 const DEFAULT_LEVELS: u16 = 100;
 const MAX_NAMED_GROUPS: usize = 2000;
@@ -80,6 +83,41 @@ pub fn apply(flags: &ApplyFlags) -> Result<ApplyOptions> {
         overwrite: flags.overwrite,
         partition_by: names(&flags.partition_by),
         output_prefix: flags.output_prefix.clone().unwrap_or_default(),
+    })
+}
+
+/// None without `--workers`.
+pub fn cluster(flags: &JobFlags) -> Result<Option<ClusterOptions>> {
+    let workers = names(&flags.workers);
+    if workers.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(ClusterOptions {
+        workers,
+        access: access(&flags.process)?,
+        tls_ca: flags.tls_ca.clone(),
+        tls_name: flags.tls_name.clone(),
+        timeout: Duration::from_secs_f64(flags.worker_timeout),
+        wait: Duration::from_secs_f64(flags.worker_wait),
+    }))
+}
+
+pub fn worker(flags: &WorkerFlags) -> Result<WorkerOptions> {
+    Ok(WorkerOptions {
+        listen: flags.listen.clone(),
+        access: access(&flags.process)?,
+        tls: flags.tls_cert.clone().zip(flags.tls_key.clone()),
+        job_timeout: Duration::from_secs_f64(flags.job_timeout),
+    })
+}
+
+/// The token has no flag of its own, since a command line is visible to every user of the machine.
+fn access(flags: &ProcessFlags) -> Result<Access> {
+    let from_variable =
+        || std::env::var("LEVELSET_TOKEN").ok().filter(|secret| !secret.is_empty()).map(|secret| Token::new(&secret));
+    Ok(Access {
+        token: flags.token_file.as_deref().map(Token::read).or_else(from_variable).transpose()?,
+        insecure: flags.insecure,
     })
 }
 

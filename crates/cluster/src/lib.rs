@@ -1,0 +1,30 @@
+//! The worker, the coordinator's view of its workers, and the patch service between them.
+//!
+//! This crate does not know which method is running. It is a part of the `levelset` program, not a stable API.
+
+mod access;
+mod assignment;
+mod codec;
+mod coordinator;
+mod link;
+mod members;
+mod metrics;
+mod worker;
+
+/// Generated from `proto/levelset.proto`.
+#[doc(hidden)]
+pub mod proto {
+    tonic::include_proto!("levelset");
+}
+
+pub use access::{Access, Token};
+pub use coordinator::{Cluster, ClusterOptions, ClusterSummary};
+pub use metrics::{Metric, host_metrics, serve_metrics};
+pub use worker::{WorkerOptions, serve};
+
+/// Both sides must compute the very same sums, so the release is part of the protocol.
+/// Raise the number when messages or sums change between releases.
+const PROTOCOL: &str = concat!("1 of levelset ", env!("CARGO_PKG_VERSION"));
+
+/// The listing of a million files fits in one entry of the log.
+const MAX_MESSAGE_BYTES: usize = 1 << 30;
