@@ -92,6 +92,14 @@ pub(super) struct Judge<'a> {
     tolerance: f64,
 }
 
+/// How many standard errors are added to a variance that is estimated from the rows.
+const CAUTION: f64 = 2.0;
+
+/// An estimated variance has a relative standard error of about √(kurtosis / rows).
+fn allowance(kurtosis: f64, rows: f64) -> f64 {
+    1.0 + CAUTION * (kurtosis / rows).sqrt()
+}
+
 const MOST_BANDS: usize = 32;
 
 /// Every group pays this much z², and as much again for each of its columns on which it is a run of buckets.
@@ -107,10 +115,8 @@ impl<'a> Judge<'a> {
     ) -> Self {
         let pool = |(band, rows_per_event): (usize, f64)| {
             let all = Tally::at(exact, 0, 0, band);
-            Pool {
-                variance: if all.weight_squared > 0.0 { all.variance / all.weight_squared } else { 0.0 },
-                rows_per_event,
-            }
+            let variance = all.variance / all.weight_squared * allowance(rows_per_event, all.rows);
+            Pool { variance: if all.weight_squared > 0.0 { variance } else { 0.0 }, rows_per_event }
         };
         let pools = match setup.design.property.variance(0.5) {
             Some(_) => Vec::new(),
@@ -161,13 +167,14 @@ impl<'a> Judge<'a> {
 
     fn variance(&self, band: usize, tally: &Tally) -> f64 {
         let own = tally.variance.max(0.0);
-        let unseen = self.pools.get(band).map_or(0.0, |pool| {
-            // About the chance, e^−x, that a group like the pool shows none of its large labels.
-            let x = tally.rows / pool.rows_per_event;
-            (pool.variance * tally.weight_squared - own).max(0.0)
-                / (1.0 + x * (1.0 + x * (0.5 + x * (1.0 / 6.0 + x / 24.0))))
+        let plausible = self.pools.get(band).map_or(own, |pool| {
+            // With skewed labels, a group that missed the large ones by chance looks both biased and calm.
+            let pooled = pool.variance * tally.weight_squared;
+            let x = tally.rows / (CAUTION * pool.rows_per_event);
+            let chance_of_none = (1.0 + x * (1.0 + x * (0.5 + x * (1.0 / 6.0 + x / 24.0)))).recip();
+            (own * allowance(pool.rows_per_event, tally.rows) + pooled * chance_of_none).min(pooled).max(own)
         });
-        own + unseen + self.simulation_noise[band] * tally.weight_squared
+        plausible + self.simulation_noise[band] * tally.weight_squared
     }
 
     fn best_run(&self, bands: &[Tally], variances: &[f64], penalty: f64, clustering: Clustering) -> Option<Finding> {

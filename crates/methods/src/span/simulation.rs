@@ -264,7 +264,10 @@ impl<'a> Simulation<'a> {
             }
         }
         let kurtosis = |[weight, second, fourth]: [f64; 3]| (weight * fourth / (second * second)).max(3.0);
-        moments.iter().map(|sums| kurtosis(sums.each_ref().map(ExactSum::value))).collect()
+        let own: Vec<f64> = moments.iter().map(|sums| kurtosis(sums.each_ref().map(ExactSum::value))).collect();
+        // A band that missed the large labels by chance also looks light-tailed.
+        let usual = own.iter().sum::<f64>() / own.len() as f64;
+        own.into_iter().map(|own| own.max(usual)).collect()
     }
 }
 

@@ -1,0 +1,7 @@
+//! The fitters against known truths and naive computations, on rows in memory.
+
+mod cell;
+mod holdout;
+mod invariance;
+mod span;
+mod world;

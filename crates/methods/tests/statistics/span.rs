@@ -1,0 +1,118 @@
+use levelset_methods::*;
+use rand::Rng;
+
+use crate::world::*;
+
+#[test]
+fn each_property_reaches_its_known_value_in_every_group() {
+    // For a standard normal: the 0.9-quantile, the 0.8-expectile, and any symmetric centre.
+    for (property, offset) in [("mean", 0.0), ("quantile:0.9", 1.2816), ("expectile:0.8", 0.5492), ("huber:1.5", 0.0)] {
+        let (centres, spreads) = ([-4.0, 0.0, 9.0], [1.0, 2.0, 4.0]);
+        let data = rows(60_000, 3, 1, |shop, _, rng| (0.0, centres[shop] + spreads[shop] * normal(rng)));
+        let (model, report) = fit(&design(property), &data);
+        let outputs = predict(&model, &data);
+        for shop in 0..3 {
+            let error = shop_mean(&outputs, &data, shop) - (centres[shop] + offset * spreads[shop]);
+            assert!(error.abs() < 0.06 * spreads[shop], "{property}, shop {shop}: {error}");
+        }
+        assert!(report.converged, "{property}");
+    }
+}
+
+#[test]
+fn more_rows_than_the_sample_holds_are_calibrated_too() {
+    for (property, offset) in [("mean", 0.0), ("quantile:0.9", 1.2816)] {
+        let data = rows(700_000, 20, 2, |shop, _, rng| (20.0, 15.0 + shop as f64 / 2.0 + normal(rng)));
+        let mut design = design(property);
+        design.method = Method::Span { link: None, tolerance: Tolerance::Absolute(0.002) };
+        let (model, report) = fit(&design, &data);
+        let outputs = predict(&model, &data);
+        let errors =
+            outputs.iter().zip(shops(&data)).map(|(output, shop)| (output - 15.0 - shop as f64 / 2.0 - offset).powi(2));
+        assert!(mean(errors).sqrt() < 0.08, "{property}");
+        assert!(report.rounds.len() < 15, "{property}: {} rounds", report.rounds.len());
+    }
+}
+
+#[test]
+fn calibrated_input_is_seldom_patched() {
+    type Draw = fn(&mut rand::rngs::StdRng) -> (f64, f64);
+    let worlds: [(&str, Draw); 4] = [
+        ("probability", |rng| Some(rng.random_range(0.05..0.95)).map(|p| (p, coin(p, rng))).unwrap()),
+        ("probability", |rng| Some(rng.random_range(0.001..0.003)).map(|p| (p, coin(p, rng))).unwrap()),
+        ("quantile:0.9", |rng| {
+            Some(rng.random_range(5.0..9.0)).map(|centre| (centre + 1.2816, centre + normal(rng))).unwrap()
+        }),
+        // Rare, heavy-tailed claims: E exp(Z) = e^½.
+        ("mean", |rng| {
+            Some(rng.random_range(1.0..3.0))
+                .map(|size| (0.05 * size * 0.5f64.exp(), coin(0.05, rng) * size * normal(rng).exp()))
+                .unwrap()
+        }),
+    ];
+    for (property, draw) in worlds {
+        let patched = (0..60)
+            .filter(|&seed| fit(&design(property), &rows(6000, 30, seed, |_, _, rng| draw(rng))).1.patches > 0)
+            .count();
+        assert!(patched <= 5, "{property}: {patched} of 60");
+    }
+}
+
+#[test]
+fn errors_that_cancel_within_a_group_are_found() {
+    let data =
+        rows(100_000, 2, 3, |_, _, rng| if rng.random() { (0.01, coin(0.04, rng)) } else { (0.04, coin(0.01, rng)) });
+    let outputs = predict(&fit(&design("probability"), &data).0, &data);
+    let was_low =
+        mean(outputs.iter().zip(&data.predictions).filter(|(_, input)| **input == 0.01).map(|(output, _)| *output));
+    assert!((was_low - 0.04).abs() < 0.004, "{was_low}");
+}
+
+#[test]
+fn a_group_that_is_off_tenfold_is_mended_under_the_log_link() {
+    let data = rows(40_000, 5, 4, |shop, _, rng| {
+        (10.0, rng.sample::<f64, _>(rand_distr::Exp1) * if shop == 0 { 100.0 } else { 10.0 })
+    });
+    let outputs = predict(&fit(&design("mean"), &data).0, &data);
+    assert!((shop_mean(&outputs, &data, 0) / 100.0 - 1.0).abs() < 0.06);
+    assert!((shop_mean(&outputs, &data, 1) / 10.0 - 1.0).abs() < 0.06);
+}
+
+#[test]
+fn a_calm_group_is_not_hidden_by_a_noisy_one() {
+    let data =
+        rows(20_000, 2, 5, |shop, _, rng| (0.0, if shop == 0 { 0.3 + normal(rng) } else { 100.0 * normal(rng) }));
+    let outputs = predict(&fit(&design("mean"), &data).0, &data);
+    assert!((shop_mean(&outputs, &data, 0) - 0.3).abs() < 0.06);
+}
+
+#[test]
+fn a_gap_within_the_tolerance_is_left() {
+    let data = rows(100_000, 2, 6, |_, _, rng| (50.0, 50.2 + 0.1 * normal(rng)));
+    assert_eq!(fit(&design("mean"), &data).1.patches, 0);
+    let mut strict = design("mean");
+    strict.method = Method::Span { link: None, tolerance: "0.01".parse().unwrap() };
+    assert!((mean(predict(&fit(&strict, &data).0, &data)) - 50.2).abs() < 0.011);
+}
+
+#[test]
+fn tied_labels_under_a_quantile_end_with_a_lower_loss() {
+    let data = rows(20_000, 2, 7, |shop, _, rng| (20.0, f64::from(rng.random_range(0..4)) + 3.0 * shop as f64));
+    let (model, report) = fit(&design("quantile:0.9"), &data);
+    let outputs = predict(&model, &data);
+    assert!((shop_mean(&outputs, &data, 0) - 3.0).abs() < 0.3 && (shop_mean(&outputs, &data, 1) - 6.0).abs() < 0.3);
+    assert!(report.patches < 300, "{}", report.patches);
+}
+
+#[test]
+fn luck_shared_by_a_key_is_not_evidence() {
+    let mut design = design("probability");
+    design.roles.split_by = Some("user".into());
+    for seed in 0..10 {
+        let users = rows(300, 5, seed, |_, _, rng| (0.5, coin(0.5, rng)));
+        assert_eq!(fit(&design, &take(&users, &(0..6000).map(|row| row % 300).collect::<Vec<_>>())).1.patches, 0);
+    }
+    // What many keys share is still mended.
+    let data = take(&miscalibrated(8000, 1), &(0..40_000).map(|row| row % 8000).collect::<Vec<_>>());
+    assert!((shop_mean(&predict(&fit(&design, &data).0, &data), &data, 0) - 0.58).abs() < 0.04);
+}

@@ -1,0 +1,95 @@
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, Float64Array, StringArray, UInt32Array};
+use levelset_methods::*;
+use levelset_model::{Model, Predictor, Roles};
+use rand::{Rng, SeedableRng, rngs::StdRng};
+
+pub fn design(property: &str) -> Design {
+    let feature = |name: &str, kind| Feature { name: name.into(), kind };
+    Design {
+        property: property.parse().unwrap(),
+        roles: Roles::default(),
+        method: Method::Span { link: None, tolerance: Tolerance::default() },
+        features: vec![feature("shop", FeatureKind::Categorical), feature("age", FeatureKind::Numeric)],
+        depth: 2,
+        holdout: 0.0,
+    }
+}
+
+/// Rows with a shop under `shops` and an age under 100; `draw` gives each its prediction and label.
+pub fn rows(
+    count: usize,
+    shops: usize,
+    seed: u64,
+    mut draw: impl FnMut(usize, f64, &mut StdRng) -> (f64, f64),
+) -> Rows {
+    let mut rng = StdRng::seed_from_u64(seed);
+    let people: Vec<(usize, f64)> =
+        (0..count).map(|_| (rng.random_range(0..shops), rng.random_range(0.0..100.0))).collect();
+    let (predictions, labels) = people.iter().map(|&(shop, age)| draw(shop, age, &mut rng)).unzip();
+    let features: Vec<ArrayRef> = vec![
+        Arc::new(StringArray::from_iter_values(people.iter().map(|(shop, _)| shop.to_string()))),
+        Arc::new(Float64Array::from_iter_values(people.iter().map(|(_, age)| *age))),
+    ];
+    Rows {
+        predictions,
+        labels,
+        weights: None,
+        features,
+        units: (0..count as u64).map(|row| mix(seed, row)).collect(),
+        held_out: None,
+    }
+}
+
+pub fn coin(chance: f64, rng: &mut StdRng) -> f64 {
+    f64::from(rng.random_bool(chance))
+}
+
+pub fn normal(rng: &mut StdRng) -> f64 {
+    rng.sample(rand_distr::StandardNormal)
+}
+
+/// Predictions that miss an effect of the shop and one of age.
+pub fn miscalibrated(count: usize, seed: u64) -> Rows {
+    rows(count, 4, seed, |shop, age, rng| {
+        let logged = rng.random_range(0.2..0.5);
+        (logged, coin(logged + [0.2, 0.0, -0.1, 0.0][shop] + if age > 70.0 { 0.1 } else { 0.0 }, rng))
+    })
+}
+
+pub fn take(rows: &Rows, indices: &[usize]) -> Rows {
+    let of = |values: &[f64]| indices.iter().map(|&row| values[row]).collect();
+    let positions: UInt32Array = indices.iter().map(|&row| row as u32).collect();
+    Rows {
+        predictions: of(&rows.predictions),
+        labels: of(&rows.labels),
+        weights: rows.weights.as_deref().map(of),
+        features: rows.features.iter().map(|array| arrow::compute::take(array, &positions, None).unwrap()).collect(),
+        units: indices.iter().map(|&row| rows.units[row]).collect(),
+        held_out: None,
+    }
+}
+
+pub fn fit(design: &Design, rows: &Rows) -> (Model, FitReport) {
+    memory::fit(design, std::slice::from_ref(rows)).unwrap()
+}
+
+pub fn predict(model: &Model, rows: &Rows) -> Vec<f64> {
+    let (predictor, rounds) = Predictor::for_model(model).unwrap();
+    predictor.predict(&rounds, &rows.predictions, &rows.features).values
+}
+
+pub fn shops(rows: &Rows) -> Vec<usize> {
+    let names = rows.features[0].as_string::<i32>();
+    (0..names.len()).map(|row| names.value(row).parse().unwrap()).collect()
+}
+
+pub fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
+    let values: Vec<f64> = values.into_iter().collect();
+    values.iter().sum::<f64>() / values.len() as f64
+}
+
+pub fn shop_mean(values: &[f64], rows: &Rows, shop: usize) -> f64 {
+    mean(values.iter().zip(shops(rows)).filter(|(_, own)| *own == shop).map(|(value, _)| *value))
+}

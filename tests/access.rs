@@ -1,0 +1,83 @@
+//! Tokens, TLS, protocol versions and health.
+
+use levelset_cluster::proto::{SyncRequest, patches_client::PatchesClient};
+use tonic::{Code, transport::Channel};
+use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
+
+use crate::support::*;
+
+fn with_channel<T>(worker: &Worker, call: impl AsyncFnOnce(Channel) -> T) -> T {
+    let endpoint = Channel::from_shared(format!("http://{}", worker.address)).unwrap();
+    tokio::runtime::Runtime::new().unwrap().block_on(async { call(endpoint.connect().await.unwrap()).await })
+}
+
+#[test]
+fn off_loopback_a_worker_needs_a_token_and_tls() {
+    let sandbox = Sandbox::new();
+    sandbox.write("token", "s3cret\n");
+    for flags in ["", "--token-file token"] {
+        sandbox.run(&format!("worker --listen 0.0.0.0:0 {flags}")).fails(2, &["--tls-cert", "--insecure"]);
+    }
+}
+
+#[test]
+fn only_the_right_token_over_trusted_tls_is_served() {
+    let mut sandbox = Sandbox::with_logs();
+    for name in ["ours", "theirs"] {
+        let issued = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
+        sandbox.write(&format!("{name}.crt"), issued.cert.pem());
+        sandbox.write(&format!("{name}.key"), issued.signing_key.serialize_pem());
+    }
+    sandbox.write("token", "s3cret\n");
+    let worker = Worker::start(&sandbox, "--token-file token --tls-cert ours.crt --tls-key ours.key --log-level debug");
+    let fit = format!(
+        "fit --input logs {CLICKS} --model model.json --workers localhost:{} --log-level debug",
+        worker.address.port()
+    );
+    sandbox.run(&format!("{fit} --tls-ca ours.crt")).fails(2, &["token is missing or wrong"]);
+    sandbox.set("LEVELSET_TOKEN", "guess");
+    sandbox.run(&format!("{fit} --tls-ca ours.crt")).fails(2, &["token is missing or wrong"]);
+    sandbox.set("LEVELSET_TOKEN", "s3cret");
+    sandbox.run(&format!("{fit} --tls-ca theirs.crt")).fails(2, &["certificate"]);
+    sandbox.run(&format!("{fit} --tls-ca ours.crt --tls-name elsewhere")).fails(2, &["certificate"]);
+    sandbox.run(&format!("{fit} --worker-wait 1")).fails(75, &["no worker"]);
+    assert_eq!(worker.metric("items_done_total"), 0);
+
+    let run = sandbox.run(&format!("{fit} --tls-ca ours.crt --summary -"));
+    assert_eq!(run.summary()["workers"]["used"], 1);
+    assert_eq!(sandbox.text("model.json"), sandbox.text("expected.json"));
+    worker.process.signal("TERM");
+    assert!(![run.stdout, run.stderr, worker.process.finish().stderr].concat().contains("s3cret"));
+}
+
+#[test]
+fn the_plan_service_needs_the_token_and_health_does_not() {
+    let sandbox = Sandbox::new();
+    sandbox.write("token", "s3cret");
+    let (guarded, open) = (Worker::start(&sandbox, "--token-file token"), Worker::start(&sandbox, ""));
+    let ask_for_info = async |channel: Channel| {
+        let mut client = tonic::client::Grpc::new(channel);
+        client.ready().await.unwrap();
+        let path = "/worker.WorkerService/GetWorkerInfo".parse().unwrap();
+        client
+            .unary::<(), (), _>(tonic::Request::new(()), path, tonic_prost::ProstCodec::default())
+            .await
+            .map(drop)
+            .map_err(|status| status.code())
+    };
+    assert_eq!(with_channel(&open, ask_for_info), Ok(()));
+    assert_eq!(with_channel(&guarded, ask_for_info), Err(Code::Unauthenticated));
+    let health =
+        with_channel(&guarded, async |channel| HealthClient::new(channel).check(HealthCheckRequest::default()).await);
+    assert_eq!(health.unwrap().into_inner().status(), ServingStatus::Serving);
+    assert!(guarded.get("/healthz").contains("200 OK"));
+}
+
+#[test]
+fn another_protocol_is_refused_by_name() {
+    let worker = Worker::start(&Sandbox::new(), "");
+    let request = SyncRequest { protocol: "0 of levelset 0.0.1".into(), ..SyncRequest::default() };
+    let refusal = with_channel(&worker, async |channel| PatchesClient::new(channel).sync(request).await).unwrap_err();
+    assert_eq!(refusal.code(), Code::FailedPrecondition);
+    assert!(refusal.message().contains("0.0.1") && refusal.message().contains(env!("CARGO_PKG_VERSION")));
+}

@@ -1,0 +1,108 @@
+use std::sync::Arc;
+
+use arrow::{
+    array::{Float64Array, ListArray, TimestampMillisecondArray},
+    datatypes::{DataType, Int32Type},
+};
+
+use crate::support::*;
+
+const APPLY: &str = "apply --model expected.json";
+
+#[test]
+fn every_row_and_column_keeps_its_type() {
+    let sandbox = Sandbox::with_logs();
+    let lists = ListArray::from_iter_primitive::<Int32Type, _, _>([Some(vec![Some(1), None]), None, Some(vec![])]);
+    let times = TimestampMillisecondArray::from(vec![0, 1, 2]).with_timezone("Europe/Oslo");
+    let new = with(&with(&clicks(3, 2), "tags", Arc::new(lists)), "at", Arc::new(times));
+    let new = with(&new, "p", Arc::new(Float64Array::from(vec![Some(0.2), None, Some(f64::NAN)])));
+    let new = retyped(&retyped(&new, "shop", DataType::LargeUtf8), "id", DataType::Decimal128(12, 2))
+        .project(&[0, 1, 2, 3, 5, 6])
+        .unwrap();
+    sandbox.parquet("new.parquet", &new);
+    for output in ["out", "out.parquet"] {
+        let summary = sandbox.ok(&format!("{APPLY} --input new.parquet --output {output}"));
+        assert_eq!([&summary["rows"]["read"], &summary["rows"]["skipped"]], [3, 2]);
+        let written = sandbox.read(output);
+        assert_eq!(written.columns()[..6], *new.columns());
+        assert!(numbers(&written, "calibrated")[0] > 0.3);
+        assert_eq!(written["calibrated"].null_count(), 2);
+    }
+    sandbox.run(&format!("{APPLY} --input new.parquet --output out.csv")).fails(2, &["`tags`", "Parquet"]);
+}
+
+#[test]
+fn one_file_and_a_folder_hold_the_same_rows_in_order() {
+    let sandbox = Sandbox::with_logs();
+    for output in ["out", "out.parquet", "out.csv"] {
+        sandbox.ok(&format!("{APPLY} --input logs --output {output} --threads 3"));
+    }
+    assert_eq!(numbers(&sandbox.read("out"), "id"), (0..18_000).map(f64::from).collect::<Vec<_>>());
+    assert_eq!(sandbox.read("out"), sandbox.read("out.parquet"));
+    assert_eq!(sandbox.text("out.csv"), to_csv(&sandbox.read("out"), b','));
+    assert_eq!(sandbox.files("out")[..2], ["_SUCCESS", "_manifest.json"]);
+    assert!(sandbox.files("").iter().all(|file| !file.contains("staging")));
+}
+
+#[test]
+fn csv_text_is_written_as_it_was_read() {
+    let sandbox = Sandbox::with_logs();
+    sandbox.write("new.csv", "note,shop,age,p,price\n\"a \"\"b\"\"\nc\",north,NA,,1.50\n");
+    sandbox.ok(&format!("{APPLY} --input new.csv --output out.csv"));
+    assert_eq!(sandbox.text("out.csv"), "note,shop,age,p,price,calibrated\n\"a \"\"b\"\"\nc\",north,NA,,1.50,\n");
+}
+
+#[test]
+fn output_is_replaced_only_on_request_and_only_by_success() {
+    let sandbox = Sandbox::with_logs();
+    sandbox.write("bad/a.csv", to_csv(&clicks(50, 1), b','));
+    sandbox.write("bad/b.csv", "id,shop,age,p,y\n1,north,30,7,1\n");
+    for output in ["out", "out.parquet"] {
+        sandbox.ok(&format!("{APPLY} --input logs --output {output}"));
+        let before = sandbox.files("");
+        sandbox.run(&format!("{APPLY} --input logs --output {output}")).fails(2, &["--overwrite"]);
+        sandbox.run(&format!("{APPLY} --input bad --output {output} --overwrite")).fails(2, &["b.csv", "`7`"]);
+        sandbox.run(&format!("{APPLY} --input bad --output new-{output}")).fails(2, &["b.csv"]);
+        assert_eq!(sandbox.files(""), before);
+        assert_eq!(sandbox.read(output).num_rows(), 18_000);
+        sandbox.ok(&format!("{APPLY} --input bad --output {output} --overwrite --skip-invalid"));
+        assert_eq!((sandbox.read(output).num_rows(), sandbox.read(output)["calibrated"].null_count()), (51, 1));
+    }
+}
+
+#[test]
+fn input_and_strangers_files_are_never_removed() {
+    let sandbox = Sandbox::with_logs();
+    std::os::unix::fs::symlink(sandbox.path("logs"), sandbox.path("alias")).unwrap();
+    sandbox.write("home/thesis.tex", "years of work");
+    let before = sandbox.files("");
+    for output in ["logs", "logs/0.parquet", "alias", "home/../logs", "."] {
+        sandbox.run(&format!("{APPLY} --input logs --output {output} --overwrite")).fails(2, &["which this job reads"]);
+    }
+    sandbox.run(&format!("{APPLY} --input logs --output home --overwrite")).fails(2, &["thesis.tex"]);
+    assert_eq!(sandbox.files(""), before);
+}
+
+#[test]
+fn a_clash_of_names_needs_a_prefix() {
+    let sandbox = Sandbox::with_logs();
+    sandbox.ok(&format!("{APPLY} --input logs --output once"));
+    sandbox.run(&format!("{APPLY} --input once --output twice")).fails(2, &["`calibrated`", "--output-prefix"]);
+    sandbox.ok(&format!("{APPLY} --input once --output twice --output-prefix new_"));
+    assert_eq!(numbers(&sandbox.read("twice"), "new_calibrated"), numbers(&sandbox.read("once"), "calibrated"));
+}
+
+#[test]
+fn partition_values_stay_inside_their_folder_names() {
+    let sandbox = Sandbox::with_logs();
+    sandbox.write("new.csv", "shop,age,p\n../../x,30,0.2\n,30,0.2\nNULL,30,0.2\nnorth,30,0.2\n");
+    sandbox.ok(&format!("{APPLY} --input new.csv --output out --partition-by shop"));
+    let folders: Vec<_> =
+        sandbox.files("out").iter().filter_map(|file| Some(file.split_once('/')?.0.to_owned())).collect();
+    assert_eq!(folders, ["shop=%4EULL", "shop=..%2F..%2Fx", "shop=__HIVE_DEFAULT_PARTITION__", "shop=north"]);
+    sandbox.ok(&format!("{APPLY} --input out --output again.parquet --output-prefix new_"));
+    assert_eq!(
+        numbers(&sandbox.read("again.parquet"), "new_calibrated"),
+        numbers(&sandbox.read("again.parquet"), "calibrated")
+    );
+}

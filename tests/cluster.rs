@@ -1,0 +1,87 @@
+//! Workers that are well.
+
+use crate::support::*;
+
+#[test]
+fn workers_give_the_same_model_and_rows_as_one_process() {
+    let sandbox = Sandbox::with_logs();
+    let workers = [Worker::start(&sandbox, ""), Worker::start(&sandbox, "")];
+    let on_workers = format!("--workers localhost:{},{}", workers[0].address.port(), workers[1].address);
+    let methods = [
+        "--split-by id",
+        "--property quantile:0.5 --weight age --group 'old=age > 60'",
+        "--method cell --levels 10 --alpha 1e-3",
+    ];
+    for flags in methods {
+        let mut alone = sandbox.ok(&format!("fit --input logs {CLICKS} {flags} --model alone.json"));
+        let shared = sandbox.ok(&format!("fit --input logs {CLICKS} {flags} --model shared.json {on_workers}"));
+        assert_eq!([&shared["workers"]["used"], &shared["workers"]["retries"]], [2, 0]);
+        alone["workers"] = shared["workers"].clone();
+        assert_eq!(shared, alone);
+        assert_eq!(sandbox.text("shared.json"), sandbox.text("alone.json"));
+    }
+    sandbox.ok("apply --input logs --model expected.json --output alone");
+    for output in ["shared", "shared.parquet"] {
+        let summary = sandbox.ok(&format!("apply --input logs --model expected.json --output {output} {on_workers}"));
+        assert!(summary["workers"]["bytes_received"].as_u64().unwrap() < 10_000, "rows crossed the wire");
+        assert_eq!(sandbox.read(output), sandbox.read("alone"));
+    }
+    assert!(workers.iter().all(|worker| worker.metric("jobs") == 0 && worker.metric("cached_bytes") == 0));
+}
+
+#[test]
+fn later_rounds_read_input_only_if_it_was_not_kept() {
+    let sandbox = Sandbox::with_logs();
+    for (flags, is_kept) in [("", true), ("--memory-limit 1M --spill-dir spill", true), ("--memory-limit 1M", false)] {
+        let worker = Worker::start(&sandbox, flags);
+        let summary = sandbox.ok(&format!("fit --input logs {CLICKS} --model model.json --workers {}", worker.address));
+        let passes = summary["rounds"].as_array().unwrap().len() as u64;
+        assert!(passes > 1);
+        // One reading profiles the rows, and one encodes them.
+        assert_eq!(worker.metric("rows_read_total"), 18_000 * if is_kept { 2 } else { 1 + passes }, "{flags}");
+        assert_eq!(sandbox.text("model.json"), sandbox.text("expected.json"));
+    }
+}
+
+#[test]
+fn one_large_file_is_split_among_workers() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "big.parquet",
+        to_parquet(&table([("p", floats(vec![0.3; 600_000])), ("y", coins(600_000, |_| 0.4))]), 1 << 17),
+    );
+    let workers = [Worker::start(&sandbox, ""), Worker::start(&sandbox, "")];
+    let fit = "fit --input big.parquet --label y --prediction p";
+    sandbox.ok(&format!("{fit} --model alone.json --threads 1"));
+    sandbox.ok(&format!("{fit} --model shared.json --workers {},{}", workers[0].address, workers[1].address));
+    assert!(workers.iter().all(|worker| worker.metric("rows_read_total") > 0));
+    assert_eq!(sandbox.text("shared.json"), sandbox.text("alone.json"));
+}
+
+#[test]
+fn a_worker_serves_several_jobs_and_frees_a_vanished_one() {
+    let sandbox = Sandbox::with_logs();
+    let worker = Worker::start(&sandbox, "--job-timeout 5");
+    let proxy = Proxy::start(Some(worker.address));
+    proxy.plan("Ask", 1, 1, Fault::Pause);
+    let waiting = Process::start(
+        sandbox.command(&format!("fit --input logs {CLICKS} --seed 3 --model other.json --workers {}", proxy.address)),
+    );
+    proxy.wait_until_fired();
+    assert!(worker.metric("cached_bytes") > 0);
+    sandbox.ok(&format!("fit --input logs {CLICKS} --model model.json --workers {}", worker.address));
+    assert_eq!(sandbox.text("model.json"), sandbox.text("expected.json"));
+    waiting.kill();
+    wait_for("the job to be freed", || (worker.metric("jobs") + worker.metric("cached_bytes") == 0).then_some(()));
+}
+
+#[test]
+fn bad_data_keeps_its_exit_status_across_the_wire() {
+    let sandbox = Sandbox::with_logs();
+    let worker = Worker::start(&sandbox, "");
+    let run = sandbox
+        .run(&format!("fit --input logs --label age --prediction p --model model.json --workers {}", worker.address));
+    run.fails(2, &["0.parquet", "`age`", "--property mean"]);
+    worker.process.signal("TERM");
+    assert_eq!(worker.process.finish().status, Some(0));
+}

@@ -1,0 +1,62 @@
+//! What users stored with a release opens in every later one. Fixtures are never rewritten; a new version adds one.
+
+use crate::support::*;
+
+const ROWS: &str = include_str!("fixtures/rows.csv");
+
+#[test]
+fn version_1_models_predict_as_they_did() {
+    let sandbox = Sandbox::new();
+    sandbox.write("rows.csv", ROWS);
+    sandbox.write("expected.csv", include_str!("fixtures/model-v1/expected.csv"));
+    let models = [
+        include_str!("fixtures/model-v1/logit.json"),
+        include_str!("fixtures/model-v1/log.json"),
+        include_str!("fixtures/model-v1/identity.json"),
+        include_str!("fixtures/model-v1/cell.json"),
+    ];
+    for (column, model) in models.into_iter().enumerate() {
+        sandbox.write("model.json", model);
+        let expected: Vec<f64> = sandbox
+            .text("expected.csv")
+            .lines()
+            .skip(1)
+            .map(|line| line.split(',').nth(column).unwrap().parse().unwrap())
+            .collect();
+        assert_eq!(sandbox.calibrated("rows.csv")[..expected.len()], expected);
+    }
+}
+
+#[test]
+fn a_version_1_checkpoint_resumes() {
+    let sandbox = Sandbox::new();
+    sandbox.write("rows.csv", ROWS);
+    // The stored listing names the file by its place and time, which are this test's own.
+    let modified =
+        sandbox.path("rows.csv").metadata().unwrap().modified().unwrap().duration_since(std::time::UNIX_EPOCH).unwrap();
+    let start = include_str!("fixtures/state-v1/checkpoint-00000001.json")
+        .replace("PATH", sandbox.path("rows.csv").canonicalize().unwrap().to_str().unwrap())
+        .replace("MODIFIED", &modified.as_nanos().to_string());
+    sandbox.write("state/checkpoint-00000001.json", start);
+    sandbox.write("state/checkpoint-00000002.json", include_str!("fixtures/state-v1/checkpoint-00000002.json"));
+    let summary = sandbox.ok(&format!("fit --input rows.csv {CLICKS} --holdout 0 --state state --model model.json"));
+    assert_eq!(summary["resumed_rounds"], 1);
+    assert_eq!(summary["improved"], true);
+}
+
+#[test]
+fn a_damaged_or_newer_model_is_a_clear_error() {
+    let (sandbox, model) = (Sandbox::new(), include_str!("fixtures/model-v1/logit.json"));
+    sandbox.write("rows.csv", ROWS);
+    for (content, words) in [
+        (model[..model.len() / 2].to_owned(), "damaged"),
+        (ROWS.to_owned(), "not a levelset model"),
+        (r#"{"format_version": 2, "parts": []}"#.to_owned(), "format version 2"),
+        (model.replace("\"step\": 0.0009765625", "\"step\": 0"), "scale"),
+        (model.replace("\"name\":\"shop\"", "\"name\":\"store\""), "unknown column"),
+        (model.replace("\"shift\"", "\"shfit\""), "shfit"),
+    ] {
+        sandbox.write("model.json", content);
+        sandbox.run("apply --input rows.csv --model model.json --output out").fails(2, &["model.json", words]);
+    }
+}
