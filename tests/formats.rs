@@ -35,6 +35,7 @@ fn every_format_and_dialect_gives_the_same_model() {
         ("t.arrows", stream.into_inner().unwrap()),
         ("t.jsonl", json.replace('\n', "\n\n").into()),
         ("t.json.gz", gzip(&json)),
+        ("quoted.jsonl", json.replace("\"age\":", "\"age\":\"").replace(",\"p\"", "\",\"p\"").into()),
         ("t.csv.zst", zstd::encode_all(csv.as_bytes(), 1).unwrap()),
         ("joined.CSV.GZ", halves.iter().flat_map(|half| gzip(half)).collect()),
         ("t.tsv", to_csv(&logs, b'\t').into()),

@@ -4,6 +4,7 @@ mod access;
 mod apply;
 mod cases;
 mod checkpoints;
+mod clouds;
 mod cluster;
 mod command_line;
 mod faults;

@@ -88,6 +88,8 @@ fn with_file(mut command: Command, file: &Table) -> Result<Command, String> {
 fn texts(value: &Value) -> Option<Vec<String>> {
     let text = |value: &Value| match value {
         Value::String(text) => Some(text.clone()),
+        // Helm writes whole numbers as 2.0, and this spells them 2.
+        Value::Float(number) => Some(number.to_string()),
         Value::Array(_) | Value::Table(_) => None,
         other => Some(other.to_string()),
     };

@@ -1,4 +1,4 @@
-use std::{io::BufRead, sync::Arc};
+use std::{collections::HashMap, io::BufRead, sync::Arc};
 
 use arrow::{
     datatypes::Schema,
@@ -8,10 +8,11 @@ use arrow::{
 use serde_json::Value;
 
 use super::{BATCH_ROWS, Format, Survey, Visit, Wanted, open_text};
-use crate::{Entry, Error, Result, WireSchema};
+use crate::{Entry, Error, Result, TextFacts, WireSchema};
 
 pub fn survey(entry: &Entry) -> Result<Survey> {
     let mut rows = 0;
+    let mut facts: HashMap<String, TextFacts> = HashMap::new();
     let mut failure = None;
     let parse = |(index, line): (usize, std::io::Result<String>)| -> Result<Option<Value>> {
         let line = line?;
@@ -28,9 +29,19 @@ pub fn survey(entry: &Entry) -> Result<Survey> {
     };
     let lines = open_text(entry)?.lines().enumerate().map(parse);
     let objects = lines.map_while(|parsed| parsed.map_err(|error| failure = Some(error)).ok()).flatten();
-    let schema = infer_json_schema_from_iterator(objects.inspect(|_| rows += 1).map(Ok::<_, ArrowError>));
+    // Some writers quote their numbers, or put "N/A" among them.
+    let note = |object: &Value| {
+        rows += 1;
+        for (key, value) in object.as_object().into_iter().flatten() {
+            if let Some(text) = value.as_str().or(value.is_number().then_some("0")) {
+                facts.entry(key.clone()).or_default().add(text);
+            }
+        }
+    };
+    let schema = infer_json_schema_from_iterator(objects.inspect(note).map(Ok::<_, ArrowError>));
     let schema = WireSchema(Arc::new(failure.map_or(Ok(()), Err).and(Ok(schema?))?));
-    Ok(Survey { format: Format::JsonLines(schema.clone()), schema, text_facts: Vec::new(), group_rows: vec![rows] })
+    let text_facts = schema.0.fields().iter().map(|field| facts.remove(field.name()).unwrap_or_default()).collect();
+    Ok(Survey { format: Format::JsonLines(schema.clone()), schema, text_facts, group_rows: vec![rows] })
 }
 
 pub fn read(entry: &Entry, schema: &Schema, wanted: &[Wanted], visit: Visit) -> Result<()> {

@@ -39,7 +39,7 @@ pub(crate) enum Format {
 pub struct Survey {
     format: Format,
     pub(crate) schema: WireSchema,
-    /// One per column of a delimited file.
+    /// One per column of a text file.
     pub(crate) text_facts: Vec<TextFacts>,
     /// A file of another format is one group.
     group_rows: Vec<u64>,
