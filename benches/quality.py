@@ -29,7 +29,9 @@ PROTOTYPE = {
 def loss_sql(task: dict[str, Any], prediction: str) -> str:
     label = f'"{task["label"]}"::DOUBLE'
     if task["kind"] == "probability":
-        return f"-ln(greatest(1e-15, CASE WHEN {label} = 1 THEN {prediction} WHEN {label} = 0 THEN 1 - {prediction} END))"
+        return (
+            f"-ln(greatest(1e-15, CASE WHEN {label} = 1 THEN {prediction} WHEN {label} = 0 THEN 1 - {prediction} END))"
+        )
     if task["kind"] == "quantile":
         return f"(({label} <= {prediction})::INT - {task['level']}) * ({prediction} - {label})"
     return f"pow({prediction} - {label}, 2)"
@@ -46,11 +48,15 @@ def real_task(data: Path, name: str, table: dict[str, Any], task: dict[str, Any]
 
     weight = task.get("weight", "1")
     means = [f"sum({weight} * {loss_sql(task, p)}) / sum({weight})" for p in (f'"{task["prediction"]}"', "calibrated")]
-    before, after = duckdb.sql(f"SELECT {', '.join(means)} FROM '{output}' WHERE \"{task['label']}\" IS NOT NULL").fetchall()[0]
+    before, after = duckdb.sql(
+        f"SELECT {', '.join(means)} FROM '{output}' WHERE \"{task['label']}\" IS NOT NULL"
+    ).fetchall()[0]
     title = f"{name} {task['prediction']}"
     share = f"{(before - after) / (before - PROTOTYPE[title]):.0%}" if title in PROTOTYPE else ""
     summary = fit.summary
-    print(f"| {title} | {summary['loss']} | {before:.5g} | {after:.5g} | {share} | {summary['patches']} | {fit.seconds:.2f} |")
+    print(
+        f"| {title} | {summary['loss']} | {before:.5g} | {after:.5g} | {share} | {summary['patches']} | {fit.seconds:.2f} |"
+    )
 
 
 def synthetic(scratch: Path, rows: int) -> None:
@@ -59,9 +65,13 @@ def synthetic(scratch: Path, rows: int) -> None:
     fresh = synthetic_logs(scratch, 1_000_000, first_id=10**10)
     levelset("apply", "--input", fresh, "--model", model, "--output", output, "--overwrite")
     divergence = "avg(p_true * ln(p_true / {0}) + (1 - p_true) * ln((1 - p_true) / (1 - {0})))"
-    removed = duckdb.sql(f"SELECT 1 - {divergence.format('calibrated')} / {divergence.format('p_click')} FROM '{output}'").fetchall()[0][0]
+    removed = duckdb.sql(
+        f"SELECT 1 - {divergence.format('calibrated')} / {divergence.format('p_click')} FROM '{output}'"
+    ).fetchall()[0][0]
     summary = fit.summary
-    print(f"{rows:,} synthetic rows: {removed:.1%} of the KL divergence removed by {summary['patches']} patches", end=" ")
+    print(
+        f"{rows:,} synthetic rows: {removed:.1%} of the KL divergence removed by {summary['patches']} patches", end=" "
+    )
     print(f"in {summary['rounds_kept']} of {len(summary['rounds']) - 1} rounds, {fit.seconds:.2f} s")
 
 

@@ -43,7 +43,10 @@ def main() -> None:
         seconds, peak = statistics.median(run.seconds for run in runs), max(run.peak_megabytes for run in runs)
         traffic = runs[0].summary.get("workers", {"bytes_sent": 0, "bytes_received": 0})
         wire = (traffic["bytes_sent"] + traffic["bytes_received"]) / 1e6
-        print(f"| {rows:,} | {count} | {seconds:.1f} | {len(runs[0].summary['rounds'])} | {peak:.0f} MB | {wire:.1f} MB |", flush=True)
+        print(
+            f"| {rows:,} | {count} | {seconds:.1f} | {len(runs[0].summary['rounds'])} | {peak:.0f} MB | {wire:.1f} MB |",
+            flush=True,
+        )
     if len(models) != 2:
         raise SystemExit("the models differ between numbers of workers")
 

@@ -40,7 +40,11 @@ fn only_the_right_token_over_trusted_tls_is_served() {
     sandbox.set("LEVELSET_TOKEN", "s3cret");
     sandbox.run(&format!("{fit} --tls-ca theirs.crt")).fails(2, &["certificate"]);
     sandbox.run(&format!("{fit} --tls-ca ours.crt --tls-name elsewhere")).fails(2, &["certificate"]);
-    sandbox.run(&format!("{fit} --worker-wait 1")).fails(75, &["no worker"]);
+    sandbox.run(&format!("{fit} --worker-wait 1")).fails(75, &["no worker", "--tls-ca"]);
+    let plain = Worker::start(&sandbox, "");
+    sandbox
+        .run(&format!("{fit},{} --tls-ca ours.crt", plain.address).replace(" --log-level debug", ""))
+        .fails(2, &["does not speak TLS"]);
     assert_eq!(worker.metric("items_done_total"), 0);
 
     let run = sandbox.run(&format!("{fit} --tls-ca ours.crt --summary -"));

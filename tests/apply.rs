@@ -5,6 +5,8 @@ use arrow::{
     datatypes::{DataType, Int32Type},
 };
 
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+
 use crate::support::*;
 
 const APPLY: &str = "apply --model expected.json";
@@ -81,6 +83,9 @@ fn input_and_strangers_files_are_never_removed() {
     }
     sandbox.run(&format!("{APPLY} --input logs --output home --overwrite")).fails(2, &["thesis.tex"]);
     assert_eq!(sandbox.files(""), before);
+    sandbox.write("out/.env", "kept");
+    (0..2).for_each(|_| _ = sandbox.ok(&format!("{APPLY} --input logs --output out --overwrite")));
+    assert_eq!(sandbox.text("out/.env"), "kept");
 }
 
 #[test]
@@ -105,4 +110,30 @@ fn partition_values_stay_inside_their_folder_names() {
         numbers(&sandbox.read("again.parquet"), "new_calibrated"),
         numbers(&sandbox.read("again.parquet"), "calibrated")
     );
+}
+
+#[test]
+fn lists_and_long_ids_are_not_taken_for_fractions() {
+    let sandbox = Sandbox::with_logs();
+    sandbox.write("new.csv", "shop,age,p,tags\nnorth,30,0.2,\"3,10\"\n");
+    sandbox.write("new.jsonl", r#"{"shop": "north", "age": 30, "p": 0.2, "tags": 9223372036854775809}"#);
+    for (input, tags) in [("new.csv", "3,10"), ("new.jsonl", "9223372036854775809")] {
+        sandbox.calibrated_by("expected.json", input);
+        assert_eq!(&sandbox.read("out.parquet")["tags"], &texts([tags]));
+    }
+}
+
+#[test]
+fn what_spark_and_pandas_write_comes_back_whole() {
+    let sandbox = Sandbox::with_logs();
+    sandbox.write("spark.parquet", include_bytes!("fixtures/int96.parquet"));
+    sandbox.calibrated_by("expected.json", "spark.parquet");
+    assert!(to_csv(&sandbox.read("out.parquet"), b',').contains("9999-12-31T00:00:00"));
+
+    sandbox.write("pandas.parquet", include_bytes!("fixtures/pandas.parquet"));
+    sandbox.calibrated_by("expected.json", "pandas.parquet");
+    assert_eq!(numbers(&sandbox.read("out.parquet"), "flag"), [1.0, 0.0]);
+    let written =
+        ParquetRecordBatchReaderBuilder::try_new(std::fs::File::open(sandbox.path("out.parquet")).unwrap()).unwrap();
+    assert!(written.schema().metadata()["pandas"].contains("index_columns"));
 }

@@ -89,3 +89,11 @@ fn of_two_coordinators_only_one_publishes() {
     first.finish().fails(75, &["another coordinator"]);
     assert_eq!(sandbox.text("model.json"), published);
 }
+
+#[test]
+fn a_state_inside_the_input_is_not_input() {
+    let sandbox = Sandbox::with_logs();
+    for _ in 0..2 {
+        assert_eq!(sandbox.ok(&format!("fit --input logs {CLICKS} --model model.json --state logs/state"))["files"], 6);
+    }
+}

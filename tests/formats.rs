@@ -47,6 +47,7 @@ fn every_format_and_dialect_gives_the_same_model() {
         ("title.csv", format!("Clicks, May\n\n{}", csv.replace('\n', "\n\n")).into()),
         ("hint.csv", format!("sep=;\n{semicolons}").into()),
         ("trailing.csv", csv.replace('\n', ",\n").into()),
+        ("multi-index.csv", csv.replace('\n', "\n7,").replacen("id,", ",,", 1).trim_end_matches("7,").into()),
         ("padded.csv", semicolons.replace(';', "; ").into()),
     ];
     for (name, content) in variants {
@@ -84,7 +85,10 @@ fn null_words_are_null_among_numbers_and_text_among_names() {
 fn what_cannot_be_read_safely_is_named() {
     let sandbox = Sandbox::new();
     let many = "5,0.5,1\n".repeat(200);
-    let faults: [(&str, Vec<u8>, &[&str]); 10] = [
+    let faults: [(&str, Vec<u8>, &[&str]); 13] = [
+        ("row-names.csv", "x,p,y\n1,5,0.5,1\n2,5,0.5,0\n".into(), &["line 2", "column name"]),
+        ("quote.csv", "p,y,x\n0.5,1,\"5 inch\n0.5,0,b\n".into(), &["line 2", "quote"]),
+        ("quote.tsv", "p\ty\tx\n0.5\t1\t\"a\n0.5\t0\tb\"\n0.5\t0\tc\n".into(), &["line 2", "quote"]),
         ("thousands.csv", "x;p;y\n1,234;0.5;1\n987;0.5;0\n".into(), &["`x`", "1,234", "two ways"]),
         ("points.csv", "x;p;y\n1.234;0,5;1\n987;0,25;0\n".into(), &["`x`", "1.234"]),
         ("percent.csv", "x,p,y\n1,12%,1\n2,7%,0\n".into(), &["`p`", "12%"]),
@@ -131,4 +135,12 @@ fn other_number_types_read_as_numbers() {
         DataType::UInt8,
     );
     assert_eq!(sandbox.calibrate(&unusual, CLICKS), expected);
+}
+
+#[test]
+fn na_among_codes_and_truth_values_is_null() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.csv", "flag,code,p,y\nTRUE,1,0.5,1\nNA,NA,0.5,0\nFalse,1,0.5,0\nTRUE,2,0.5,0\n");
+    let model = sandbox.model("t.csv", "--label y --prediction p --by flag,code --categorical code");
+    assert!(model.contains(r#""values":["true","false"]"#) && model.contains(r#""values":["1","2"]"#), "{model}");
 }

@@ -94,6 +94,9 @@ fn wrong_names_and_sql_get_their_mend() {
         ("--weight 'age - 50'", &["t.parquet", "negative"]),
         ("--weight p --weights-are counts", &["whole count"]),
         ("--by shop --categorical age", &["not in --by"]),
+        ("--holdout-where false", &["no usable row"]),
+        ("--summary t.parquet", &["would replace"]),
+        ("--summary ./model.json", &["would replace"]),
         ("--holdout-where true", &["held out"]),
         (&deep, &["nest"]),
     ] {
@@ -115,4 +118,14 @@ fn invalid_values_stop_the_run_unless_skipped() {
     sandbox.run(fit).fails(2, &["t.csv", "row 3", "`y`", "maybe", "--skip-invalid"]);
     let rows = &sandbox.ok(&format!("{fit} --skip-invalid"))["rows"];
     assert_eq!([&rows["used"], &rows["invalid"], &rows["missing"], &rows["skipped"]], [2, 3, 1, 4]);
+}
+
+#[test]
+fn nan_is_null_in_sql_too() {
+    let sandbox = Sandbox::new();
+    sandbox.parquet("t.parquet", &table([("p", floats([0.5; 3])), ("y", floats([1.0, f64::NAN, -1.0]))]));
+    assert_eq!(
+        sandbox.ok("fit --input t.parquet --label 'y > 0' --prediction p --holdout 0 --model model.json")["rows"]["missing"],
+        1
+    );
 }

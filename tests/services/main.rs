@@ -148,12 +148,13 @@ fn passing_faults_of_the_store_change_nothing() {
     let mut bucket = Bucket::new();
     bucket.sandbox.set("AWS_TIMEOUT", "5s");
     for (words, times, fault) in [
-        (".parquet HTTP", 5, Fault::Answer(UNAVAILABLE)),
+        (".parquet HTTP", 16, Fault::Answer(UNAVAILABLE)),
         ("PUT /", 3, Fault::Answer(UNAVAILABLE)),
         (".parquet HTTP", 1, Fault::Stall),
         ("PUT /", 1, Fault::LoseReply),
         ("if-none-match", 3, Fault::LoseReply),
-        ("model.json HTTP", 1, Fault::LoseReply),
+        ("model.json HTTP", 3, Fault::LoseReply),
+        ("list-type", 1, Fault::Answer("HTTP/1.1 200 OK\r\ncontent-length: 900\r\n\r\n<?xml")),
     ] {
         bucket.curl(&format!("{}/model.json", bucket.prefix), &["--request", "DELETE"]);
         bucket.proxy.plan(words, 0, times, fault);
@@ -223,7 +224,7 @@ fn a_rerun_finishes_an_interrupted_promotion() {
 #[test]
 fn a_coordinator_killed_while_publishing_resumes() {
     let bucket = Bucket::new();
-    bucket.proxy.plan("model.json HTTP", 0, 1, Fault::Stall);
+    bucket.proxy.plan("model.json HTTP", 1, 1, Fault::Stall);
     let coordinator = Process::start(bucket.sandbox.command(&bucket.fit()));
     bucket.proxy.wait_until_fired();
     coordinator.kill();
@@ -241,4 +242,29 @@ fn an_object_that_changes_under_the_job_ends_it() {
     bucket.curl(&format!("{}/logs/2.parquet", bucket.prefix), &["--upload-file", "logs/0.parquet"]).unwrap();
     bucket.proxy.resume();
     coordinator.finish().fails(75, &["2.parquet", "changed"]);
+}
+
+#[test]
+fn a_stalled_coordinator_cannot_publish_over_its_successor() {
+    let bucket = Bucket::new();
+    // The first request for the model reads its version, and the second is the put.
+    bucket.proxy.plan("model.json HTTP", 1, 1, Fault::Pause);
+    let stale = Process::start(bucket.sandbox.command(&format!("{} --depth 1 --seed 4", bucket.fit())));
+    bucket.proxy.wait_until_fired();
+    bucket.sandbox.ok(&format!("{} --restart", bucket.fit()));
+    bucket.proxy.resume();
+    stale.finish().fails(75, &["another coordinator"]);
+    bucket.assert_model();
+}
+
+#[test]
+fn a_worker_that_cannot_reach_the_store_is_left_out() {
+    let mut bucket = Bucket::new();
+    let (good, healthy) = (bucket.sandbox.variables.clone(), Worker::start(&bucket.sandbox, ""));
+    bucket.sandbox.set("AWS_ENDPOINT_URL", &format!("http://{}", Proxy::start(None).address));
+    let cut_off = Worker::start(&bucket.sandbox, "");
+    bucket.sandbox.variables = good;
+    let summary = bucket.sandbox.ok(&format!("{} --workers {},{}", bucket.fit(), healthy.address, cut_off.address));
+    assert_eq!(summary["workers"]["retries"], 1);
+    bucket.assert_model();
 }

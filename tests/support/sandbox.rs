@@ -147,7 +147,12 @@ impl Sandbox {
     /// What `model.json` makes of an input.
     #[track_caller]
     pub fn calibrated(&self, input: &str) -> Vec<f64> {
-        self.ok(&format!("apply --input {input} --model model.json --output out.parquet --overwrite"));
+        self.calibrated_by("model.json", input)
+    }
+
+    #[track_caller]
+    pub fn calibrated_by(&self, model: &str, input: &str) -> Vec<f64> {
+        self.ok(&format!("apply --input {input} --model {model} --output out.parquet --overwrite"));
         numbers(&self.read("out.parquet"), "calibrated")
     }
 

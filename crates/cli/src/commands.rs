@@ -13,14 +13,14 @@ use tokio::{
 
 use crate::{
     closing,
-    ending::{Ending, Outcome},
+    ending::{Ending, Outcome, TRY_AGAIN},
     flags::{Command, JobFlags, WorkerFlags},
     options,
     progress::Progress,
 };
 
 /// After a signal, a job that is stuck in a call to the store is ended without waiting for it.
-const GRACE: Duration = Duration::from_secs(10);
+const GRACE: Duration = Duration::from_secs(5);
 
 pub fn run(command: &Command, ending: &Ending) -> Result<Outcome> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -98,6 +98,9 @@ fn runner(flags: &JobFlags, ending: &Ending, runtime: &Runtime) -> Result<(Runne
         std::thread::spawn(move || {
             std::process::exit(ending.report(Err(Error::transient("stopped by a signal"))).into())
         });
+        // The summary may be bound for the same stalled store.
+        tokio::time::sleep(GRACE).await;
+        std::process::exit(TRY_AGAIN.into());
     });
     let observer = Arc::new(Progress::new(&flags.process));
     Ok((Runner { executor, runtime: runtime.handle().clone(), interrupt, observer }, cluster))

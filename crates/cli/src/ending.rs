@@ -13,7 +13,7 @@ use crate::closing::printable;
 const DONE: u8 = 0;
 const GATE_FAILED: u8 = 1;
 const WRONG: u8 = 2;
-const TRY_AGAIN: u8 = 75;
+pub const TRY_AGAIN: u8 = 75;
 
 /// Kubernetes keeps 4,096 bytes of a termination message.
 const TERMINATION_CHARS: usize = 1000;
@@ -50,6 +50,25 @@ impl Ending {
                 self.record_failure(&error)
             }
         }
+    }
+
+    /// Forgets a summary that would replace one of the job's own files, and says so.
+    pub fn spare<'a>(&mut self, mut urls: impl Iterator<Item = &'a String>) -> Result<()> {
+        let Some(summary) =
+            self.summary.as_deref().filter(|&url| url != "-").and_then(|url| url.parse::<Location>().ok())
+        else {
+            return Ok(());
+        };
+        let is_data = [".parquet", ".csv", ".tsv", ".jsonl", ".arrow"]
+            .iter()
+            .any(|end| summary.name().to_lowercase().ends_with(end));
+        if !is_data && !urls.any(|url| url.trim_start_matches('@').parse().is_ok_and(|other| summary.holds(&other))) {
+            return Ok(());
+        }
+        self.summary = None;
+        Err(Error::invalid(format!(
+            "--summary {summary} would replace data or the model; give it a .json file of its own"
+        )))
     }
 
     /// For a failure that has already been shown.

@@ -13,7 +13,7 @@ use async_trait::async_trait;
 use futures::future::{join_all, try_join_all};
 use levelset_engine::{Error, ErrorKind, Executor, Result, Work};
 use serde::Serialize;
-use tokio::task::JoinSet;
+use tokio::{sync::Semaphore, task::JoinSet};
 
 use crate::{
     Access, Metric,
@@ -24,6 +24,9 @@ use crate::{
 
 /// Work that kills every worker it reaches must not go round for ever.
 const MAX_FRUITLESS_WAVES: usize = 8;
+
+/// A reply can hold a whole sample, so the coordinator's memory would otherwise grow with its workers.
+const CONCURRENT_REPLIES: usize = 3;
 
 /// A worker that misses the release frees the job when the heartbeats stop.
 const RELEASE_WAIT: Duration = Duration::from_secs(1);
@@ -53,6 +56,7 @@ pub struct ClusterSummary {
 pub struct Cluster {
     members: Arc<Members>,
     assignment: Mutex<Assignment>,
+    turns: Semaphore,
     retries: AtomicU64,
     _watchers: JoinSet<()>,
 }
@@ -62,7 +66,13 @@ impl Cluster {
     pub fn connect(options: ClusterOptions) -> Result<Self> {
         let mut watchers = JoinSet::new();
         let members = Members::start(options, &mut watchers)?;
-        Ok(Self { members, assignment: Mutex::default(), retries: AtomicU64::new(0), _watchers: watchers })
+        Ok(Self {
+            members,
+            assignment: Mutex::default(),
+            turns: Semaphore::new(CONCURRENT_REPLIES),
+            retries: AtomicU64::new(0),
+            _watchers: watchers,
+        })
     }
 
     pub fn summary(&self) -> ClusterSummary {
@@ -91,14 +101,22 @@ impl Cluster {
     /// Returns the items that must be tried again, with the cause.
     async fn attempt(&self, member: &Member, items: Vec<u32>, work: &Work<'_>) -> Result<Option<(Vec<u32>, Error)>> {
         let answer = tokio::select! {
-            answer = member.link.answer(work, &items) => answer,
+            answer = member.link.answer(work, &items, &self.turns) => answer,
             error = member.lost() => Err(error),
         };
         let place = format!("worker {}", member.address);
         match answer {
-            Ok(reply) => (work.accept)(reply)
-                .map(|()| None)
-                .map_err(|error| Error { message: format!("{error} (on {place})"), ..error }),
+            Ok(reply) => match (work.accept)(reply)
+                .map_err(|error| Error { message: format!("{error} (on {place})"), ..error })
+            {
+                // Perhaps only this worker cannot reach the store.
+                Err(error) if error.kind == ErrorKind::Transient && self.members.live().len() > 1 => {
+                    self.retries.fetch_add(1, Ordering::Relaxed);
+                    member.dismiss(error.clone());
+                    Ok(Some((items, error)))
+                }
+                other => other.map(|()| None),
+            },
             Err(refusal) if refusal.kind == ErrorKind::Invalid => Err(refusal.at(place)),
             Err(error) => {
                 self.retries.fetch_add(1, Ordering::Relaxed);

@@ -22,6 +22,7 @@ use datafusion_distributed::{
     grpc::{BoxCloneSyncChannel, create_worker_client},
 };
 use levelset_engine::{AnswerExec, Error, Result, Task, Work, read_answer};
+use tokio::sync::Semaphore;
 use tonic::{
     Code, Status,
     codegen::http,
@@ -38,6 +39,7 @@ use crate::{
 };
 
 const SYNC_BYTES: usize = 8 << 20;
+const READ_AHEAD_BYTES: usize = 1 << 20;
 
 /// Its errors are transient when another worker could do the work, and invalid when the worker refuses us.
 pub(crate) struct Link {
@@ -78,6 +80,7 @@ impl Link {
                 Some(Ok(RouteTasksEventResponse::new(vec![url.clone()])))
             })
             .with_distributed_metrics_collection(false)
+            .and_then(|config| config.with_distributed_worker_connection_buffer_budget_bytes(READ_AHEAD_BYTES))
             .map_err(Error::invalid)?;
         Ok(Self {
             patches: PatchesClient::new(channel),
@@ -97,7 +100,7 @@ impl Link {
     }
 
     /// Brings the worker up to date, and has it answer for these items.
-    pub async fn answer(&self, work: &Work<'_>, items: &[u32]) -> Result<Bytes> {
+    pub async fn answer(&self, work: &Work<'_>, items: &[u32], turns: &Semaphore) -> Result<Bytes> {
         self.catch_up(work.job, work.log).await?;
         let task = Task {
             job: work.job.to_owned(),
@@ -107,9 +110,14 @@ impl Link {
         };
         self.bytes_sent.fetch_add((task.request.len() + size_of_val(items)) as u64, Ordering::Relaxed);
         let reply = async {
-            read_answer(remote(AnswerExec::new(task))?.execute(0, self.context.clone())?, work.item_done).await
+            read_answer(
+                remote(AnswerExec::new(task))?.execute(0, self.context.clone())?,
+                work.item_done,
+                turns.acquire(),
+            )
+            .await
         };
-        let reply = reply.await.map_err(|error| Error::transient(error.find_root().message()))?;
+        let (reply, _turn) = reply.await.map_err(|error| Error::transient(error.find_root().message()))?;
         self.bytes_received.fetch_add(reply.len() as u64, Ordering::Relaxed);
         Ok(reply)
     }
@@ -159,6 +167,9 @@ fn failure(status: Status) -> Error {
         Code::Unimplemented => Error::invalid("it is not a levelset worker"),
         // rustls's own error is not among the causes, only its text.
         _ if message.contains("invalid peer certificate") => Error::invalid(message),
+        _ if message.contains("InvalidContentType") => {
+            Error::invalid("it does not speak TLS; leave out --tls-ca, or give it --tls-cert")
+        }
         _ => Error::transient(message),
     }
 }

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     net::SocketAddr,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, Once, PoisonError},
     time::{Duration, Instant},
 };
 
@@ -25,6 +25,8 @@ enum Health {
     Unknown,
     Live,
     Down(Error),
+    /// It answers, but failed at this job's work.
+    Dismissed(Error),
 }
 
 pub(crate) struct Member {
@@ -35,11 +37,26 @@ pub(crate) struct Member {
 
 impl Member {
     pub fn mark_down(&self, error: Error) {
-        match self.health.send_replace(Health::Down(error.clone())) {
-            Health::Live => tracing::warn!("worker {} is lost: {error}", self.address),
-            Health::Unknown => tracing::info!("worker {} does not answer: {error}", self.address),
-            Health::Down(_) => {}
-        }
+        self.change(Health::Down(error));
+    }
+
+    pub fn dismiss(&self, error: Error) {
+        self.change(Health::Dismissed(error));
+    }
+
+    fn change(&self, new: Health) {
+        self.health.send_modify(|old| {
+            match (&*old, &new) {
+                (Health::Dismissed(_), _) => return,
+                (Health::Unknown | Health::Down(_), Health::Live) => {
+                    tracing::info!("worker {} has joined", self.address)
+                }
+                (Health::Live, Health::Down(error)) => tracing::warn!("worker {} is lost: {error}", self.address),
+                (_, Health::Dismissed(error)) => tracing::warn!("a worker is left out of this job: {error}"),
+                _ => {}
+            }
+            *old = new;
+        });
     }
 
     /// Resolves when the heartbeats fail.
@@ -62,6 +79,7 @@ pub(crate) struct Members {
     options: ClusterOptions,
     authority: Option<Certificate>,
     started: Instant,
+    absentees_named: Once,
     state: Mutex<State>,
 }
 
@@ -85,7 +103,13 @@ impl Members {
         }
         let authority =
             options.tls_ca.as_ref().map(|path| read_file("--tls-ca", path)).transpose()?.map(Certificate::from_pem);
-        let members = Arc::new(Self { options, authority, started: Instant::now(), state: Mutex::default() });
+        let members = Arc::new(Self {
+            options,
+            authority,
+            started: Instant::now(),
+            absentees_named: Once::new(),
+            state: Mutex::default(),
+        });
         for name in &members.options.workers {
             tasks.spawn(members.clone().follow(name.clone()));
         }
@@ -119,13 +143,27 @@ impl Members {
             }
             let live = self.live();
             if !live.is_empty() && (is_settled || self.started.elapsed() > GATHERING) {
+                self.absentees_named.call_once(|| self.name_absentees(&live));
                 return Ok(live);
             }
             if live.is_empty() && began.elapsed() > self.options.wait {
                 let causes: String = faults.iter().take(3).map(|fault| format!("; {fault}")).collect();
-                return Err(Error::transient(format!("no worker has answered for {:?}{causes}", self.options.wait)));
+                let hint = if self.authority.is_none() { ". If the workers serve TLS, give --tls-ca" } else { "" };
+                return Err(Error::transient(format!(
+                    "no worker has answered for {:?}{causes}{hint}",
+                    self.options.wait
+                )));
             }
             tokio::time::sleep(POLL).await;
+        }
+    }
+
+    /// A name such as localhost may have addresses that nobody listens on, so only a name without any answer is news.
+    fn name_absentees(&self, live: &[Arc<Member>]) {
+        for (name, addresses) in &self.state().resolved {
+            if !addresses.iter().flatten().any(|&address| live.iter().any(|member| member.address == address)) {
+                tracing::warn!("starting without {name}, which does not answer");
+            }
         }
     }
 
@@ -136,7 +174,9 @@ impl Members {
         let mut is_settled = self.options.workers.iter().all(|name| state.resolved.contains_key(name));
         for member in state.known.values() {
             match member.health.borrow().clone() {
-                Health::Down(error) => faults.push(error.at(format_args!("worker {}", member.address))),
+                Health::Down(error) | Health::Dismissed(error) => {
+                    faults.push(error.at(format_args!("worker {}", member.address)))
+                }
                 Health::Unknown => is_settled = false,
                 Health::Live => {}
             }
@@ -192,11 +232,7 @@ impl Members {
         loop {
             let job = self.state().job.clone();
             match timeout(self.options.timeout, member.link.heartbeat(&job)).await {
-                Ok(Ok(())) if member.is_live() => {}
-                Ok(Ok(())) => {
-                    tracing::info!("worker {} has joined", member.address);
-                    member.health.send_replace(Health::Live);
-                }
+                Ok(Ok(())) => member.change(Health::Live),
                 Ok(Err(error)) => member.mark_down(error),
                 Err(_) => member.mark_down(Error::transient(format!("it was silent for {:?}", self.options.timeout))),
             }

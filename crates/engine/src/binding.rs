@@ -130,6 +130,7 @@ impl Bound {
                 let typed = inputs.iter().zip(expression.inputs.fields());
                 let typed = typed.map(|(&position, field)| {
                     values::conform(&slice.columns[position], field.data_type(), slice.decimal_commas)
+                        .and_then(values::without_nan)
                 });
                 typed
                     .collect::<Result<_>>()
@@ -137,6 +138,11 @@ impl Bound {
                     .map_err(|error| error.at(self.describe()))
             }
         }
+    }
+
+    pub fn categories(&self, slice: &Slice) -> Result<ArrayRef> {
+        let array = values::without_null_words(self.evaluate(slice)?, &self.data_type)?;
+        values::categories(&array).map_err(|error| error.at(self.describe()))
     }
 
     /// Null is false.

@@ -80,7 +80,10 @@ impl Calibrator {
             scan: Scan::new(&spec.scan, binder)?,
             predictor,
             rounds,
-            schema: Arc::new(Schema::new(input.fields().iter().cloned().chain([added]).collect::<Vec<_>>())),
+            schema: Arc::new(Schema::new_with_metadata(
+                input.fields().iter().cloned().chain([added]).collect::<Vec<_>>(),
+                input.metadata().clone(),
+            )),
             staging: spec.staging.clone(),
             format: spec.format,
             partition_by: spec.partition_by.clone(),

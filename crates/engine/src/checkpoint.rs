@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use bytes::Bytes;
 use levelset_methods::{Progress, Setup};
 use levelset_model::Model;
 use levelset_store::{Error, InputFile, Location, Result};
@@ -111,14 +112,15 @@ impl State {
         self.append(|_| Content::Progress { start, progress: Box::new(progress.clone()) })
     }
 
-    /// Publishes if this coordinator still owns the run, and closes it.
-    pub fn finish(&mut self, publish: impl FnOnce() -> Result<()>) -> Result<()> {
-        if let Some(folder) = &self.folder
-            && numbers(folder)?.last() != Some(&self.last)
-        {
-            return Err(taken_over(folder));
+    /// Publishes the model, if any, while this coordinator still owns the run, and closes the run.
+    pub fn finish(&mut self, model: Option<(&Location, Bytes)>) -> Result<()> {
+        match (model, &self.folder) {
+            (Some((target, bytes)), Some(folder)) => target.put_while(bytes, || {
+                if numbers(folder)?.last() == Some(&self.last) { Ok(()) } else { Err(taken_over(folder)) }
+            })?,
+            (Some((target, bytes)), None) => target.put(bytes)?,
+            (None, _) => {}
         }
-        publish()?;
         self.start = 0;
         self.append(|_| Content::Finished {})
     }
@@ -144,7 +146,7 @@ impl State {
 }
 
 fn taken_over(folder: &Location) -> Error {
-    Error::transient("another coordinator has taken over this state, so this one stops").at(folder)
+    Error::transient("another coordinator is using this state, so this one stops").at(folder)
 }
 
 fn damaged(place: &Location, why: impl std::fmt::Display) -> Error {
@@ -153,6 +155,10 @@ fn damaged(place: &Location, why: impl std::fmt::Display) -> Error {
 
 fn path(folder: &Location, number: u64) -> Location {
     folder.join(&format!("checkpoint-{number:08}.json"))
+}
+
+pub(crate) fn is_record(folder: &Location, file: &Location) -> bool {
+    file.name().starts_with("checkpoint-") && folder.holds(file)
 }
 
 fn numbers(folder: &Location) -> Result<Vec<u64>> {

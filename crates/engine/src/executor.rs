@@ -83,7 +83,7 @@ impl Executor for Embedded {
             items: (0..work.sizes.len() as u32).collect(),
         };
         let batches = execute_stream(AnswerExec::new(task), self.context.clone()).map_err(Error::transient)?;
-        (work.accept)(read_answer(batches, work.item_done).await.map_err(Error::transient)?)
+        (work.accept)(read_answer(batches, work.item_done, async {}).await.map_err(Error::transient)?.0)
     }
 
     async fn release(&self, job: &str) {

@@ -12,7 +12,7 @@ use serde::Serialize;
 use crate::{
     RowCounts, Runner, SourceOptions,
     binding::{Binder, Use},
-    checkpoint::State,
+    checkpoint::{self, State},
     driver::Driver,
     observe::{Observations, ObserveSpec},
     scan::ScanSpec,
@@ -62,7 +62,10 @@ pub struct FitSummary {
 
 pub fn fit(options: &FitOptions, runner: &Runner) -> Result<FitSummary> {
     let spec = &options.spec;
-    let listed = spec.source.list()?;
+    let mut listed = spec.source.list()?;
+    if let Some(state) = &options.state {
+        listed.retain(|file| !checkpoint::is_record(state, &file.entry.location));
+    }
     if let Some(input) = listed.iter().find(|file| options.model.holds(&file.entry.location)) {
         return Err(Error::invalid(format!(
             "--model would replace {}, which is input; keep the model elsewhere",
@@ -94,7 +97,7 @@ pub fn fit(options: &FitOptions, runner: &Runner) -> Result<FitSummary> {
     runner.interrupt.check()?;
     let (model, report) = fitter.finish();
     let model_written = report.improved || !options.gate;
-    state.finish(|| if model_written { options.model.put(model.to_json().into()) } else { Ok(()) })?;
+    state.finish(model_written.then(|| (&options.model, model.to_json().into())))?;
     Ok(FitSummary { property: spec.property.clone(), files: files.len(), rows, model_written, resumed_rounds, report })
 }
 
@@ -123,6 +126,9 @@ fn profile(spec: &FitSpec, source: &Source, driver: &mut Driver) -> Result<(Desi
         (RowCounts { used: 0, missing, zero_weight, invalid, .. }, _) => Err(Error::invalid(format!(
             "there are no rows to use: {missing} lack a label, prediction or weight, {zero_weight} have zero weight, and {invalid} are invalid"
         ))),
+        (_, profile) if spec.holdout_where.is_some() && !profile.has_holdout() => {
+            Err(Error::invalid("no usable row meets --holdout-where, so the fit could not be checked"))
+        }
         (rows, profile) => Ok((design, rows, profile)),
     }
 }

@@ -6,7 +6,7 @@ use arrow::{
 };
 use levelset_methods::{Rows, mix};
 use levelset_model::{Roles, WeightKind};
-use levelset_store::{Result, Table, values};
+use levelset_store::{Result, Table};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -96,7 +96,7 @@ impl Observations {
             weights: self.weight.as_ref().map(|weight| self.weights(weight, &mut checker)).transpose()?,
             features: self.scan.features(&mut checker)?,
             units: match &self.split_by {
-                Some(key) => self.key_hashes(&values::categories(&key.evaluate(slice)?)?),
+                Some(key) => self.key_hashes(&key.categories(slice)?),
                 None => slice.row_numbers.iter().map(|&row| mix(file_hash, row)).collect(),
             },
             held_out: self

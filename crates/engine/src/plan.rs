@@ -133,14 +133,24 @@ impl Drop for StopOnDrop {
 }
 
 /// The reply in an [`AnswerExec`]'s output. A stream that stops short of its end is an error.
-pub async fn read_answer(mut batches: SendableRecordBatchStream, item_done: &(dyn Fn(u32) + Sync)) -> Result<Bytes> {
-    let mut reply = Vec::new();
+/// The pieces wait for `turn`, whose output is returned with them, so that a caller can bound how many replies it holds.
+pub async fn read_answer<T>(
+    mut batches: SendableRecordBatchStream,
+    item_done: &(dyn Fn(u32) + Sync),
+    turn: impl Future<Output = T>,
+) -> Result<(Bytes, Option<T>)> {
+    let (mut reply, mut turn, mut taken) = (Vec::new(), Some(turn), None);
     while let Some(batch) = batches.try_next().await? {
         for row in batch.column(0).as_primitive::<UInt32Type>().iter().zip(batch.column(1).as_binary::<i32>()) {
             match row {
                 (Some(item), _) => item_done(item),
-                (None, Some([]) | None) => return Ok(reply.into()),
-                (None, Some(piece)) => reply.extend_from_slice(piece),
+                (None, Some([]) | None) => return Ok((reply.into(), taken)),
+                (None, Some(piece)) => {
+                    if let Some(turn) = turn.take() {
+                        taken = Some(turn.await);
+                    }
+                    reply.extend_from_slice(piece);
+                }
             }
         }
     }

@@ -128,9 +128,7 @@ impl Scan {
         let slice = checker.slice;
         let feature = |(bound, usage): &(Bound, Use)| -> Result<ArrayRef> {
             Ok(match usage {
-                Use::Category => {
-                    values::categories(&bound.evaluate(slice)?).map_err(|error| error.at(bound.describe()))?
-                }
+                Use::Category => bound.categories(slice)?,
                 Use::Predicate => Arc::new(bound.test(slice)?),
                 Use::Number => {
                     let mend =

@@ -90,7 +90,11 @@ impl Expression {
 }
 
 fn failure(error: DataFusionError) -> Error {
-    Error::invalid(error.find_root().message())
+    match error.find_root() {
+        // Its message is a dump of the parsed expression.
+        DataFusionError::NotImplemented(_) => Error::invalid("this kind of SQL is not supported"),
+        root => Error::invalid(root.message()),
+    }
 }
 
 fn parse(sql: &str, schema: &Schema) -> Result<ast::Expr> {

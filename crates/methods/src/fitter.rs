@@ -170,6 +170,9 @@ fn notes(setup: &Setup, fold_rows: [u64; 3], outcome: Verdict) -> Vec<String> {
         Verdict::WorseOnHoldout => {
             Some("The best round was clearly worse on held-out rows, so the model changes nothing.")
         }
+        Verdict::Improved if setup.design.holdout == 0.0 && fold_rows[1] + fold_rows[2] == 0 => {
+            Some("Nothing was held out, so the gain is unchecked.")
+        }
         Verdict::Improved if fold_rows[1].min(fold_rows[2]) == 0 => {
             Some("Too few rows were held out to check the gain.")
         }

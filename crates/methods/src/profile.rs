@@ -128,6 +128,10 @@ impl Profile {
         }
     }
 
+    pub fn has_holdout(&self) -> bool {
+        self.folds[1..].iter().any(|fold| fold.rows > 0)
+    }
+
     /// Drops the sampled rows that can no longer be kept. A fit needs this done.
     pub fn settle(&mut self) {
         self.sample.prune();

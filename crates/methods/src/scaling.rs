@@ -20,18 +20,24 @@ const IDENTITY_LEVELS: f64 = (1 << 28) as f64;
 
 pub(crate) fn choose_scale(design: &Design, profile: &Profile, all: &Extent) -> Result<Scale, MethodError> {
     let fitting = &profile.folds[0];
-    let link = match design.method {
+    let asked = match design.method {
         Method::Cell { levels, range, .. } => return grid_scale(design, levels, range, all.values()),
-        Method::Span { link: Some(link), .. } => link,
-        Method::Span { .. } if design.property.is_probability() => Link::Logit,
-        Method::Span { .. } if fitting.predictions.least > 0.0 && fitting.labels.least >= 0.0 => Link::Log,
-        Method::Span { .. } => Link::Identity,
+        Method::Span { link, .. } => link,
     };
     let values = fitting.values();
     let (rows, counts) = (&profile.sample.rows, profile.sample.counts(design));
     let median = |values: &mut dyn Iterator<Item = f64>| buckets::quantile(&buckets::distinct(values, &counts), 0.5);
     let positive = |value: f64| if value > 0.0 { value } else { f64::NAN };
     let residual = median(&mut rows.iter().map(|row| positive((row.prediction - row.label).abs())));
+    let middle = median(&mut rows.iter().map(|row| positive(row.prediction)));
+    let is_positive = fitting.predictions.least > 0.0 && fitting.labels.least >= 0.0;
+    let link = match asked {
+        Some(link) => link,
+        None if design.property.is_probability() => Link::Logit,
+        // Timestamps are positive too, but their errors are finer than any step on the log scale.
+        None if is_positive && (residual == 0.0 || residual / middle > 256.0 * FINEST_STEP) => Link::Log,
+        None => Link::Identity,
+    };
     let unsuitable = |needs: &str| Err(MethodError::Unsuitable(format!("{needs}; use --link identity")));
     Ok(match link {
         Link::Logit if values.least < 0.0 || values.most > 1.0 => {
@@ -44,7 +50,6 @@ pub(crate) fn choose_scale(design: &Design, profile: &Profile, all: &Extent) -> 
             Scale { link, origin: 0.0, step: COARSEST_STEP, clamp: (link.invert(-REACH), link.invert(REACH)) }
         }
         Link::Log => {
-            let middle = median(&mut rows.iter().map(|row| positive(row.prediction)));
             let middle = if middle > 0.0 { middle } else { fitting.predictions.most };
             let origin = libm::log(middle);
             let step = libm::scalbn(1.0, libm::frexp(residual / middle / LEVELS_PER_RESIDUAL).1);
@@ -58,7 +63,12 @@ pub(crate) fn choose_scale(design: &Design, profile: &Profile, all: &Extent) -> 
         }
         Link::Identity => {
             let origin = median(&mut rows.iter().map(|row| row.prediction));
-            let spread = (values.most - values.least).max(origin.abs() * 1e-6);
+            // A few wild labels must not coarsen the step.
+            let labels = buckets::distinct(rows.iter().map(|row| row.label), &counts);
+            let usual = Bounds { least: buckets::quantile(&labels, 0.001), most: buckets::quantile(&labels, 0.999) };
+            let Bounds { least, most } =
+                Some(usual.with(fitting.predictions)).filter(|usual| usual.least < usual.most).unwrap_or(values);
+            let spread = (most - least).max(origin.abs() * 1e-6);
             let step = (residual / LEVELS_PER_RESIDUAL).min(spread / LEVELS_PER_RESIDUAL / 8.0);
             let step = if spread > 0.0 { step.max(8.0 * spread / IDENTITY_LEVELS) } else { COARSEST_STEP };
             let (low, high) = (origin - IDENTITY_LEVELS * step, origin + IDENTITY_LEVELS * step);

@@ -12,7 +12,7 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use object_store::{
     BackoffConfig, ClientConfigKey, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, RetryConfig,
-    WriteMultipart,
+    UpdateVersion, WriteMultipart,
     aws::{AmazonS3Builder, AmazonS3ConfigKey},
     azure::{AzureConfigKey, MicrosoftAzureBuilder},
     gcp::{GoogleCloudStorageBuilder, GoogleConfigKey},
@@ -27,6 +27,7 @@ use crate::{
 
 /// Each request must end within the client's timeout, so large reads and writes go in pieces.
 const PIECE_BYTES: u64 = 16 << 20;
+const LIST_ATTEMPTS: usize = 4;
 const CONCURRENT_PIECES: usize = 4;
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
@@ -45,7 +46,7 @@ fn connect(bucket: &str) -> Result<Arc<dyn ObjectStore>> {
 
 fn build(bucket: &str) -> object_store::Result<Arc<dyn ObjectStore>> {
     let backoff = BackoffConfig { max_backoff: Duration::from_secs(4), ..BackoffConfig::default() };
-    let retry = RetryConfig { backoff, max_retries: 12, retry_timeout: Duration::from_secs(60) };
+    let retry = RetryConfig { backoff, max_retries: usize::MAX, retry_timeout: Duration::from_secs(45) };
     // An endpoint is plain HTTP only if the user wrote it so.
     let http = ClientConfigKey::AllowHttp;
     Ok(match bucket.split_once(':').unwrap_or_default().0 {
@@ -112,9 +113,13 @@ pub fn stat(bucket: &str, key: &str) -> Result<Option<Entry>> {
 
 pub fn list(bucket: &str, key: &str) -> Result<Vec<Entry>> {
     let (store, path) = open(bucket, key)?;
-    RUNTIME
-        .block_on(async { store.list(Some(&path)).map_ok(|meta| entry(bucket, meta)).try_collect().await })
-        .map_err(failure)
+    let attempt =
+        || RUNTIME.block_on(async { store.list(Some(&path)).map_ok(|meta| entry(bucket, meta)).try_collect().await });
+    // The client repeats a failed request, but not a listing whose reply breaks off.
+    let is_whole = |listed: &object_store::Result<_>| {
+        !listed.as_ref().is_err_and(|error| error.to_string().contains("response body"))
+    };
+    std::iter::repeat_with(attempt).take(LIST_ATTEMPTS - 1).find(is_whole).unwrap_or_else(attempt).map_err(failure)
 }
 
 pub fn read(bucket: &str, key: &str, listed: &Entry, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
@@ -150,6 +155,22 @@ pub fn put(bucket: &str, key: &str, bytes: Bytes, replace: bool) -> Result<bool>
     let mode = if replace { PutMode::Overwrite } else { PutMode::Create };
     match RUNTIME.block_on(store.put_opts(&path, bytes.into(), mode.into())) {
         Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+        other => other.map(|_| true).map_err(failure),
+    }
+}
+
+pub fn put_while(bucket: &str, key: &str, bytes: Bytes, is_entitled: &dyn Fn() -> Result<()>) -> Result<bool> {
+    use object_store::Error::{AlreadyExists, NotFound, Precondition};
+    let (store, path) = open(bucket, key)?;
+    let mode = match RUNTIME.block_on(store.head(&path)) {
+        Err(NotFound { .. }) => PutMode::Create,
+        other => other
+            .map(|meta| PutMode::Update(UpdateVersion { e_tag: meta.e_tag, version: meta.version }))
+            .map_err(failure)?,
+    };
+    is_entitled()?;
+    match RUNTIME.block_on(store.put_opts(&path, bytes.into(), mode.into())) {
+        Err(AlreadyExists { .. } | Precondition { .. }) => Ok(false),
         other => other.map(|_| true).map_err(failure),
     }
 }

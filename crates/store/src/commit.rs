@@ -70,13 +70,13 @@ impl Output {
 
     fn replaceable_files(&self) -> Result<Vec<Entry>> {
         let refuse = |why: &str| Err(Error::invalid(why).at(&self.target));
-        let (file, under) = (self.target.stat()?, self.target.list()?);
+        let (file, mut under) = (self.target.stat()?, self.target.list()?);
+        // Hidden and empty files of others, such as .gitkeep, are neither in the way nor ours to remove.
+        under.retain(|entry| {
+            is_output(&entry.location.name()) || (entry.size > 0 && !entry.location.name().starts_with(['_', '.']))
+        });
         let is_unfinished = under.iter().any(|entry| entry.location == self.target.join(PROMOTING));
-        let is_foreign = |entry: &&Entry| {
-            let name = entry.location.name();
-            entry.size > 0 && !name.ends_with(".parquet") && !name.starts_with(['_', '.'])
-        };
-        match under.iter().find(is_foreign) {
+        match under.iter().find(|entry| !is_output(&entry.location.name())) {
             _ if self.is_folder() && file.is_some() => refuse("it is a file, and a folder is to be written"),
             _ if !self.is_folder() && !under.is_empty() => refuse("it is a folder, and a file is to be written"),
             Some(foreign) => refuse(&format!(
@@ -129,6 +129,12 @@ impl Output {
             _ = std::fs::remove_dir(root);
         }
     }
+}
+
+/// Parquet, and the markers that we and other writers of Parquet folders leave.
+fn is_output(name: &str) -> bool {
+    let markers = [SUCCESS, MANIFEST, PROMOTING, "_metadata", "_common_metadata"];
+    name.ends_with(".parquet") || name.ends_with(".crc") || name.starts_with(".levelset-") || markers.contains(&name)
 }
 
 fn concurrently<T: Sync>(items: &[T], each: impl Fn(&T) -> Result<()> + Sync) -> Result<()> {

@@ -88,6 +88,15 @@ pub fn put(path: &Path, bytes: &[u8], replace: bool) -> Result<bool> {
     draft.publish(replace)
 }
 
+/// A disk has no conditional rename, so the question is asked at the last moment before it.
+pub fn put_while(path: &Path, bytes: &[u8], is_entitled: &dyn Fn() -> Result<()>) -> Result<bool> {
+    let mut draft = Draft::new(path)?;
+    draft.file.write_all(bytes).map_err(failure)?;
+    draft.sync()?;
+    is_entitled()?;
+    draft.publish(true)
+}
+
 pub fn upload(path: &Path) -> Result<Box<dyn Upload>> {
     Ok(Box::new(Draft::new(path)?))
 }
@@ -135,8 +144,12 @@ impl Draft {
         Ok(Self { file: BufWriter::new(File::create_new(&path).map_err(failure)?), path, target: target.to_owned() })
     }
 
+    fn sync(&mut self) -> Result<()> {
+        self.file.flush().and_then(|()| self.file.get_ref().sync_data()).map_err(failure)
+    }
+
     fn publish(&mut self, replace: bool) -> Result<bool> {
-        self.file.flush().and_then(|()| self.file.get_ref().sync_data()).map_err(failure)?;
+        self.sync()?;
         match if replace { fs::rename(&self.path, &self.target) } else { fs::hard_link(&self.path, &self.target) } {
             Err(error) if !replace && error.kind() == ErrorKind::AlreadyExists => Ok(false),
             other => other.map(|()| true).map_err(failure),

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Result, cloud, local};
 
 const CLOUD_SCHEMES: [&str; 7] = ["s3", "s3a", "gs", "az", "azure", "abfs", "abfss"];
+const MOST_COLLISIONS: usize = 5;
 const STREAM_BYTES: u64 = 8 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -154,6 +155,20 @@ impl Location {
         }
         // A put whose reply was lost may have landed, and its retry then collides with it.
         self.read().map(|stored| stored == bytes).or(put)
+    }
+
+    /// Replaces the file if `is_entitled`, and if nobody has replaced it since that was asked.
+    pub fn put_while(&self, bytes: Bytes, is_entitled: impl Fn() -> Result<()>) -> Result<()> {
+        for _ in 0..MOST_COLLISIONS {
+            let is_put = match self {
+                Location::Local(path) => local::put_while(path, &bytes, &is_entitled),
+                Location::Cloud { bucket, key } => cloud::put_while(bucket, key, bytes.clone(), &is_entitled),
+            };
+            if is_put.map_err(|error| error.at(self))? {
+                return Ok(());
+            }
+        }
+        Err(Error::transient("another writer keeps replacing it").at(self))
     }
 
     pub(crate) fn upload(&self) -> Result<Box<dyn Upload>> {

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use arrow::{
-    datatypes::{DataType, Field, Schema, SchemaRef},
+    datatypes::{DataType, Field, IntervalUnit, Schema, SchemaRef},
     ipc::convert::try_schema_from_flatbuffer_bytes,
 };
 use serde::{Deserialize, Serialize};
@@ -99,7 +99,14 @@ impl Table {
                 .with_nullable(true)
                 .with_data_type(merged.typed.as_ref().map_or(fallback, |(data_type, _)| data_type.clone()))
         };
-        Self { schema: Arc::new(Schema::new(order.into_iter().map(field).collect::<Vec<_>>())), columns }
+        // pandas restores its index and nullable types from this. Other writers' notes would hide the new column.
+        let first = surveys.first().map(|survey| &survey.schema.0);
+        let alike = first.filter(|first| surveys.iter().all(|survey| survey.schema.0.fields() == first.fields()));
+        let metadata = alike
+            .and_then(|schema| schema.metadata().get_key_value("pandas"))
+            .map(|(key, value)| (key.clone(), value.clone()));
+        let fields: Vec<Field> = order.into_iter().map(field).collect();
+        Self { schema: Arc::new(Schema::new_with_metadata(fields, metadata.into_iter().collect())), columns }
     }
 
     /// Whether the files agree well enough on a column for it to be copied.
@@ -136,6 +143,11 @@ impl Merged {
         files: &[InputFile],
     ) {
         let (name, file) = (field.name(), &files[index].entry.location);
+        if *field.data_type() == DataType::Interval(IntervalUnit::DayTime) {
+            self.clash = Some(format!(
+                "{file}: column `{name}` is an interval, whose months would be lost; store it as text or a number"
+            ));
+        }
         if let Some(facts) = facts {
             let (numbers, others) = facts.tally();
             (self.numbers, self.others) = (self.numbers + numbers, self.others + others);
@@ -176,6 +188,9 @@ fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
         _ if a.equals_datatype(b) && (a == b || !matches!(a, Struct(_))) => a.clone(),
         (a, b) if a == b => a.clone(),
         (a, b) if is_whole(a) && is_whole(b) => Int64,
+        (Decimal128(_, a), Decimal128(_, b)) => Decimal128(38, *a.max(b)),
+        (List(item), List(_)) if item.data_type().is_null() => b.clone(),
+        (List(_), List(item)) if item.data_type().is_null() => a.clone(),
         (a, b) if is_number(a) && is_number(b) => Float64,
         (Timestamp(a, zone), Timestamp(b, other)) if zone.is_some() == other.is_some() => {
             Timestamp(*a.max(b), zone.clone())

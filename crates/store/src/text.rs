@@ -17,7 +17,7 @@ pub(crate) fn parse_truth(text: &str) -> Option<bool> {
     (text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false")).then_some(text.len() == 4)
 }
 
-fn is_null_word(text: &str) -> bool {
+pub(crate) fn is_null_word(text: &str) -> bool {
     NULL_WORDS.iter().any(|word| word.eq_ignore_ascii_case(text))
 }
 
@@ -114,13 +114,18 @@ impl TextFacts {
         self.commas.0 > 0 && self.points.0 == 0 && self.words <= self.commas.0 / 100
     }
 
+    pub(crate) fn shows_decimal_points(&self) -> bool {
+        self.points.0 > 0 && self.words <= self.points.0 / 100
+    }
+
     /// A value that shows why this column of numbers cannot be read safely.
     pub(crate) fn doubt(&self, decimal_commas: bool) -> Option<&str> {
         let (points, commas) = (self.points.0 + self.points.1, self.commas.0 + self.commas.1);
         let is_doubtful = self.dressed > 0
             || (points > 0 && commas > 0)
-            || if decimal_commas { self.points.1 > 0 && self.points.0 == 0 } else { self.commas.1 > 0 };
-        (is_doubtful && self.words + self.codes == 0).then(|| self.example.as_deref().unwrap_or("1,5 beside 1.5"))
+            || if decimal_commas { self.points.1 > 0 && self.points.0 == 0 } else { commas > 0 };
+        (is_doubtful && self.words + self.codes == 0)
+            .then(|| self.example.as_deref().unwrap_or("decimal commas beside decimal points"))
     }
 
     /// How many values are numbers, and how many are neither numbers nor null.

@@ -11,7 +11,7 @@ use arrow::{
 
 use crate::{
     Error, Result,
-    text::{Parsed, parse_number, parse_truth},
+    text::{Parsed, is_null_word, parse_number, parse_truth},
 };
 
 pub fn plain_type(data_type: &DataType) -> &DataType {
@@ -70,6 +70,26 @@ pub fn categories(array: &ArrayRef) -> Result<ArrayRef> {
     };
     let dictionary = dictionary.as_any_dictionary();
     Ok(dictionary.with_values(texts(dictionary.values())?))
+}
+
+/// Text of a column that holds `data_type`, without the words for null among its numbers or truth values.
+pub fn without_null_words(array: ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
+    match (array.as_string_opt::<i32>(), data_type) {
+        (Some(_), DataType::Boolean) => conform(&array, data_type, false),
+        (Some(texts), numeric) if numeric.is_numeric() => Ok(Arc::new(
+            texts.iter().map(|text| text.map(str::trim).filter(|text| !is_null_word(text))).collect::<StringArray>(),
+        )),
+        _ => Ok(array),
+    }
+}
+
+/// SQL would take NaN for the largest number.
+pub fn without_nan(array: ArrayRef) -> Result<ArrayRef> {
+    if !array.data_type().is_floating() {
+        return Ok(array);
+    }
+    let is_nan = BooleanArray::from_unary(cast(&array, &DataType::Float64)?.as_primitive::<Float64Type>(), f64::is_nan);
+    Ok(arrow::compute::nullif(&array, &is_nan)?)
 }
 
 /// As plain `Utf8`.

@@ -87,6 +87,10 @@ pub(super) struct Judge<'a> {
     pools: Vec<Pool>,
     /// Per band, what the sample's estimate of this round's patches adds to a row's variance.
     pub simulation_noise: Vec<f64>,
+    /// How many rows or clusters of equal weight the fitting rows are worth.
+    pub independent_units: f64,
+    /// Where keys are few: how much each unit of a cluster's weight adds to the inflation of all rows.
+    correlation: Option<f64>,
     total_weight: f64,
     run_penalty: f64,
     tolerance: f64,
@@ -99,6 +103,9 @@ const CAUTION: f64 = 2.0;
 fn allowance(kurtosis: f64, rows: f64) -> f64 {
     1.0 + CAUTION * (kurtosis / rows).sqrt()
 }
+
+/// Under this many effective clusters, a cluster is mostly one key.
+const FEW_KEYS: f64 = 32.0;
 
 const MOST_BANDS: usize = 32;
 
@@ -122,16 +129,26 @@ impl<'a> Judge<'a> {
             Some(_) => Vec::new(),
             None => kurtosis.into_iter().enumerate().map(pool).collect(),
         };
-        Self {
+        let total_weight = exact.total(0, 0, lane::WEIGHT);
+        let mut judge = Self {
             setup,
             exact,
             clusters,
             pools,
             simulation_noise: vec![0.0; exact.slots],
-            total_weight: exact.total(0, 0, lane::WEIGHT),
+            independent_units: total_weight * total_weight / exact.total(0, 0, lane::WEIGHT_SQUARED),
+            correlation: None,
+            total_weight,
             run_penalty: 2.0 * libm::log(exact.slots as f64),
             tolerance,
+        };
+        if let Some(all) = clusters.map(|clusters| judge.clustering(clusters, &Group { face: 0, classes: Vec::new() }))
+        {
+            judge.independent_units = all.concentration.recip();
+            let correlation = (all.inflation - 1.0) / (total_weight * all.concentration);
+            judge.correlation = (judge.independent_units < FEW_KEYS).then_some(correlation);
         }
+        judge
     }
 
     /// `bands` has the group's sums in each band. None unless some run has positive merit.
@@ -191,7 +208,7 @@ impl<'a> Judge<'a> {
                 // Bernstein's term: with few expected events, a bounded V has a heavier tail than the normal.
                 let row_weight = if self.pools.is_empty() { run.weight_squared / run.weight } else { 0.0 };
                 let noise = (variance + row_weight * (run.gap.abs() / 3.0 + row_weight / 2.0)) * clustering.inflation;
-                let z_squared = run.gap * run.gap / (noise + clustering.concentration * run.gap * run.gap);
+                let z_squared = self.z_squared(run.gap * run.gap / noise, clustering.concentration);
                 let is_whole = run.rows > all_rows - 0.5;
                 let merit = z_squared - penalty - if is_whole { 0.0 } else { self.run_penalty };
                 if merit > best.as_ref().map_or(0.0, |best| best.merit) && merit.is_finite() {
@@ -200,6 +217,16 @@ impl<'a> Judge<'a> {
             }
         }
         best
+    }
+
+    /// What a squared t statistic from 1/`concentration` clusters is worth on the normal scale.
+    fn z_squared(&self, t_squared: f64, concentration: f64) -> f64 {
+        match self.correlation {
+            // Few keys are large, so their sums are about normal: Wallace's approximation to Student's tail.
+            Some(_) if concentration > 0.0 => (concentration.recip() - 1.5) * libm::log1p(concentration * t_squared),
+            // Small keys can agree by chance, so this never exceeds their number.
+            _ => t_squared / (1.0 + concentration * t_squared),
+        }
     }
 
     fn clustering(&self, clusters: &Tables, group: &Group) -> Clustering {
@@ -213,10 +240,9 @@ impl<'a> Judge<'a> {
         }
         let (gap, weight) = (gaps.iter().sum::<f64>(), weights.iter().sum::<f64>());
         let spread: f64 = gaps.iter().zip(weights).map(|(own, share)| (own - gap * share / weight).powi(2)).sum();
-        Clustering {
-            inflation: (spread / (independent + f64::MIN_POSITIVE)).max(1.0),
-            concentration: weights.iter().map(|share| (share / weight).powi(2)).sum(),
-        }
+        let concentration: f64 = weights.iter().map(|share| (share / weight).powi(2)).sum();
+        let least = 1.0 + self.correlation.unwrap_or(0.0) * weight * concentration;
+        Clustering { inflation: (spread / (independent + f64::MIN_POSITIVE)).max(least), concentration }
     }
 }
 
@@ -225,7 +251,7 @@ impl<'a> Judge<'a> {
 struct Clustering {
     /// The variance between clusters over that of independent rows.
     inflation: f64,
-    /// One over the effective number of clusters, which z² cannot exceed.
+    /// One over the effective number of clusters.
     concentration: f64,
 }
 

@@ -30,13 +30,19 @@ const MAX_ROUNDS: usize = 40;
 /// The fit gives up after this many rounds without a new best loss.
 const PATIENCE: usize = 3;
 
+/// After this many, the limit on a row's shift is wider than the clamp.
+const MOST_LOOSENINGS: u32 = 6;
+
+/// With fewer independent units than this, finding nothing says little.
+const FEW_UNITS: f64 = 30.0;
+
 /// Slopes are taken over this share of the typical residual, to each side.
 const WINDOW_SHARE: f64 = 0.3;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct SpanProgress {
     edges: Vec<Level>,
-    /// Under a log link a row may move by a factor of e, and by one more for each time that this held back a patch.
+    /// Under a log link a row may move by a factor of e, and the exponent doubles whenever that holds back a patch.
     loosenings: u32,
     pub note: Option<String>,
 }
@@ -86,7 +92,7 @@ impl Span {
         drop(sums);
 
         let max_shift = (setup.scale.link == Link::Log)
-            .then(|| (f64::from(progress.span.loosenings + 1) / setup.scale.step) as Level);
+            .then(|| (f64::from(1 << progress.span.loosenings) / setup.scale.step) as Level);
         let simulation = Simulation::new(
             &self.encoder,
             rows,
@@ -97,16 +103,21 @@ impl Span {
             self.sample_inflation,
         )?;
         let judge = Judge::new(setup, &exact, clusters.as_ref(), simulation.kurtosis(), self.tolerance);
+        let units = judge.independent_units;
         let search = Search::new(setup, simulation, judge);
         if done == 0 && !search.rejects_calibration() {
-            progress.span.note = Some(
-                "No group is off by more than chance and the tolerance allow, so the model changes nothing.".into(),
-            );
+            let mut note =
+                "No group is off by more than chance and the tolerance allow, so the model changes nothing.".to_owned();
+            if units < FEW_UNITS {
+                note += &format!(" That says little: the rows are worth only {units:.0} independent ones.");
+            }
+            progress.span.note = Some(note);
             progress.converged = Some(true);
             return Ok(());
         }
         let chosen = search.run(&progress.span.edges);
-        progress.span.loosenings += u32::from(chosen.was_held_back);
+        let is_loosened = chosen.was_held_back && progress.span.loosenings < MOST_LOOSENINGS;
+        progress.span.loosenings += u32::from(is_loosened);
 
         let checks = &progress.history.checks;
         let best = (0..checks.len()).min_by(|&a, &b| checks[a].fit_loss.total_cmp(&checks[b].fit_loss)).unwrap_or(0);
@@ -115,7 +126,9 @@ impl Span {
             _ if chosen.patches.is_empty() && !chosen.was_held_back => {
                 Some("no shift closes them, as happens when labels are tied")
             }
-            _ if done >= best + PATIENCE => Some("further rounds did not lower the loss"),
+            _ if done >= best + PATIENCE + progress.span.loosenings as usize => {
+                Some("further rounds did not lower the loss")
+            }
             _ if done == MAX_ROUNDS => Some("the fit reached its limit of rounds"),
             _ => {
                 progress.rounds.push(Round { max_shift, patches: chosen.patches });

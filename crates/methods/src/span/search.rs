@@ -17,6 +17,11 @@ use crate::{Setup, family::Group};
 const FALSE_START_RATE: f64 = 0.05;
 
 const MOST_STEPS: usize = 20_000;
+
+/// At a jump of V, overlapping groups can push each other back and forth, and thousands can be stuck alike.
+const MOST_STEPS_PER_GROUP: usize = 48;
+const MOST_CLOSED: usize = 2000;
+
 const GROUPS_PER_FACE: usize = 1 << 12;
 
 /// A full scan yields a shortlist, which is worked through until its best has lost this share of its merit.
@@ -65,8 +70,9 @@ impl<'a> Search<'a> {
     pub fn run(mut self, edges: &[Level]) -> Chosen {
         let mut chosen = Chosen::default();
         let mut positions: HashMap<(Group, Range<usize>), usize> = HashMap::default();
+        let mut steps_of: HashMap<Group, usize> = HashMap::default();
         let mut steps = 0;
-        while steps < MOST_STEPS {
+        while steps < MOST_STEPS && self.closed.len() < MOST_CLOSED {
             self.judge.simulation_noise = self.simulation.noise();
             let mut shortlist = self.scan();
             let Some(top) = shortlist.last().map(|(_, finding)| finding.merit) else { break };
@@ -76,6 +82,10 @@ impl<'a> Search<'a> {
                     break;
                 }
                 steps += 1;
+                let taken = steps_of.entry(group.clone()).and_modify(|taken| *taken += 1).or_insert(1);
+                if *taken == MOST_STEPS_PER_GROUP {
+                    self.closed.insert(group.clone());
+                }
                 let Some(shift) = self.patch(&group, &finding, &mut chosen) else { continue };
                 let position = *positions.entry((group.clone(), finding.bands.clone())).or_insert_with(|| {
                     chosen.patches.push(self.blank_patch(&group, &finding.bands, edges));
@@ -123,6 +133,11 @@ impl<'a> Search<'a> {
         match step {
             Step::Found(shift, trial) => {
                 self.simulation.commit(&selection, trial);
+                return Some(shift);
+            }
+            Step::Last(shift, trial) => {
+                self.simulation.commit(&selection, trial);
+                self.closed.insert(group.clone());
                 return Some(shift);
             }
             Step::HeldBack => chosen.was_held_back |= finding.merit > LOOSENING_MERIT,

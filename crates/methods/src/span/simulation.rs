@@ -69,6 +69,8 @@ pub(super) struct Trial {
     pub gap_change: f64,
     /// Rows that the limit on total shift keeps from moving all the way.
     pub held_back: usize,
+    /// Rows that end at the end of the clamp that they were moving towards.
+    pub at_clamp: usize,
 }
 
 impl<'a> Simulation<'a> {
@@ -211,7 +213,10 @@ impl<'a> Simulation<'a> {
         let changes =
             steps.iter().zip(&selection.indices).map(|(new, &row)| new[0].wrapping_sub(self.steps[row as usize][0]));
         let gap_change = setup.fitting_units[lane::GAP].value(changes.fold(0, i64::wrapping_add));
-        Trial { shift, steps, gap_change, held_back }
+        let end = if shift < 0 { lowest } else { highest };
+        let at_clamp =
+            shifts.iter().zip(&selection.input_levels).filter(|&(shift, level)| shift + level == end).count();
+        Trial { shift, steps, gap_change, held_back, at_clamp }
     }
 
     pub fn commit(&mut self, selection: &Selection, trial: Trial) {

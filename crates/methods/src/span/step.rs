@@ -20,6 +20,8 @@ const MOST_TRIALS: usize = 24;
 
 pub(super) enum Step {
     Found(Level, Trial),
+    /// As far as a jump of V allows.
+    Last(Level, Trial),
     /// The limit on a row's total shift is in the way.
     HeldBack,
     /// Every shift does too little or too much.
@@ -41,11 +43,18 @@ pub(super) fn search(simulation: &Simulation, selection: &Selection, run: &Tally
         let trial = simulation.try_shift(selection, shift);
         let left = 1.0 + leverage * trial.gap_change / run.gap;
         if left < LEAST_LEFT {
+            let overshoots =
+                |shift| leverage * simulation.try_shift(selection, shift).gap_change / run.gap < LEAST_LEFT - 1.0;
+            if too_much.is_none() && too_little == 0 && overshoots(shift.signum()) {
+                return Step::Stuck;
+            }
             too_much = Some(shift);
         } else if left <= MOST_LEFT {
             return Step::Found(shift, trial);
         } else if 2 * trial.held_back > selection.len() {
             return Step::HeldBack;
+        } else if trial.at_clamp == selection.len() {
+            return if trial.gap_change == 0.0 { Step::Stuck } else { Step::Last(shift, trial) };
         } else {
             too_little = shift;
         }
@@ -56,7 +65,7 @@ pub(super) fn search(simulation: &Simulation, selection: &Selection, run: &Tally
     }
     // Up to a jump of V the score still falls, though the gap does not.
     match too_much {
-        Some(_) if too_little != 0 => Step::Found(too_little, simulation.try_shift(selection, too_little)),
+        Some(_) if too_little != 0 => Step::Last(too_little, simulation.try_shift(selection, too_little)),
         _ => Step::Stuck,
     }
 }

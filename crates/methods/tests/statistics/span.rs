@@ -116,3 +116,51 @@ fn luck_shared_by_a_key_is_not_evidence() {
     let data = take(&miscalibrated(8000, 1), &(0..40_000).map(|row| row % 8000).collect::<Vec<_>>());
     assert!((shop_mean(&predict(&fit(&design, &data).0, &data), &data, 0) - 0.58).abs() < 0.04);
 }
+
+#[test]
+fn predictions_far_off_in_any_units_reach_the_truth() {
+    // The truth is `centre`, with unit noise; a few labels are wild.
+    for (property, centre, logged) in [
+        ("quantile:0.5", 20.0, 2000.0),
+        ("huber:1", 20.0, 0.02),
+        ("huber:1.5", 200.0, 100.0),
+        ("quantile:0.5", -10.0, -13.0),
+        ("quantile:0.5", 1.7e9, 1.7e9 - 3.0),
+    ] {
+        let mut data = rows(10_000, 2, 8, |_, _, rng| (logged, centre + normal(rng)));
+        data.labels[..3].fill(4e9);
+        let mut design = design(property);
+        design.features.truncate(1);
+        data.features.truncate(1);
+        let error = mean(predict(&fit(&design, &data).0, &data)) - centre;
+        assert!(error.abs() < 0.1, "{property} from {logged}: {error}");
+    }
+}
+
+#[test]
+fn a_quantile_of_mostly_zero_labels_is_found_where_it_is_positive() {
+    let rates = [0.1, 0.2, 0.5, 0.8];
+    let data =
+        rows(8000, 4, 9, |shop, _, rng| (0.0, coin(rates[shop], rng) * 10.0 * rng.sample::<f64, _>(rand_distr::Exp1)));
+    let outputs = predict(&fit(&design("quantile:0.75"), &data).0, &data);
+    for (shop, rate) in rates.into_iter().enumerate() {
+        let truth = 10.0 * (rate / 0.25).ln().max(0.0);
+        assert!((shop_mean(&outputs, &data, shop) - truth).abs() < 1.5, "shop {shop}");
+    }
+}
+
+#[test]
+fn a_week_of_days_is_evidence_when_they_agree() {
+    let mut design = design("probability");
+    design.roles.split_by = Some("day".into());
+    let week = |seed: u64, bias: f64| {
+        let weather = rows(7, 1, seed, |_, _, rng| (0.0, 0.04 * normal(rng))).labels;
+        let mut days = (0..7).cycle();
+        let mut data = rows(14_000, 4, seed, |_, _, rng| (0.5, coin(0.5 + bias + weather[days.next().unwrap()], rng)));
+        data.units = (0..14_000).map(|row| mix(seed, row % 7)).collect();
+        fit(&design, &data).1
+    };
+    assert!((0..10).filter(|&seed| week(seed, 0.3).patches > 0).count() >= 9);
+    assert!((0..30).filter(|&seed| week(seed, 0.0).patches > 0).count() <= 2);
+    assert!(week(0, 0.0).notes[0].contains("says little"));
+}

@@ -18,6 +18,11 @@ impl Property for Expectile {
         self.identify(prediction, label) * (prediction - label)
     }
 
+    /// On its lighter side, V is this share of the error.
+    fn tolerance_base(&self, mean_label: f64) -> f64 {
+        mean_label.abs() * self.tau.min(1.0 - self.tau)
+    }
+
     fn loss_name(&self) -> &'static str {
         "asymmetric squared error"
     }

@@ -15,6 +15,11 @@ impl Property for Huber {
         clipped * (prediction - label - clipped / 2.0)
     }
 
+    /// V never exceeds δ, however large the labels.
+    fn tolerance_base(&self, mean_label: f64) -> f64 {
+        mean_label.abs().min(self.delta)
+    }
+
     fn loss_name(&self) -> &'static str {
         "Huber loss"
     }

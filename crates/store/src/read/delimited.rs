@@ -19,6 +19,9 @@ const HEAD_BYTES: u64 = 1 << 18;
 const HEAD_RECORDS: usize = 100;
 const BATCH_BYTES: usize = 64 << 20;
 
+/// Read after the last line. It is a record of its own unless a quote is still open.
+const END: &str = "\u{4}end";
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Dialect {
     delimiter: u8,
@@ -38,6 +41,12 @@ fn records<R: Read>(text: R, delimiter: u8) -> csv::Reader<R> {
 
 fn filled(record: &StringRecord) -> usize {
     record.iter().filter(|field| !field.trim().is_empty()).count()
+}
+
+/// After a space, the CSV reader takes quotes for text.
+fn unpadded(field: &str) -> &str {
+    let quoted = field.strip_prefix(' ').and_then(|rest| rest.trim().strip_prefix('"')?.strip_suffix('"'));
+    quoted.unwrap_or(field.trim())
 }
 
 fn failure(error: csv::Error) -> Error {
@@ -73,11 +82,17 @@ fn sniff(entry: &Entry) -> Result<Dialect> {
     let is_header = |record: &StringRecord| {
         filled(record) > 0 && filled(record) >= usual.min(2).max(usual * 3 / 4) && record.len() >= usual
     };
-    let position =
-        top.iter().position(is_header).filter(|&at| !top[at].iter().all(|field| field.trim().parse::<f64>().is_ok()));
-    let position = position.or_else(|| top.iter().position(|record| filled(record) > 0));
+    let has_number = |record: &StringRecord| record.iter().any(|field| field.trim().parse::<f64>().is_ok());
+    // R leaves the index's name out, and pandas leaves several empty; the first full row is then data.
+    let is_sparse_header = |record: &StringRecord| {
+        filled(record) > 1 && record.len() + 1 >= usual && !has_number(record) && record.iter().next_back() != Some("")
+    };
+    let position = match top.iter().position(is_header) {
+        Some(at) if at > 0 && has_number(&top[at]) && is_sparse_header(&top[at - 1]) => Some(at - 1),
+        found => found.or_else(|| top.iter().position(|record| filled(record) > 0)),
+    };
     let header = position.map(|at| top[at].clone()).unwrap_or_default();
-    let name = |(index, name): (usize, &str)| match name.trim() {
+    let name = |(index, name): (usize, &str)| match unpadded(name) {
         "" => format!("column_{}", index + 1),
         name => name.to_owned(),
     };
@@ -86,17 +101,27 @@ fn sniff(entry: &Entry) -> Result<Dialect> {
         skipped: position.map_or(0, |at| at + 1),
         names: header.iter().enumerate().map(name).collect(),
         named: header.len() - header.iter().rev().take_while(|name| name.trim().is_empty()).count(),
-        is_padded: header.iter().any(|name| name.trim() != name),
+        is_padded: header.iter().filter(|name| name.trim() != *name).count() * 2 >= header.len(),
         decimal_commas: false,
     })
 }
 
 fn for_each_row(entry: &Entry, dialect: &Dialect, mut visit: impl FnMut(&StringRecord) -> Result<()>) -> Result<()> {
-    let mut reader = records(open_text(entry)?, dialect.delimiter);
+    let mut reader = records(open_text(entry)?.chain(&b"\n"[..]).chain(END.as_bytes()), dialect.delimiter);
     let mut record = StringRecord::new();
     let mut to_skip = dialect.skipped;
     while reader.read_record(&mut record).map_err(failure)? {
         let line = record.position().map_or(0, csv::Position::line);
+        if record.as_slice() == END {
+            break;
+        }
+        // A quote that is never closed, or in TSV was never meant as one, swallows the rows after it.
+        let text = record.as_slice();
+        if text.ends_with(END) || (dialect.delimiter == b'\t' && text.contains('\t') && text.contains('\n')) {
+            return Err(Error::invalid(format!(
+                "line {line} opens a quote that runs over other rows; close it, or write it as \"\" within quotes"
+            )));
+        }
         if to_skip > 0 || record.as_slice().trim().is_empty() {
             to_skip = to_skip.saturating_sub(1);
             continue;
@@ -104,12 +129,12 @@ fn for_each_row(entry: &Entry, dialect: &Dialect, mut visit: impl FnMut(&StringR
         let expected = dialect.names.len();
         if record.len() < dialect.named || record.iter().skip(expected).any(|field| !field.trim().is_empty()) {
             return Err(Error::invalid(format!(
-                "line {line} has {} fields, but the header has {expected}; look for a missing quote, a note or a cut-off row",
+                "line {line} has {} fields, but the header has {expected}; look for a missing quote or column name, a note or a cut-off row",
                 record.len()
             )));
         }
         if dialect.is_padded {
-            record.trim();
+            record = record.iter().map(unpadded).collect();
         }
         if expected > 1 && record.iter().zip(&dialect.names).take(dialect.named).all(|(field, name)| field == name) {
             // Files that were joined end to end repeat their header.
@@ -129,7 +154,9 @@ pub fn survey(entry: &Entry) -> Result<Survey> {
         rows += 1;
         Ok(())
     })?;
-    dialect.decimal_commas = facts.iter().any(TextFacts::shows_decimal_commas);
+    // Between commas, and beside decimal points, "1,2" is a list.
+    let has_points = dialect.delimiter == b',' && facts.iter().any(TextFacts::shows_decimal_points);
+    dialect.decimal_commas = !has_points && facts.iter().any(TextFacts::shows_decimal_commas);
     let typed = dialect
         .names
         .iter()

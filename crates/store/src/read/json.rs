@@ -1,7 +1,7 @@
 use std::{collections::HashMap, io::BufRead, sync::Arc};
 
 use arrow::{
-    datatypes::Schema,
+    datatypes::{DataType, Field, FieldRef, Schema},
     error::ArrowError,
     json::{ReaderBuilder, reader::infer_json_schema_from_iterator},
 };
@@ -9,6 +9,9 @@ use serde_json::Value;
 
 use super::{BATCH_ROWS, Format, Survey, Visit, Wanted, open_text};
 use crate::{Entry, Error, Result, TextFacts, WireSchema};
+
+/// Stands for any whole number that only text can hold.
+const TOO_LONG: &str = "9223372036854775808";
 
 pub fn survey(entry: &Entry) -> Result<Survey> {
     let mut rows = 0;
@@ -33,14 +36,23 @@ pub fn survey(entry: &Entry) -> Result<Survey> {
     let note = |object: &Value| {
         rows += 1;
         for (key, value) in object.as_object().into_iter().flatten() {
-            if let Some(text) = value.as_str().or(value.is_number().then_some("0")) {
+            let number =
+                || value.as_number().map(|number| if number.is_u64() && !number.is_i64() { TOO_LONG } else { "0" });
+            if let Some(text) = value.as_str().or_else(number) {
                 facts.entry(key.clone()).or_default().add(text);
             }
         }
     };
     let schema = infer_json_schema_from_iterator(objects.inspect(note).map(Ok::<_, ArrowError>));
-    let schema = WireSchema(Arc::new(failure.map_or(Ok(()), Err).and(Ok(schema?))?));
-    let text_facts = schema.0.fields().iter().map(|field| facts.remove(field.name()).unwrap_or_default()).collect();
+    let schema = failure.map_or(Ok(()), Err).and(Ok(schema?))?;
+    let text_facts: Vec<TextFacts> =
+        schema.fields().iter().map(|field| facts.remove(field.name()).unwrap_or_default()).collect();
+    let lossless = |(field, facts): (&FieldRef, &TextFacts)| match field.data_type() {
+        DataType::Float64 if facts.has_codes() => Field::clone(field).with_data_type(DataType::Utf8),
+        _ => Field::clone(field),
+    };
+    let schema =
+        WireSchema(Arc::new(Schema::new(schema.fields().iter().zip(&text_facts).map(lossless).collect::<Vec<_>>())));
     Ok(Survey { format: Format::JsonLines(schema.clone()), schema, text_facts, group_rows: vec![rows] })
 }
 

@@ -3,7 +3,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, TimeUnit};
 use parquet::{
     DecodeResult,
     arrow::{
@@ -11,7 +11,9 @@ use parquet::{
         arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions},
         push_decoder::ParquetPushDecoderBuilder,
     },
+    basic::Type as PhysicalType,
     file::metadata::{FooterTail, ParquetMetaDataReader},
+    schema::types::Type,
 };
 
 use super::{BATCH_ROWS, Format, Survey, Visit, Wanted};
@@ -48,17 +50,31 @@ fn read_footer(entry: &Entry) -> Result<ArrowReaderMetadata> {
         Some(start) => tail.slice(start..before.len()),
         None => entry.read_range((entry.size - 8).checked_sub(len as u64).ok_or_else(cut_short)?..entry.size - 8)?,
     };
-    Ok(ArrowReaderMetadata::try_new(
-        Arc::new(ParquetMetaDataReader::decode_metadata(&bytes)?),
-        ArrowReaderOptions::new(),
-    )?)
+    let metadata = Arc::new(ParquetMetaDataReader::decode_metadata(&bytes)?);
+    let inferred = ArrowReaderMetadata::try_new(metadata.clone(), ArrowReaderOptions::new())?;
+    let stored = inferred.parquet_schema().root_schema().get_fields();
+    let fields: Vec<Field> =
+        inferred.schema().fields().iter().zip(stored).map(|(field, stored)| readable(field, stored)).collect();
+    let schema = Schema::new_with_metadata(fields, inferred.schema().metadata().clone());
+    Ok(ArrowReaderMetadata::try_new(metadata, ArrowReaderOptions::new().with_schema(Arc::new(schema)))?)
+}
+
+/// The field, in a type that the decoder gets right.
+fn readable(field: &Field, stored: &Type) -> Field {
+    let is_int96 = stored.is_primitive() && stored.get_physical_type() == PhysicalType::INT96;
+    field.clone().with_data_type(match field.data_type() {
+        // In nanoseconds, Spark's 9999-12-31 would wrap around.
+        DataType::Timestamp(_, zone) if is_int96 => DataType::Timestamp(TimeUnit::Microsecond, zone.clone()),
+        DataType::Dictionary(_, values) if **values == DataType::Boolean => DataType::Boolean,
+        other => other.clone(),
+    })
 }
 
 pub fn survey(entry: &Entry, footers: &Footers) -> Result<Survey> {
     let footer = footers.get(entry)?;
     Ok(Survey {
         format: Format::Parquet,
-        schema: WireSchema(Arc::new(Schema::new(footer.schema().fields().clone()))),
+        schema: WireSchema(footer.schema().clone()),
         text_facts: Vec::new(),
         group_rows: footer.metadata().row_groups().iter().map(|group| group.num_rows().max(0) as u64).collect(),
     })
