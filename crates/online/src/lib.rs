@@ -1,0 +1,1 @@
+//! levelset's online learners.
