@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-LEVELSET = str(ROOT / "target" / "release" / "levelset")
+LEVELSET = os.environ.get("LEVELSET_BINARY", str(ROOT / "target" / "release" / "levelset"))
 LOG_COLUMNS = ["country", "device", "surface", "tier", "hour", "age", "spend"]
 
 

@@ -48,7 +48,7 @@ def real_task(data: Path, name: str, table: dict[str, Any], task: dict[str, Any]
 
     weight = task.get("weight", "1")
     means = [f"sum({weight} * {loss_sql(task, p)}) / sum({weight})" for p in (f'"{task["prediction"]}"', "calibrated")]
-    before, after = duckdb.sql(
+    before, after = duckdb.execute(
         f"SELECT {', '.join(means)} FROM '{output}' WHERE \"{task['label']}\" IS NOT NULL"
     ).fetchall()[0]
     title = f"{name} {task['prediction']}"
@@ -65,7 +65,7 @@ def synthetic(scratch: Path, rows: int) -> None:
     fresh = synthetic_logs(scratch, 1_000_000, first_id=10**10)
     levelset("apply", "--input", fresh, "--model", model, "--output", output, "--overwrite")
     divergence = "avg(p_true * ln(p_true / {0}) + (1 - p_true) * ln((1 - p_true) / (1 - {0})))"
-    removed = duckdb.sql(
+    removed = duckdb.execute(
         f"SELECT 1 - {divergence.format('calibrated')} / {divergence.format('p_click')} FROM '{output}'"
     ).fetchall()[0][0]
     summary = fit.summary

@@ -2,13 +2,19 @@
 
 mod access;
 mod apply;
+mod audit;
 mod cases;
 mod checkpoints;
 mod clouds;
 mod cluster;
 mod command_line;
+mod conformal;
+mod export;
 mod faults;
 mod formats;
 mod inputs;
+mod online;
+mod prevalence;
+mod report;
 mod stored;
 mod support;

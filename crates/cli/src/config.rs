@@ -5,7 +5,7 @@ use std::{ffi::OsString, path::PathBuf};
 use clap::{Arg, Command, CommandFactory, FromArgMatches, error::ErrorKind};
 use toml::{Table, Value};
 
-use crate::flags::Flags;
+use crate::commands::Flags;
 
 pub fn parse() -> Result<Flags, clap::Error> {
     let mut command = Flags::command().mut_subcommands(|subcommand| subcommand.mut_args(with_variable));
@@ -39,7 +39,7 @@ fn variable(flag: &str) -> String {
 
 /// An empty variable is an unset one, as templates leave them.
 fn with_variable(flag: Arg) -> Arg {
-    let name = variable(flag.get_long().unwrap_or_default());
+    let Some(name) = flag.get_long().map(variable) else { return flag };
     if std::env::var_os(&name).is_some_and(|value| !value.is_empty()) { flag.env(name).hide_env(true) } else { flag }
 }
 

@@ -8,7 +8,7 @@ use std::{
 use levelset_engine::{Error, ErrorKind, Location, Result};
 use serde_json::{Value, json};
 
-use crate::closing::printable;
+use crate::text::printable;
 
 const DONE: u8 = 0;
 const GATE_FAILED: u8 = 1;
@@ -18,6 +18,7 @@ pub const TRY_AGAIN: u8 = 75;
 /// Kubernetes keeps 4,096 bytes of a termination message.
 const TERMINATION_CHARS: usize = 1000;
 
+#[derive(Default)]
 pub struct Outcome {
     pub summary: Value,
     pub text: String,

@@ -1,58 +1,15 @@
-//! The command line as typed.
+//! Flags that several commands share, and the checked values that they resolve to.
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum, builder::BoolishValueParser};
-use levelset_methods::Tolerance;
-use levelset_model::{Link, PropertyName};
+use clap::{Args, ValueEnum, builder::BoolishValueParser};
+use levelset_engine::{Error, OutputOptions, Result, SourceOptions, Subject};
+use levelset_methods::Method;
+use levelset_model::{Model, PropertyName, Roles, WeightKind};
 
-const EXAMPLES: &str = "\
-Examples:
-  levelset fit --input logs/ --label late --prediction p_late --by carrier,origin,hour --model model.json
-  levelset apply --input new/ --model model.json --output calibrated/
+use crate::parse::{byte_size, named_sql, seconds};
 
-Any flag can also come from a LEVELSET_* variable, such as LEVELSET_MEMORY_LIMIT, or from --config.
-
-Exit status: 0 done; 1 the gate failed; 2 wrong flags, credentials or data; 75 running again may help.";
-
-const FIT_EXAMPLES: &str = "\
-Examples:
-  levelset fit --input logs/ --label late --prediction p_late --by carrier,origin,hour --model model.json
-  levelset fit --input 'logs/*.csv.gz' --property quantile:0.9 --label delay --prediction delay_q90 \\
-      --by carrier,month --group 'red-eye=hour < 6' --split-by day --model q90.json
-  levelset fit --input s3://logs/clicks --workers levelset-workers:7400 --state s3://jobs/state \\
-      --label 'clicks > 0' --prediction p_click --by country,device --model s3://jobs/model.json";
-
-const APPLY_EXAMPLES: &str = "\
-Examples:
-  levelset apply --input new/ --model model.json --output calibrated/
-  levelset apply --input today.csv --model model.json --output today.calibrated.csv --overwrite";
-
-const WORKER_EXAMPLES: &str = "\
-Examples:
-  levelset worker --listen 127.0.0.1:7400
-  levelset worker --listen 0.0.0.0:7400 --token-file token --tls-cert tls.crt --tls-key tls.key";
-
-/// Makes logged predictions true for every group.
-#[derive(Parser)]
-#[command(name = "levelset", version, after_help = EXAMPLES, max_term_width = 110)]
-pub struct Flags {
-    #[command(subcommand)]
-    pub command: Command,
-}
-
-#[derive(Subcommand)]
-pub enum Command {
-    /// Find the groups and levels where predictions are off, patch them, and write a model
-    #[command(after_help = FIT_EXAMPLES)]
-    Fit(Box<FitFlags>),
-    /// Write every input row with its calibrated prediction
-    #[command(after_help = APPLY_EXAMPLES)]
-    Apply(Box<ApplyFlags>),
-    /// Read and sum rows for coordinators, until SIGTERM
-    #[command(after_help = WORKER_EXAMPLES)]
-    Worker(Box<WorkerFlags>),
-}
+const MAX_NAMED_GROUPS: usize = 2000;
 
 #[derive(Args)]
 #[command(next_help_heading = "Input")]
@@ -69,96 +26,60 @@ pub struct InputFlags {
 }
 
 #[derive(Args)]
-pub struct FitFlags {
-    #[command(flatten)]
-    pub input: InputFlags,
+pub struct RoleFlags {
     /// The outcome: a column, or a SQL expression
     #[arg(long, value_name = "X")]
-    pub label: String,
+    pub label: Option<String>,
     /// The logged prediction: a column, or a SQL expression
     #[arg(long, value_name = "X")]
-    pub prediction: String,
-    /// What the prediction is: probability, mean, quantile:T, expectile:T or huber:D
-    #[arg(long, value_name = "P", default_value = "probability")]
-    pub property: PropertyName,
+    pub prediction: Option<String>,
     /// Each row's weight: a column, or a SQL expression
     #[arg(long, value_name = "X")]
     pub weight: Option<String>,
-    /// Whether rescaling the weights changes nothing, or a weight of 3 stands for three rows
-    #[arg(long, value_name = "KIND", default_value = "sampling")]
-    pub weights_are: WeightsAre,
+    /// Whether rescaling the weights changes nothing, or a weight of 3 stands for three rows [default: sampling]
+    #[arg(long, value_name = "KIND")]
+    pub weights_are: Option<WeightsAre>,
     /// Rows with one value of X (a user, a day) share a fold, and are not independent evidence
     #[arg(long, value_name = "X")]
     pub split_by: Option<String>,
-
-    /// Columns whose values make groups; numeric ones are bucketed
-    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Groups")]
-    pub by: Vec<String>,
-    /// Columns of --by whose numbers are codes
-    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Groups")]
-    pub categorical: Vec<String>,
-    /// Intersect up to this many columns, from 1 to 3
-    #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..=3), help_heading = "Groups")]
-    pub depth: u8,
-    /// A named group. Repeatable
-    #[arg(long, value_name = "NAME=SQL", value_parser = named_sql, help_heading = "Groups")]
-    pub group: Vec<(String, String)>,
-
-    /// span shifts groups with significant gaps; cell is Algorithm 1 of Noarov and Roth
-    #[arg(long, default_value = "span", help_heading = "Method")]
-    pub method: MethodName,
-    /// span: the largest gap to ignore, as 0.002 or as a share of the observed mean [default: 1%]
-    #[arg(long, value_name = "T", help_heading = "Method")]
-    pub tolerance: Option<Tolerance>,
-    /// span: the scale of shifts: logit, log or identity [default: by property and data]
-    #[arg(long, help_heading = "Method")]
-    pub link: Option<Link>,
-    /// cell: the number of grid points, up to 1000 [default: 100]
-    #[arg(long, value_name = "M", value_parser = clap::value_parser!(u16).range(1..=1000), help_heading = "Method")]
-    pub levels: Option<u16>,
-    /// cell: the multicalibration error to reach [default: the paper's 4L²/M]
-    #[arg(long, value_name = "A", value_parser = positive, help_heading = "Method")]
-    pub alpha: Option<f64>,
-    /// cell: the range of labels and predictions [default: 0,1 for a probability, else the data's]
-    #[arg(long, value_name = "LO,HI", value_parser = range, allow_hyphen_values = true, help_heading = "Method")]
-    pub range: Option<(f64, f64)>,
-    /// The share of rows to check the fit on; 0 for none
-    #[arg(long, value_name = "SHARE", default_value_t = 0.2, value_parser = share, help_heading = "Method")]
-    pub holdout: f64,
-    /// Hold out the rows that meet this SQL predicate, instead of a share
-    #[arg(long, value_name = "SQL", help_heading = "Method")]
-    pub holdout_where: Option<String>,
-    /// Decides the folds and the sample
-    #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Method")]
-    pub seed: u64,
-
-    /// Where to write the model; it replaces an older one in one step
-    #[arg(long, value_name = "URL", help_heading = "Result")]
-    pub model: String,
-    /// If the fit does not improve, write no model and exit with 1
-    #[arg(long, value_parser = BoolishValueParser::new(), help_heading = "Result")]
-    pub gate: bool,
-    /// A folder for checkpoints; after a crash the same command resumes
-    #[arg(long, value_name = "URL", help_heading = "Result")]
-    pub state: Option<String>,
-    /// Ignore an unfinished run in --state
-    #[arg(long, value_parser = BoolishValueParser::new(), help_heading = "Result")]
-    pub restart: bool,
-    #[command(flatten)]
-    pub job: JobFlags,
 }
 
 #[derive(Args)]
-pub struct ApplyFlags {
-    #[command(flatten)]
-    pub input: InputFlags,
-    /// The model that fit wrote
-    #[arg(long, value_name = "URL")]
-    pub model: String,
-    /// The prediction to calibrate: a column, or a SQL expression [default: the fit's]
+pub struct PropertyFlags {
+    /// What the prediction is: probability, mean, quantile:T, expectile:T, huber:D or sql; or a pair: mean-variance,
+    /// quantile-cvar:T, median-mad or expectile-variantile:T [default: probability]
+    #[arg(long, value_name = "P")]
+    pub property: Option<String>,
+    /// The logged second part of a pair; without it, a fit starts from the data
     #[arg(long, value_name = "X")]
-    pub prediction: Option<String>,
+    pub risk_prediction: Option<String>,
+    /// Your own property: V as SQL in `prediction` and `label`, rising in the first and zero on average when it is right
+    #[arg(long, value_name = "SQL", allow_hyphen_values = true)]
+    pub identification: Option<String>,
+    /// Makes that a pair, whose risk is the mean of this SQL in `prediction` and `label`
+    #[arg(long, value_name = "SQL", allow_hyphen_values = true)]
+    pub risk_score: Option<String>,
+}
 
+#[derive(Args)]
+#[command(next_help_heading = "Groups")]
+pub struct GroupFlags {
+    /// Columns whose values make groups; numeric ones are bucketed
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub by: Vec<String>,
+    /// Columns of --by whose numbers are codes
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub categorical: Vec<String>,
+    /// Intersect up to this many columns, from 1 to 3
+    #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..=3))]
+    pub depth: u8,
+    /// A named group. Repeatable
+    #[arg(long, value_name = "NAME=SQL", value_parser = named_sql)]
+    pub group: Vec<(String, String)>,
+}
+
+#[derive(Args)]
+pub struct OutputFlags {
     /// A .parquet or .csv file, or else a folder of Parquet
     #[arg(long, value_name = "URL", help_heading = "Result")]
     pub output: String,
@@ -168,11 +89,9 @@ pub struct ApplyFlags {
     /// Write a key=value folder for each value of these columns
     #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Result")]
     pub partition_by: Vec<String>,
-    /// Put this before the name of the new column, `calibrated`
+    /// Put this before the names of the new columns
     #[arg(long, value_name = "TEXT", help_heading = "Result")]
     pub output_prefix: Option<String>,
-    #[command(flatten)]
-    pub job: JobFlags,
 }
 
 #[derive(Args)]
@@ -195,24 +114,6 @@ pub struct JobFlags {
     /// The name that workers' certificates must have [default: the host in --workers]
     #[arg(long, value_name = "NAME", help_heading = "Workers")]
     pub tls_name: Option<String>,
-    #[command(flatten)]
-    pub process: ProcessFlags,
-}
-
-#[derive(Args)]
-pub struct WorkerFlags {
-    /// The address to serve on. Any but loopback needs a token and TLS, or --insecure
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7400")]
-    pub listen: String,
-    /// This worker's certificate chain, as PEM
-    #[arg(long, value_name = "FILE", requires = "tls_key")]
-    pub tls_cert: Option<PathBuf>,
-    /// The certificate's private key, as PEM
-    #[arg(long, value_name = "FILE", requires = "tls_cert")]
-    pub tls_key: Option<PathBuf>,
-    /// Free a job whose coordinator has been silent for this many seconds
-    #[arg(long, value_name = "SECONDS", default_value_t = 120.0, value_parser = seconds)]
-    pub job_timeout: f64,
     #[command(flatten)]
     pub process: ProcessFlags,
 }
@@ -258,53 +159,109 @@ pub enum WeightsAre {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum MethodName {
-    Span,
-    Cell,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum LogFormat {
     Text,
     Json,
 }
 
-type Parsed<T> = Result<T, &'static str>;
-
-fn named_sql(text: &str) -> Parsed<(String, String)> {
-    let parts = text.split_once('=').map(|(name, sql)| (name.trim().to_owned(), sql.trim().to_owned()));
-    parts
-        .filter(|(name, sql)| !name.is_empty() && !sql.is_empty())
-        .ok_or("give a name and a predicate, as in 'young=age < 25'")
+pub fn names(listed: &[String]) -> Vec<String> {
+    listed.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect()
 }
 
-fn positive(text: &str) -> Parsed<f64> {
-    text.parse().ok().filter(|value: &f64| *value > 0.0 && value.is_finite()).ok_or("give a number above 0")
+impl InputFlags {
+    pub fn source(&self) -> SourceOptions {
+        SourceOptions { input: self.input.clone(), filter: self.filter.clone(), skip_invalid: self.skip_invalid }
+    }
 }
 
-fn seconds(text: &str) -> Parsed<f64> {
-    text.parse().ok().filter(|value| (1.0..=86_400.0).contains(value)).ok_or("give from 1 to 86400 seconds")
+impl RoleFlags {
+    /// What is not given comes from the model, if there is one.
+    pub fn resolve(&self, model: Option<&Model>) -> Result<Roles> {
+        let known = model.map(|model| &model.roles);
+        let needed = |flag: &str, given: &Option<String>, known: Option<&String>| {
+            given.as_ref().or(known).cloned().ok_or_else(|| Error::invalid(format!("{flag} is needed")))
+        };
+        let roles = Roles {
+            label: needed("--label", &self.label, known.map(|roles| &roles.label))?,
+            prediction: needed("--prediction", &self.prediction, known.map(|roles| &roles.prediction))?,
+            risk_prediction: known.and_then(|roles| roles.risk_prediction.clone()),
+            weight: self.weight.clone().or_else(|| known?.weight.clone()),
+            weights_are: match self.weights_are {
+                Some(WeightsAre::Counts) => WeightKind::Counts,
+                Some(WeightsAre::Sampling) => WeightKind::Sampling,
+                None => known.map(|roles| roles.weights_are).unwrap_or_default(),
+            },
+            split_by: self.split_by.clone().or_else(|| known?.split_by.clone()),
+        };
+        if roles.weights_are == WeightKind::Counts && roles.weight.is_none() {
+            return Err(Error::invalid("--weights-are counts needs --weight"));
+        }
+        Ok(roles)
+    }
 }
 
-fn share(text: &str) -> Parsed<f64> {
-    text.parse()
-        .ok()
-        .filter(|value| (0.0..1.0).contains(value))
-        .ok_or("give a share of at least 0 and under 1, such as 0.2")
+impl PropertyFlags {
+    /// The property, and `roles` with the logged risk.
+    pub fn resolve(&self, mut roles: Roles, model: Option<&Model>) -> Result<(PropertyName, Roles)> {
+        let is_sql = self.property.as_ref().map(|name| name.trim().eq_ignore_ascii_case("sql"));
+        let property = match (is_sql, &self.identification, model) {
+            (None | Some(true), Some(sql), _) => PropertyName::from_sql(sql.clone(), self.risk_score.clone()),
+            (Some(false), Some(_), _) => return Err(Error::invalid("--identification belongs to --property sql")),
+            (Some(true), None, _) => return Err(Error::invalid("--property sql needs --identification")),
+            _ if self.risk_score.is_some() => return Err(Error::invalid("--risk-score needs --identification")),
+            (None, None, Some(model)) => model.property.clone(),
+            _ => self
+                .property
+                .as_deref()
+                .unwrap_or("probability")
+                .parse()
+                .map_err(|why| Error::invalid(why).at("--property"))?,
+        };
+        roles.risk_prediction = self.risk_prediction.clone().or(roles.risk_prediction);
+        if roles.risk_prediction.is_some() && property.risk().is_none() {
+            return Err(Error::invalid(
+                "--risk-prediction needs a pair as --property, such as mean-variance or quantile-cvar:0.975",
+            ));
+        }
+        Ok((property, roles))
+    }
 }
 
-fn range(text: &str) -> Parsed<(f64, f64)> {
-    let ends = text.split_once(',').and_then(|(low, high)| low.trim().parse().ok().zip(high.trim().parse().ok()));
-    ends.filter(|(low, high): &(f64, f64)| low < high && (high - low).is_finite())
-        .ok_or("give two rising numbers, as in 0,100")
+impl GroupFlags {
+    /// With nothing held out, and the default seed.
+    pub fn subject(&self, input: &InputFlags, property: PropertyName, roles: Roles, method: Method) -> Result<Subject> {
+        if self.group.len() > MAX_NAMED_GROUPS {
+            return Err(Error::invalid(format!(
+                "there may be at most {MAX_NAMED_GROUPS} named groups; use --by for a column's values"
+            )));
+        }
+        let mut seen = std::collections::HashSet::new();
+        if let Some((name, _)) = self.group.iter().find(|(name, _)| !seen.insert(name)) {
+            return Err(Error::invalid(format!("two groups are named `{name}`")));
+        }
+        Ok(Subject {
+            source: input.source(),
+            roles,
+            property,
+            method,
+            by: names(&self.by),
+            categorical: names(&self.categorical),
+            group: self.group.clone(),
+            depth: usize::from(self.depth),
+            holdout: 0.0,
+            holdout_where: None,
+            seed: 0,
+        })
+    }
 }
 
-fn byte_size(text: &str) -> Parsed<usize> {
-    let text = text.trim().to_uppercase();
-    let number = text.trim_end_matches(char::is_alphabetic);
-    let power =
-        ["", "K", "M", "G", "T"].iter().position(|unit| *unit == text[number.len()..].trim_end_matches(['I', 'B']));
-    let bytes =
-        positive(number.trim()).ok().zip(power).map(|(size, power)| (size * 1024f64.powi(power as i32)) as usize);
-    bytes.ok_or("give a size such as 2G or 512M")
+impl OutputFlags {
+    pub fn resolve(&self) -> Result<OutputOptions> {
+        Ok(OutputOptions {
+            target: self.output.parse()?,
+            overwrite: self.overwrite,
+            partition_by: names(&self.partition_by),
+            prefix: self.output_prefix.clone().unwrap_or_default(),
+        })
+    }
 }

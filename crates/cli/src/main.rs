@@ -1,21 +1,20 @@
 //! Flags, progress and exit status. This crate knows no statistics, and nothing below it prints or exits.
 
-mod closing;
 mod commands;
 mod config;
 mod ending;
 mod flags;
-mod options;
+mod parse;
+mod process;
 mod progress;
+mod report;
+mod text;
 
 use std::process::ExitCode;
 
 use levelset_engine::{Error, STACK_BYTES};
 
-use crate::{
-    ending::Ending,
-    flags::{Command, LogFormat},
-};
+use crate::{commands::Command, ending::Ending, flags::LogFormat};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -25,30 +24,21 @@ fn main() -> ExitCode {
         Ok(flags) => flags.command,
         Err(error) => return ExitCode::from(refuse(&error)),
     };
-    let (summary, process, urls): (_, _, Vec<&String>) = match &command {
-        Command::Fit(fit) => {
-            (fit.job.summary.clone(), &fit.job.process, fit.input.input.iter().chain([&fit.model]).collect())
-        }
-        Command::Apply(apply) => (
-            apply.job.summary.clone(),
-            &apply.job.process,
-            apply.input.input.iter().chain([&apply.model, &apply.output]).collect(),
-        ),
-        Command::Worker(worker) => (None, &worker.process, Vec::new()),
-    };
-    progress::start_logs(process, matches!(command, Command::Worker(_)));
+    let (flags, process) = (command.flags(), command.flags().process());
+    if let Some(process) = process {
+        progress::start_logs(process, matches!(command, Command::Worker(_)));
+    }
     let mut ending = Ending {
-        summary,
-        termination_log: process.termination_log.clone(),
-        has_json_logs: process.log_format == LogFormat::Json,
+        summary: flags.summary().cloned(),
+        termination_log: process.and_then(|process| process.termination_log.clone()),
+        has_json_logs: process.is_some_and(|process| process.log_format == LogFormat::Json),
     };
-    if let Err(error) = ending.spare(urls.into_iter()) {
+    if let Err(error) = ending.spare(flags.urls().into_iter()) {
         return ExitCode::from(ending.report(Err(error)));
     }
     let result = std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new()
-            .stack_size(STACK_BYTES)
-            .spawn_scoped(scope, || commands::run(&command, &ending));
+        let thread =
+            std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || process::run(flags, &ending));
         thread.map_err(Error::transient)?.join().unwrap_or_else(|panic| {
             let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
             Err(Error::invalid(format!("this is a bug in levelset: {}", message.unwrap_or("it panicked"))))

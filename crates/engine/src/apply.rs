@@ -2,31 +2,27 @@
 
 use std::collections::BTreeMap;
 
-use levelset_methods::{Feature, FeatureKind};
-use levelset_model::{Column, Model};
-use levelset_store::{Error, Location, Output, Result, Table, WireSchema};
+use arrow::datatypes::{DataType, Field};
+use levelset_model::Model;
+use levelset_store::{Error, Location, Output, Result, Table};
 use serde::Serialize;
 
 use crate::{
-    RowCounts, Runner, SourceOptions,
+    OutputOptions, RowCounts, Runner, SourceOptions,
     calibrate::{ApplySpec, Calibrator},
     driver::Driver,
+    load_model,
     scan::ScanSpec,
-    sql,
     wire::{Reply, Request, Update},
 };
-
-const MAX_MODEL_BYTES: u64 = 256 << 20;
 
 pub struct ApplyOptions {
     pub source: SourceOptions,
     pub model: Location,
     /// In place of the model's own.
     pub prediction: Option<String>,
-    pub output: Location,
-    pub overwrite: bool,
-    pub partition_by: Vec<String>,
-    pub output_prefix: String,
+    pub risk_prediction: Option<String>,
+    pub output: OutputOptions,
 }
 
 #[derive(Debug, Serialize)]
@@ -34,7 +30,8 @@ pub struct ApplySummary {
     pub files: usize,
     /// A skipped row is written with a null.
     pub rows: RowCounts,
-    pub column: String,
+    /// The new columns.
+    pub columns: Vec<String>,
     /// Rows whose prediction was brought inside the model's clamp before it moved.
     pub clamped: u64,
     /// By column, the rows with a category that the model does not list.
@@ -45,14 +42,15 @@ pub fn apply(options: &ApplyOptions, runner: &Runner) -> Result<ApplySummary> {
     let model = load_model(&options.model)?;
     let listed = options.source.list()?;
     let read = listed.iter().map(|file| &file.entry.location).chain([&options.model]);
-    let output = Output::new(options.output.clone(), options.overwrite, read)?;
+    let output = options.output.open(read)?;
     let files = options.source.prune(listed)?;
 
     let mut driver = Driver::new(runner);
     let source = options.source.open(&files, &mut driver)?;
     let names: Vec<String> = model.columns.iter().map(|column| column.name().to_owned()).collect();
     let spec = spec(options, model, &source.table, &output)?;
-    let (schema, column) = (Calibrator::new(&spec, Some(&source.table))?.schema, spec.output_column.clone());
+    Calibrator::new(&spec, Some(&source.table))?;
+    let (schema, columns) = (spec.append.schema.0.clone(), spec.append.added_names());
     driver.push(&Update::Apply(Box::new(spec)));
 
     let written = driver.run("writing", &Request::Apply, &source.chunk_rows).and_then(|reply| {
@@ -68,47 +66,17 @@ pub fn apply(options: &ApplyOptions, runner: &Runner) -> Result<ApplySummary> {
     });
     let counts = written.inspect_err(|_| output.abandon())?;
     let unseen = names.into_iter().zip(counts.unseen).filter(|(_, rows)| *rows > 0).collect();
-    Ok(ApplySummary { files: files.len(), rows: counts.rows, column, clamped: counts.clamped, unseen })
-}
-
-fn load_model(location: &Location) -> Result<Model> {
-    let place = format!("--model {location}");
-    if location.stat()?.is_some_and(|entry| entry.size > MAX_MODEL_BYTES) {
-        return Err(Error::invalid(format!("it is over {} MiB, so it is no model", MAX_MODEL_BYTES >> 20)).at(place));
-    }
-    Model::from_json(&location.read()?).map_err(|error| Error::invalid(error).at(place))
+    Ok(ApplySummary { files: files.len(), rows: counts.rows, columns, clamped: counts.clamped, unseen })
 }
 
 fn spec(options: &ApplyOptions, model: Model, table: &Table, output: &Output) -> Result<ApplySpec> {
-    let feature = |column: &Column| {
-        let kind = match column {
-            Column::Categorical { .. } => FeatureKind::Categorical,
-            Column::Numeric { .. } => FeatureKind::Numeric,
-            Column::Group { sql, .. } => FeatureKind::Group { sql: sql.clone() },
-        };
-        Feature { name: column.name().to_owned(), kind }
-    };
-    let position = |name: &String| {
-        sql::find_column(name, &table.schema)
-            .ok_or_else(|| sql::unknown_column(name, &table.schema).at("--partition-by"))
-    };
-    let partition_by: Vec<usize> = options.partition_by.iter().map(position).collect::<Result<_>>()?;
-    if !partition_by.is_empty() && !output.is_folder() {
-        return Err(Error::invalid("--partition-by needs a folder as --output"));
+    let mut scan = ScanSpec::for_model(&model, &options.source, table);
+    scan.prediction = options.prediction.clone().unwrap_or(scan.prediction);
+    if options.risk_prediction.is_some() && scan.risk_prediction.is_none() {
+        return Err(Error::invalid("--risk-prediction needs a model that was fitted with one"));
     }
-    Ok(ApplySpec {
-        scan: ScanSpec {
-            schema: WireSchema(table.schema.clone()),
-            filter: options.source.filter.clone(),
-            skip_invalid: options.source.skip_invalid,
-            prediction: options.prediction.clone().unwrap_or_else(|| model.roles.prediction.clone()),
-            is_probability: model.property.is_probability(),
-            features: model.columns.iter().map(feature).collect(),
-        },
-        model,
-        output_column: format!("{}calibrated", options.output_prefix),
-        staging: output.staging(),
-        format: output.part_format(),
-        partition_by,
-    })
+    scan.risk_prediction = options.risk_prediction.clone().or(scan.risk_prediction);
+    let names = ["calibrated"].into_iter().chain(model.risk.as_ref().map(|_| "calibrated_risk"));
+    let added = names.map(|name| Field::new(name, DataType::Float64, true));
+    Ok(ApplySpec { scan, append: options.output.spec(table, output, added)?, model })
 }

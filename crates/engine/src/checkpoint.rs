@@ -9,7 +9,7 @@ use levelset_store::{Error, InputFile, Location, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::FitSpec;
+use crate::Subject;
 
 const FORMAT_VERSION: u64 = 1;
 
@@ -49,7 +49,7 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub fn open(folder: Option<&Location>, spec: &FitSpec, restart: bool, listed: &[InputFile]) -> Result<Self> {
+    pub fn open(folder: Option<&Location>, spec: &Subject, restart: bool, listed: &[InputFile]) -> Result<Self> {
         let flags = serde_json::to_value(spec).expect("plain data serialises");
         let writer = uuid::Uuid::new_v4().simple().to_string();
         let mut state = Self { folder: folder.cloned(), writer, flags, last: 0, start: 0, unfinished: None };

@@ -13,7 +13,9 @@ use crate::{
     Host, Interrupt, RowCounts,
     cache::Cache,
     calibrate::{Calibrated, Calibrator},
+    formula,
     observe::Observations,
+    prevalence::Counter,
     scan::Reading,
     wire::{Reply, Request, Update},
 };
@@ -28,6 +30,7 @@ pub(crate) struct Job {
     encoder: Option<Arc<Encoder>>,
     rounds: Vec<Arc<RoundTables>>,
     calibrator: Option<Arc<Calibrator>>,
+    counter: Option<Arc<Counter>>,
     cache: Arc<Cache>,
     footers: Arc<Footers>,
 }
@@ -46,6 +49,7 @@ impl Job {
             encoder: None,
             rounds: Vec::new(),
             calibrator: None,
+            counter: None,
             cache: Arc::new(cache),
             footers: Arc::default(),
         }
@@ -56,11 +60,15 @@ impl Job {
             Update::Files(files) => self.files = Arc::new(files),
             Update::Chunks(chunks) => self.chunks = Arc::new(chunks),
             Update::Observe(parts) => self.observations = Some(Arc::new((Observations::new(&parts.0, None)?, parts.1))),
-            Update::Setup(setup) => self.encoder = Some(Arc::new(Encoder::new(setup))),
+            Update::Setup(setup) => {
+                formula::bind(&setup.design.property)?;
+                self.encoder = Some(Arc::new(Encoder::new(setup)))
+            }
             Update::Round(round) => {
                 self.rounds.push(known(self.encoder.as_ref())?.compile(&round).map_err(Error::invalid)?)
             }
             Update::Apply(spec) => self.calibrator = Some(Arc::new(Calibrator::new(&spec, None)?)),
+            Update::Prevalence(spec) => self.counter = Some(Arc::new(Counter::new(&spec)?)),
         }
         self.version += 1;
         Ok(())
@@ -72,8 +80,9 @@ impl Job {
             Request::Profile => {
                 Reply::Profile(Box::new((RowCounts::default(), Profile::new(&known(self.observations.as_ref())?.1))))
             }
-            Request::Ask { question, .. } => Reply::Answer(question.blank(&known(self.encoder.as_ref())?.setup)),
+            Request::Ask { question, .. } => Reply::Answer(question.blank(known(self.encoder.as_ref())?)),
             Request::Apply => Reply::Applied(Calibrated::default(), Vec::new()),
+            Request::Prevalence => Reply::Prevalence(Box::default()),
         })
     }
 
@@ -120,6 +129,9 @@ impl Job {
                     item,
                     known(self.calibrator.as_ref())?.write(reading()?, host.output_buffer_bytes(), counts)?,
                 ));
+            }
+            (Request::Prevalence, Reply::Prevalence(counted)) => {
+                known(self.counter.as_ref())?.add(reading()?, counted)?
             }
             _ => unreachable!("a reply belongs to its request"),
         }

@@ -4,9 +4,9 @@ use arrow::{
     array::{Array, ArrayRef, AsArray, BooleanArray},
     datatypes::Int32Type,
 };
-use levelset_methods::{Rows, mix};
-use levelset_model::{Roles, WeightKind};
-use levelset_store::{Result, Table};
+use levelset_methods::{Feature, Rows, mix};
+use levelset_model::{Inputs, Model, Predictor, Roles, RoundTables, WeightKind};
+use levelset_store::{Error, Result, Table};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -49,6 +49,8 @@ pub(crate) struct ObserveSpec {
     pub roles: Roles,
     pub holdout_where: Option<String>,
     pub seed: u64,
+    /// Its output then stands in for the logged predictions.
+    pub through: Option<Model>,
 }
 
 pub(crate) struct Observations {
@@ -59,6 +61,9 @@ pub(crate) struct Observations {
     split_by: Option<Bound>,
     holdout_where: Option<Bound>,
     seed: u64,
+    /// The scan reads its columns after the job's own features.
+    through: Option<(Predictor, Vec<RoundTables>)>,
+    own_features: usize,
 }
 
 impl Observations {
@@ -67,6 +72,8 @@ impl Observations {
         let label = binder.bind("--label", &spec.roles.label, Use::Number)?;
         let mut optional =
             |flag, text: &Option<String>, usage| text.as_ref().map(|text| binder.bind(flag, text, usage)).transpose();
+        let mut scan = spec.scan.clone();
+        scan.features.extend(spec.through.iter().flat_map(|model| &model.columns).map(Feature::of));
         Ok(Self {
             label,
             weight: optional("--weight", &spec.roles.weight, Use::Number)?,
@@ -74,7 +81,9 @@ impl Observations {
             split_by: optional("--split-by", &spec.roles.split_by, Use::Category)?,
             holdout_where: optional("--holdout-where", &spec.holdout_where, Use::Predicate)?,
             seed: spec.seed,
-            scan: Scan::new(&spec.scan, binder)?,
+            through: spec.through.as_ref().map(Predictor::for_model).transpose().map_err(Error::invalid)?,
+            own_features: spec.scan.features.len(),
+            scan: Scan::new(&scan, binder)?,
         })
     }
 
@@ -90,9 +99,10 @@ impl Observations {
 
     fn rows(&self, slice: &Slice, file_hash: u64, counts: &mut RowCounts) -> Result<Rows> {
         let mut checker = self.scan.checker(slice);
-        let rows = Rows {
+        let mut rows = Rows {
             labels: self.labels(&mut checker)?,
             predictions: self.scan.predictions(&mut checker)?,
+            risks: self.scan.risks(&mut checker)?,
             weights: self.weight.as_ref().map(|weight| self.weights(weight, &mut checker)).transpose()?,
             features: self.scan.features(&mut checker)?,
             units: match &self.split_by {
@@ -107,6 +117,13 @@ impl Observations {
                 .map(|held| held.values().iter().collect()),
         };
 
+        if let Some((predictor, rounds)) = &self.through {
+            let features = rows.features.split_off(self.own_features);
+            let inputs = Inputs { predictions: &rows.predictions, risks: rows.risks.as_deref(), features: &features };
+            let predicted = predictor.predict(rounds, inputs);
+            (rows.predictions, rows.risks) = (predicted.values, predicted.risks);
+        }
+
         let mut usable = vec![true; slice.len()];
         checker.invalid.iter().for_each(|&row| usable[row] = false);
         let mut remaining = slice.len();
@@ -119,7 +136,10 @@ impl Observations {
         };
         let weights = rows.weights.as_deref().unwrap_or_default();
         let invalid = drop_unless(&[], |_| true);
-        let missing = drop_unless(&[&rows.labels, &rows.predictions, weights], |value| !value.is_nan());
+        let missing = drop_unless(
+            &[&rows.labels, &rows.predictions, rows.risks.as_deref().unwrap_or_default(), weights],
+            |value| !value.is_nan(),
+        );
         let zero_weight = drop_unless(&[weights], |weight| weight > 0.0);
         counts.add(slice.len() as u64, missing, zero_weight, invalid);
         if remaining == slice.len() {
@@ -128,6 +148,7 @@ impl Observations {
         let kept = BooleanArray::from(usable);
         Ok(Rows {
             predictions: keep(&rows.predictions, &kept),
+            risks: rows.risks.map(|risks| keep(&risks, &kept)),
             labels: keep(&rows.labels, &kept),
             weights: rows.weights.map(|weights| keep(&weights, &kept)),
             features: keep_columns(&rows.features, &kept)?,

@@ -7,15 +7,16 @@ use arrow::{
     compute::FilterBuilder,
 };
 use levelset_methods::{Feature, FeatureKind};
+use levelset_model::{Model, PropertyName, Roles};
 use levelset_store::{
-    Error, Result, WireSchema,
+    Error, Result, Table, WireSchema,
     read::{Chunk, Footers, Wanted},
     values,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Interrupt,
+    Interrupt, SourceOptions,
     binding::{Binder, Bound, Use},
 };
 
@@ -25,8 +26,34 @@ pub(crate) struct ScanSpec {
     pub filter: Option<String>,
     pub skip_invalid: bool,
     pub prediction: String,
+    pub risk_prediction: Option<String>,
     pub is_probability: bool,
     pub features: Vec<Feature>,
+}
+
+impl ScanSpec {
+    pub fn new(
+        source: &SourceOptions,
+        table: &Table,
+        roles: &Roles,
+        property: &PropertyName,
+        features: Vec<Feature>,
+    ) -> Self {
+        Self {
+            schema: WireSchema(table.schema.clone()),
+            filter: source.filter.clone(),
+            skip_invalid: source.skip_invalid,
+            prediction: roles.prediction.clone(),
+            risk_prediction: roles.risk_prediction.clone(),
+            is_probability: property.is_probability(),
+            features,
+        }
+    }
+
+    /// Reads what a model predicts from.
+    pub fn for_model(model: &Model, source: &SourceOptions, table: &Table) -> Self {
+        Self::new(source, table, &model.roles, &model.property, model.columns.iter().map(Feature::of).collect())
+    }
 }
 
 /// The rows of a batch that `--where` keeps.
@@ -55,6 +82,7 @@ pub(crate) struct Scan {
     wanted: Vec<Wanted>,
     filter: Option<Bound>,
     prediction: Bound,
+    risk_prediction: Option<Bound>,
     features: Vec<(Bound, Use)>,
     skip_invalid: bool,
     pub is_probability: bool,
@@ -65,6 +93,11 @@ impl Scan {
     pub fn new(spec: &ScanSpec, mut binder: Binder) -> Result<Self> {
         let filter = spec.filter.as_ref().map(|sql| binder.bind("--where", sql, Use::Predicate)).transpose()?;
         let prediction = binder.bind("--prediction", &spec.prediction, Use::Number)?;
+        let risk_prediction = spec
+            .risk_prediction
+            .as_ref()
+            .map(|text| binder.bind("--risk-prediction", text, Use::Number))
+            .transpose()?;
         let feature = |feature: &Feature| {
             let (flag, text, usage) = match &feature.kind {
                 FeatureKind::Categorical => ("--by", &feature.name, Use::Category),
@@ -78,6 +111,7 @@ impl Scan {
             wanted: binder.wanted,
             filter,
             prediction,
+            risk_prediction,
             features,
             skip_invalid: spec.skip_invalid,
             is_probability: spec.is_probability,
@@ -115,6 +149,12 @@ impl Scan {
             _ => "is not a finite number".to_owned(),
         };
         checker.numbers(&self.prediction, self.range(), mend, |_| String::new())
+    }
+
+    pub fn risks(&self, checker: &mut Checker) -> Result<Option<Vec<f64>>> {
+        let read =
+            |bound| checker.numbers(bound, self.range(), |_| "is not a finite number".to_owned(), |_| String::new());
+        self.risk_prediction.as_ref().map(read).transpose()
     }
 
     /// Where labels and predictions must lie. Beyond the wider range their squares would overflow.

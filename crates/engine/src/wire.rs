@@ -15,6 +15,7 @@ use crate::{
     RowCounts,
     calibrate::{ApplySpec, Calibrated},
     observe::ObserveSpec,
+    prevalence::{Counted, PrevalenceSpec},
 };
 
 /// An entry in a job's log. Replaying the log gives any process the job's state.
@@ -26,6 +27,7 @@ pub(crate) enum Update {
     Setup(Arc<Setup>),
     Round(Round),
     Apply(Box<ApplySpec>),
+    Prevalence(Box<PrevalenceSpec>),
 }
 
 /// What to do with each item: a file for `Survey`, else a chunk.
@@ -35,6 +37,7 @@ pub(crate) enum Request {
     Profile,
     Ask { rounds: usize, question: Question },
     Apply,
+    Prevalence,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -43,6 +46,7 @@ pub(crate) enum Reply {
     Profile(Box<(RowCounts, Profile)>),
     Answer(Answer),
     Applied(Calibrated, Vec<(usize, Vec<Part>)>),
+    Prevalence(Box<Counted>),
 }
 
 impl Reply {
@@ -58,6 +62,7 @@ impl Reply {
                 counts.merge(&other_counts);
                 parts.extend(other_parts);
             }
+            (Reply::Prevalence(counted), Reply::Prevalence(other)) => counted.merge(*other),
             _ => unreachable!("only replies to one request merge"),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use levelset_model::{Code, Level, Predictor, Round, RoundTables};
+use levelset_model::{Code, Predictor, Round, RoundTables, Track};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -22,37 +22,36 @@ pub struct Encoder {
 pub struct Block {
     pub(crate) fold: Fold,
     codes: Vec<Integers>,
-    inputs: Floats,
     labels: Floats,
     weights: Floats,
     clusters: Integers,
-    levels: Integers,
-    /// Each row's shift after `rounds_taken` rounds; only a saving of time.
-    shifts: Integers,
+    tracks: Vec<PackedTrack>,
     rounds_taken: usize,
 }
 
-pub(crate) struct Unpacked {
+#[derive(Serialize, Deserialize)]
+struct PackedTrack {
+    inputs: Floats,
+    levels: Integers,
+    /// Each row's shift after `rounds_taken` rounds; only a saving of time.
+    shifts: Integers,
+}
+
+/// A block's rows, unpacked.
+#[derive(Clone)]
+pub(crate) struct Encoded {
     pub codes: Vec<Vec<Code>>,
-    pub inputs: Vec<f64>,
     pub labels: Vec<f64>,
     pub weights: Vec<f64>,
     /// Empty without a split key.
     pub clusters: Vec<Code>,
-    pub input_levels: Vec<Level>,
-    pub shifts: Vec<Level>,
-}
-
-impl Unpacked {
-    pub fn levels(&self) -> Vec<Level> {
-        self.input_levels.iter().zip(&self.shifts).map(|(level, shift)| level + shift).collect()
-    }
+    /// One per part.
+    pub tracks: Vec<Track>,
 }
 
 impl Encoder {
     pub fn new(setup: Arc<Setup>) -> Self {
-        let predictor = Predictor::new(setup.kind(), &setup.scale, &setup.columns);
-        Self { predictor, setup }
+        Self { predictor: Predictor::new(&setup.model(&[])), setup }
     }
 
     pub fn compile(&self, round: &Round) -> Result<Arc<RoundTables>, MethodError> {
@@ -68,7 +67,6 @@ impl Encoder {
 
     pub(crate) fn encode_fold(&self, rows: &Rows, codes: &[Vec<Code>], fold: Fold, members: &Members) -> Block {
         let len = members.rows.len();
-        let inputs = members.gather(&rows.predictions);
         let clusters: Vec<Code> = match self.setup.design.is_clustered() {
             true => members.gather(&rows.units).into_iter().map(folds::cluster_of).collect(),
             false => Vec::new(),
@@ -76,15 +74,24 @@ impl Encoder {
         let weights = members.weights.as_ref().map_or(Floats::Whole(Integers::Same(1, len)), |weights| {
             Floats::pack(weights.iter().map(|&weight| self.setup.scaled_weight(weight)).collect())
         });
+        let risks = rows.risks.as_ref().map(|risks| members.gather(risks));
+        let pack = |track: Track| PackedTrack {
+            levels: Integers::pack(&track.input_levels),
+            inputs: Floats::pack(track.inputs),
+            shifts: Integers::Same(0, len),
+        };
         Block {
             fold,
             codes: codes.iter().map(|column| Integers::pack(&members.gather(column))).collect(),
-            levels: Integers::pack(&self.setup.scale.levels(&inputs)),
-            inputs: Floats::pack(inputs),
             labels: Floats::pack(members.gather(&rows.labels)),
             weights,
             clusters: Integers::pack(&clusters),
-            shifts: Integers::Same(0, len),
+            tracks: self
+                .predictor
+                .tracks(members.gather(&rows.predictions), risks.as_deref())
+                .into_iter()
+                .map(pack)
+                .collect(),
             rounds_taken: 0,
         }
     }
@@ -93,33 +100,45 @@ impl Encoder {
 impl Block {
     /// Memory held, with room for the shifts that rounds will add.
     pub fn bytes(&self) -> usize {
-        let floats = [&self.inputs, &self.labels, &self.weights].map(Floats::bytes);
-        let integers = self.codes.iter().chain([&self.clusters, &self.levels]).map(Integers::bytes);
-        let shifts = match self.shifts {
-            Integers::Same(_, len) => 2 * len,
-            _ => self.shifts.bytes(),
+        let of_track = |track: &PackedTrack| {
+            let shifts = match track.shifts {
+                Integers::Same(_, len) => 2 * len,
+                _ => track.shifts.bytes(),
+            };
+            track.inputs.bytes() + track.levels.bytes() + shifts + size_of::<PackedTrack>()
         };
-        integers.chain(floats).sum::<usize>() + shifts + size_of::<Self>() + size_of_val(&self.codes[..])
+        let floats = [&self.labels, &self.weights].map(Floats::bytes);
+        let integers = self.codes.iter().chain([&self.clusters]).map(Integers::bytes);
+        integers.chain(floats).chain(self.tracks.iter().map(of_track)).sum::<usize>()
+            + size_of::<Self>()
+            + size_of_val(&self.codes[..])
     }
 
     /// The rows as they stand after `rounds`, which must agree with every earlier call's as far as both go.
-    pub(crate) fn after(&mut self, rounds: &[Arc<RoundTables>]) -> Unpacked {
-        let mut rows = Unpacked {
+    pub(crate) fn after(&mut self, rounds: &[Arc<RoundTables>]) -> Encoded {
+        let unpack = |track: &PackedTrack| Track {
+            inputs: track.inputs.unpack(),
+            input_levels: track.levels.unpack(|level| level),
+            shifts: track.shifts.unpack(|shift| shift),
+        };
+        let mut rows = Encoded {
             codes: self.codes.iter().map(|column| column.unpack(|code| code as Code)).collect(),
-            inputs: self.inputs.unpack(),
             labels: self.labels.unpack(),
             weights: self.weights.unpack(),
             clusters: self.clusters.unpack(|cluster| cluster as Code),
-            input_levels: self.levels.unpack(|level| level),
-            shifts: self.shifts.unpack(|shift| shift),
+            tracks: self.tracks.iter().map(unpack).collect(),
         };
         if self.rounds_taken != rounds.len() {
             let remaining = rounds.get(self.rounds_taken..).unwrap_or_else(|| {
-                rows.shifts.fill(0);
+                rows.tracks.iter_mut().for_each(|track| track.shifts.fill(0));
                 rounds
             });
-            remaining.iter().for_each(|round| round.advance(&rows.codes, &rows.input_levels, &mut rows.shifts));
-            (self.shifts, self.rounds_taken) = (Integers::pack(&rows.shifts), rounds.len());
+            remaining.iter().for_each(|round| round.advance(&mut rows.codes, &mut rows.tracks));
+            self.tracks
+                .iter_mut()
+                .zip(&rows.tracks)
+                .for_each(|(packed, track)| packed.shifts = Integers::pack(&track.shifts));
+            self.rounds_taken = rounds.len();
         }
         rows
     }

@@ -1,102 +1,29 @@
 //! The held-out check: figures for each round, and which round to keep.
 
-use levelset_model::describe_group;
+use levelset_model::{Part, Round, describe_group};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Design, MethodError, Setup,
-    block::Unpacked,
-    exact::ExactSum,
+    MethodError,
     family::MIN_GROUP_ROWS,
-    folds::CLUSTERS,
-    pass::{Sums, weighted},
+    pass::Sums,
     tables::{Tables, lane},
+    target::Target,
 };
 
 /// A loss that rises by this many standard errors is clearly worse.
 const CLEARLY: f64 = 1.645;
 const WATCHED_GROUPS: usize = 10;
 
-/// The loss of a fold and, if it is held out, the spread of each row's gain d over its input.
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct LossSums {
-    weight: ExactSum,
-    loss: ExactSum,
-    /// Σ wd
-    gain: ExactSum,
-    /// Σ w², Σ w²d and Σ w²d², where rows are independent. Copies count w in place of w².
-    moments: [ExactSum; 3],
-    /// Σ w and Σ wd for each cluster, where they are not.
-    clusters: Vec<[ExactSum; 2]>,
-}
-
-impl LossSums {
-    pub fn add(&mut self, design: &Design, rows: &Unpacked, outputs: &[f64], is_held_out: bool) {
-        let losses = design.property.loss_all(outputs, &rows.labels);
-        match design.roles.weight {
-            Some(_) => self.weight.extend(rows.weights.iter().copied()),
-            None => self.weight.add(outputs.len() as f64),
-        }
-        if is_held_out {
-            let before = design.property.loss_all(&rows.inputs, &rows.labels);
-            for (row, (before, after)) in before.iter().zip(&losses).enumerate() {
-                let (gain, weight) = (before - after, rows.weights[row]);
-                self.gain.add(weight * gain);
-                if let Some(&cluster) = rows.clusters.get(row) {
-                    self.clusters.resize_with(CLUSTERS, Default::default);
-                    let [total_weight, total_gain] = &mut self.clusters[usize::from(cluster)];
-                    total_weight.add(weight);
-                    total_gain.add(weight * gain);
-                } else {
-                    let square = if design.has_counts() { weight } else { weight * weight };
-                    let terms = [square, square * gain, square * gain * gain];
-                    self.moments.iter_mut().zip(terms).for_each(|(sum, term)| sum.add(term));
-                }
-            }
-        }
-        self.loss.extend(weighted(losses, &rows.weights));
-    }
-
-    pub fn merge(&mut self, other: &LossSums) {
-        self.weight.merge(&other.weight);
-        self.loss.merge(&other.loss);
-        self.gain.merge(&other.gain);
-        self.moments.iter_mut().zip(&other.moments).for_each(|(sum, other)| sum.merge(other));
-        self.clusters.resize_with(self.clusters.len().max(other.clusters.len()), Default::default);
-        self.clusters
-            .iter_mut()
-            .flatten()
-            .zip(other.clusters.iter().flatten())
-            .for_each(|(sum, other)| sum.merge(other));
-    }
-
-    fn mean(&self, sum: &ExactSum) -> Option<f64> {
-        (self.weight.value() > 0.0).then(|| sum.value() / self.weight.value())
-    }
-
-    /// None when the fold has a single row or cluster.
-    fn standard_error(&self) -> Option<f64> {
-        let (total, mean) = (self.weight.value(), self.mean(&self.gain)?);
-        let (squared_weights, squared_deviations) = if self.clusters.is_empty() {
-            let [zeroth, first, second] = self.moments.each_ref().map(ExactSum::value);
-            (zeroth, second - 2.0 * mean * first + mean * mean * zeroth)
-        } else {
-            let clusters = self.clusters.iter().map(|[weight, gain]| (weight.value(), gain.value()));
-            clusters.fold((0.0, 0.0), |sums, (weight, gain)| {
-                (sums.0 + weight * weight, sums.1 + (gain - mean * weight).powi(2))
-            })
-        };
-        // Bessel's correction, for units of unequal weight.
-        let freedom = 1.0 - squared_weights / (total * total);
-        (freedom > 1e-9).then(|| (squared_deviations.max(0.0) / freedom).sqrt() / total)
-    }
-}
-
 /// The figures after some number of rounds. Round 0 is the input.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RoundCheck {
     pub round: usize,
     pub patches: usize,
+    /// The part of a pair that the round moved, and that the multicalibration errors are of.
+    pub part: Part,
+    /// The root mean square of the round's change to the predictions.
+    pub update_size: Option<f64>,
     pub fit_loss: f64,
     pub fit_multicalibration_error: f64,
     /// On the half of the holdout that picks the round to keep.
@@ -143,48 +70,67 @@ pub enum Verdict {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct History {
     pub checks: Vec<RoundCheck>,
-    /// The face, cell and rows of the groups that were worst in the input.
-    watched: Vec<(usize, usize, u64)>,
-    /// For each check and watched group, the gap on fitting rows and on held-out ones.
-    gaps: Vec<Vec<[Option<f64>; 2]>>,
+    parts: [PartHistory; 2],
 }
 
-/// A pass's tables, by face.
-pub(crate) struct Faces {
-    pub fitting: Tables,
-    pub reporting: Tables,
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct PartHistory {
+    /// The face, cell and rows of the groups that were worst in the input.
+    watched: Vec<(usize, usize, u64)>,
+    readings: Vec<Reading>,
+}
+
+/// One part's figures after some rounds, on fitting rows and on held-out ones.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Reading {
+    round: usize,
+    pub fit_error: f64,
+    pub holdout_error: Option<f64>,
+    /// For each watched group.
+    gaps: Vec<[Option<f64>; 2]>,
 }
 
 impl History {
-    pub fn record(&mut self, setup: &Setup, round: usize, patches: usize, sums: &Sums) -> Result<Faces, MethodError> {
-        let faces =
-            Faces { fitting: sums.fitting.by_face(&setup.family)?, reporting: sums.reporting.by_face(&setup.family)? };
-        if self.checks.is_empty() {
-            self.watched = worst_groups(setup, &faces.fitting);
+    /// Notes a pass over the rows as they stand after `rounds`, and returns its fitting sums by face.
+    pub fn record(&mut self, target: Target, rounds: &[Round], sums: &Sums) -> Result<Tables, MethodError> {
+        let (part, round) = (target.aim.part, rounds.len());
+        let faces = [sums.fitting.by_face(target.family)?, sums.reporting.by_face(target.family)?];
+        let [fitting, selecting, reporting] = &sums.losses;
+        let own = &mut self.parts[part as usize];
+        if own.readings.is_empty() {
+            own.watched = worst_groups(target, &faces[0]);
         }
         let gap = |tables: &Tables, face: usize, cell: usize| {
             let weight = tables.total(face, cell, lane::WEIGHT);
             (weight > 0.0).then(|| tables.total(face, cell, lane::GAP) / weight)
         };
-        let gaps = |&(face, cell, _): &(usize, usize, u64)| {
-            [&faces.fitting, &faces.reporting].map(|tables| gap(tables, face, cell))
-        };
-        self.gaps.push(self.watched.iter().map(gaps).collect());
+        let gaps =
+            own.watched.iter().map(|&(face, cell, _)| faces.each_ref().map(|tables| gap(tables, face, cell))).collect();
+        let fit_error = multicalibration_error(target, &faces[0]);
+        let holdout_error = reporting.loss().map(|_| multicalibration_error(target, &faces[1]));
+        own.readings.push(Reading { round, fit_error, holdout_error, gaps });
 
-        let [fitting, selecting, reporting] = &sums.losses;
-        let holdout_loss = reporting.mean(&reporting.loss);
-        self.checks.push(RoundCheck {
-            round,
-            patches,
-            fit_loss: fitting.mean(&fitting.loss).filter(|loss| loss.is_finite()).ok_or(MethodError::Overflow)?,
-            fit_multicalibration_error: multicalibration_error(setup, &faces.fitting),
-            selection_loss: selecting.mean(&selecting.loss),
-            holdout_loss,
-            holdout_multicalibration_error: holdout_loss.map(|_| multicalibration_error(setup, &faces.reporting)),
-            holdout_gain: reporting.mean(&reporting.gain),
-            holdout_gain_standard_error: reporting.standard_error(),
-        });
-        Ok(faces)
+        if self.checks.last().map_or(part.is_first(), |last| last.round < round) {
+            self.checks.push(RoundCheck {
+                round,
+                patches: rounds.iter().map(|round| round.patches.len()).sum(),
+                part,
+                update_size: None,
+                fit_loss: fitting.loss().filter(|loss| loss.is_finite()).ok_or(MethodError::Overflow)?,
+                fit_multicalibration_error: fit_error,
+                selection_loss: selecting.loss(),
+                holdout_loss: reporting.loss(),
+                holdout_multicalibration_error: holdout_error,
+                holdout_gain: reporting.gain(),
+                holdout_gain_standard_error: reporting.standard_error(),
+            });
+        }
+        let [fitting, _] = faces;
+        Ok(fitting)
+    }
+
+    pub fn reading(&self, part: Part, round: usize) -> Option<&Reading> {
+        self.parts[part as usize].readings.iter().find(|reading| reading.round == round)
     }
 
     /// The check whose model is published. With nothing held out, `keep_last` overrides the fitting loss.
@@ -204,28 +150,15 @@ impl History {
         }
     }
 
-    pub fn holdout(&self, kept: usize, rows: u64) -> Holdout {
-        let (before, after) = (&self.checks[0], &self.checks[kept]);
-        Holdout {
-            rows,
-            loss_before: before.holdout_loss,
-            loss_after: after.holdout_loss,
-            gain: after.holdout_gain,
-            gain_standard_error: after.holdout_gain_standard_error,
-            multicalibration_error_before: before.holdout_multicalibration_error,
-            multicalibration_error_after: after.holdout_multicalibration_error,
-        }
-    }
-
-    pub fn watched_gaps(&self, setup: &Setup, kept: usize) -> Vec<GroupGaps> {
+    pub fn watched_gaps(&self, target: Target, before: &Reading, after: &Reading) -> Vec<GroupGaps> {
         let describe = |(index, &(face, cell, rows)): (usize, &(usize, usize, u64))| {
-            let conditions = setup.family.conditions(&setup.family.group_at(face, cell), &setup.columns);
+            let conditions = target.family.conditions(&target.family.group_at(face, cell), target.columns);
             let ([gap_before, holdout_gap_before], [gap_after, holdout_gap_after]) =
-                (self.gaps[0][index], self.gaps[kept][index]);
-            let name = describe_group(&conditions, &setup.columns);
+                (before.gaps[index], after.gaps[index]);
+            let name = describe_group(&conditions, target.columns);
             GroupGaps { name, rows, gap_before, gap_after, holdout_gap_before, holdout_gap_after }
         };
-        self.watched.iter().enumerate().map(describe).collect()
+        self.parts[target.aim.part as usize].watched.iter().enumerate().map(describe).collect()
     }
 }
 
@@ -238,20 +171,20 @@ pub(crate) fn squared_gaps(tables: &Tables, face: usize, cell: usize) -> impl It
 }
 
 /// The paper's error: the largest, over groups, of Σ over level sets of mass·V̄².
-fn multicalibration_error(setup: &Setup, tables: &Tables) -> f64 {
-    let faces = 0..setup.family.faces.len();
-    let groups =
-        faces.flat_map(|face| setup.family.named_cells(face, &setup.columns).into_iter().map(move |cell| (face, cell)));
+fn multicalibration_error(target: Target, tables: &Tables) -> f64 {
+    let faces = 0..target.family.uncrossed;
+    let groups = faces
+        .flat_map(|face| target.family.named_cells(face, target.columns).into_iter().map(move |cell| (face, cell)));
     let worst = groups.map(|(face, cell)| squared_gaps(tables, face, cell).sum()).fold(0.0, f64::max);
     worst / tables.total(0, 0, lane::WEIGHT)
 }
 
 /// The groups of largest weight·gap², leaving out any that lies within a worse one.
-fn worst_groups(setup: &Setup, tables: &Tables) -> Vec<(usize, usize, u64)> {
-    let family = &setup.family;
+fn worst_groups(target: Target, tables: &Tables) -> Vec<(usize, usize, u64)> {
+    let family = target.family;
     let mut ranked = Vec::new();
-    for face in 0..family.faces.len() {
-        for cell in family.named_cells(face, &setup.columns) {
+    for face in 0..family.uncrossed {
+        for cell in family.named_cells(face, target.columns) {
             let [gap, weight, rows] = [lane::GAP, lane::WEIGHT, lane::ROWS].map(|lane| tables.total(face, cell, lane));
             if face == 0 || (rows >= MIN_GROUP_ROWS && weight > 0.0) {
                 ranked.push((gap * gap / weight, face, cell, rows.round() as u64));

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use arrow::array::ArrayRef;
-use levelset_model::{Link, PropertyName, Roles, WeightKind};
+use levelset_model::{Column, Link, PropertyName, Roles, WeightKind};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -35,7 +35,20 @@ impl Design {
 #[serde(rename_all = "lowercase")]
 pub enum Method {
     Span { link: Option<Link>, tolerance: Tolerance },
+    Boost { link: Option<Link>, tolerance: Tolerance },
+    Audit { tolerance: Tolerance },
     Cell { levels: u16, alpha: Option<f64>, range: Option<(f64, f64)> },
+}
+
+impl Method {
+    pub(crate) fn tolerance(&self) -> Option<Tolerance> {
+        match *self {
+            Method::Span { tolerance, .. } | Method::Boost { tolerance, .. } | Method::Audit { tolerance } => {
+                Some(tolerance)
+            }
+            Method::Cell { .. } => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,6 +83,17 @@ pub struct Feature {
     pub kind: FeatureKind,
 }
 
+impl Feature {
+    pub fn of(column: &Column) -> Self {
+        let kind = match column {
+            Column::Categorical { .. } => FeatureKind::Categorical,
+            Column::Numeric { .. } => FeatureKind::Numeric,
+            Column::Group { sql, .. } => FeatureKind::Group { sql: sql.clone() },
+        };
+        Self { name: column.name().to_owned(), kind }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum FeatureKind {
     Categorical,
@@ -81,6 +105,8 @@ pub enum FeatureKind {
 #[derive(Clone)]
 pub struct Rows {
     pub predictions: Vec<f64>,
+    /// The logged second part of a pair.
+    pub risks: Option<Vec<f64>>,
     pub labels: Vec<f64>,
     pub weights: Option<Vec<f64>>,
     /// One array per feature, typed as [`levelset_model::Coder::encode`] asks.

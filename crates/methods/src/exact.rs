@@ -8,7 +8,7 @@ const BINS: usize = 2048 / EXPONENTS_PER_BIN as usize;
 /// Each term goes whole into the integer bin of its exponent. A bin has room for 2⁵⁸ terms.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(from = "Vec<(u8, i128)>", into = "Vec<(u8, i128)>")]
-pub(crate) struct ExactSum(Box<[i128; BINS]>);
+pub struct ExactSum(Box<[i128; BINS]>);
 
 impl Default for ExactSum {
     fn default() -> Self {

@@ -14,7 +14,8 @@ pub(crate) const MIN_GROUP_ROWS: f64 = 30.0;
 
 /// A numeric column with at most this many values keeps them apart in intersections too.
 pub(crate) const MOST_DISCRETE: usize = 24;
-const COARSE_BUCKETS: usize = 8;
+pub(crate) const FINE_BUCKETS: usize = 64;
+pub(crate) const COARSE_BUCKETS: usize = 8;
 
 const MAX_FACES: usize = 6000;
 const MAX_ENTRIES: usize = 1 << 24;
@@ -29,6 +30,8 @@ pub(crate) struct Family {
     pub views: Vec<View>,
     /// The first has no axes: it is all rows.
     pub faces: Vec<Grid>,
+    /// How many faces come before those that are crossed with the other part's bands.
+    pub uncrossed: usize,
     pub cover: Cover,
 }
 
@@ -42,9 +45,6 @@ pub(crate) struct Group {
 impl Family {
     /// `counts` has, for each column, about how many rows have each code. A cell will hold `slots` sums.
     pub fn new(columns: &[Column], counts: &[Vec<f64>], depth: usize, slots: usize) -> Result<Self, MethodError> {
-        let too_many = |what: String| {
-            MethodError::Unsuitable(format!("the groups are too many ({what}); name fewer columns or lower --depth"))
-        };
         let crossed = |&index: &usize| !matches!(columns[index], Column::Group { .. });
         let mut sets: Vec<Vec<usize>> = (0..columns.len()).map(|index| vec![index]).collect();
         let mut next = 0;
@@ -69,11 +69,39 @@ impl Family {
             let chosen: Vec<usize> = set.iter().zip(sizes).map(view).map(|view| view.intern(&mut views)).collect();
             faces.push(Grid::new(chosen, &views));
         }
+        Self::of(views, faces.len(), faces, slots)
+    }
+
+    /// These groups, and each again within bands of the pair's other part, which is one more column with `bands` buckets.
+    /// In intersections it keeps `coarse` of them apart. Unless `is_whole`, a large family crosses single columns only.
+    pub fn crossed(
+        &self,
+        column: usize,
+        bands: usize,
+        coarse: usize,
+        is_whole: bool,
+        slots: usize,
+    ) -> Result<Self, MethodError> {
+        let (mut views, mut faces) = (self.views.clone(), self.faces.clone());
+        let mut view = |classes: usize| {
+            let class_of = (0..=bands).map(|code| (code * classes).div_ceil(bands) as Code).collect();
+            View { column, class_of, classes: classes + 1 }.intern(&mut views)
+        };
+        let (alone, with_others) = (view(bands), view(coarse));
+        let is_small = is_whole || faces.iter().map(Grid::cells).sum::<usize>() * (coarse + 1) <= WANTED_CELLS;
+        for face in self.faces.iter().filter(|face| is_small || face.axes.len() < 2) {
+            let other = if face.axes.is_empty() { alone } else { with_others };
+            faces.push(Grid::new(face.axes.iter().map(|axis| axis.view).chain([other]), &views));
+        }
+        Self::of(views, self.faces.len(), faces, slots)
+    }
+
+    fn of(views: Vec<View>, uncrossed: usize, faces: Vec<Grid>, slots: usize) -> Result<Self, MethodError> {
         let entries = faces.iter().map(Grid::cells).sum::<usize>() * slots;
         if entries > MAX_ENTRIES {
             return Err(too_many(format!("{entries} sums of groups by levels, and the limit is {MAX_ENTRIES}")));
         }
-        Ok(Self { cover: Cover::new(&faces, MERGED_ENTRIES / slots), views, faces })
+        Ok(Self { cover: Cover::new(&faces, MERGED_ENTRIES / slots), views, faces, uncrossed })
     }
 
     /// The classes of a view that are groups: not pooled values, nor the outside of a named group.
@@ -117,6 +145,12 @@ impl Family {
     }
 }
 
+fn too_many(what: String) -> MethodError {
+    MethodError::Unsuitable(format!(
+        "the groups are too many ({what}); name fewer columns, or lower --depth or --levels"
+    ))
+}
+
 /// How many values or buckets each column of a set keeps apart. The widest gives way until the face is small enough.
 fn sizes_within(set: &[usize], columns: &[Column], counts: &[Vec<f64>], most_cells: usize) -> Vec<usize> {
     let wanted = |&index: &usize| match &columns[index] {
@@ -125,6 +159,7 @@ fn sizes_within(set: &[usize], columns: &[Column], counts: &[Vec<f64>], most_cel
             let frequent = counts[index][1..=values.len()].partition_point(|&rows| rows >= MIN_GROUP_ROWS);
             frequent.max(values.len().min(MOST_DISCRETE))
         }
+        Column::Numeric { edges, .. } if set.len() == 1 && edges.len() > 2 * FINE_BUCKETS => FINE_BUCKETS,
         Column::Numeric { edges, .. } if set.len() == 1 || edges.len() < MOST_DISCRETE => edges.len() + 1,
         Column::Numeric { .. } => COARSE_BUCKETS,
         Column::Group { .. } => 1,

@@ -2,109 +2,69 @@
 
 use std::sync::Arc;
 
-use levelset_model::{Model, Round};
-use serde::{Deserialize, Serialize};
+use levelset_model::{Part, Round};
 
 use crate::{
-    Answer, CellReport, Encoder, GroupGaps, Holdout, Method, MethodError, Pooled, Profile, Question, RoundCheck, Setup,
-    Verdict,
-    cell::{Cell, CellProgress},
-    check::History,
+    Answer, Encoder, Method, MethodError, Profile, Progress, Question, Setup,
+    cell::Cell,
+    guide::Guide,
     pass::{Answered, Asked, Lens, Sums},
-    span::{Span, SpanProgress},
+    progress::{StageProgress, Stepped},
+    span,
+    target::Aim,
 };
+
+/// `span` stops alternating between the parts of a pair after this many stages.
+const MOST_JOINT_STAGES: usize = 10;
 
 /// Whoever holds the rows.
 pub trait Oracle {
     type Error: From<MethodError>;
 
-    /// Answers for all rows as they stand after `rounds`. Within a fit, `rounds` only ever grows.
+    /// Answers for all rows as they stand after `rounds`. Any two calls' rounds agree as far as both go.
     fn ask(&mut self, rounds: &[Round], question: &Question) -> Result<Answer, Self::Error>;
 }
 
-pub(crate) fn ask_sums<O: Oracle>(oracle: &mut O, rounds: &[Round], lens: Lens) -> Result<Box<Sums>, O::Error> {
-    match oracle.ask(rounds, &Question(Asked::Sums(lens)))?.0 {
+pub(crate) fn ask_sums<O: Oracle>(
+    oracle: &mut O,
+    rounds: &[Round],
+    aim: &Aim,
+    lens: Lens,
+) -> Result<Box<Sums>, O::Error> {
+    match oracle.ask(rounds, &Question { aim: aim.clone(), asked: Asked::Sums(lens) })?.0 {
         Answered::Sums(sums) => Ok(sums),
         _ => unreachable!("an answer belongs to its question"),
     }
 }
 
-/// All that a fit needs, beside its profile, to go on from where it was.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Progress {
-    pub(crate) rounds: Vec<Round>,
-    pub(crate) history: History,
-    /// Set when the fit is over: whether it reached its target.
-    pub(crate) converged: Option<bool>,
-    pub(crate) span: SpanProgress,
-    pub(crate) cell: CellProgress,
-}
-
-impl Progress {
-    pub fn round_count(&self) -> usize {
-        self.rounds.len()
-    }
-
-    pub fn patch_count(&self) -> usize {
-        self.rounds.iter().map(|round| round.patches.len()).sum()
-    }
-
-    pub fn is_over(&self) -> bool {
-        self.converged.is_some()
-    }
-}
-
 pub struct Fitter {
-    setup: Arc<Setup>,
-    fold_rows: [u64; 3],
-    method: Running,
-    progress: Progress,
+    pub(crate) encoder: Encoder,
+    pub(crate) guide: Guide,
+    pub(crate) fold_rows: [u64; 3],
+    /// For `cell`, one per part.
+    pub(crate) cells: Vec<Cell>,
+    pub(crate) progress: Progress,
 }
 
-enum Running {
-    Span(Box<Span>),
-    Cell(Box<Cell>),
-}
-
-#[derive(Debug, Serialize)]
-pub struct FitReport {
-    pub improved: bool,
-    pub outcome: Verdict,
-    pub converged: bool,
-    pub patches: usize,
-    pub rounds_kept: usize,
-    pub loss: &'static str,
-    pub gap: &'static str,
-    /// The gap that `span` ignores, in V's units.
-    pub tolerance: Option<f64>,
-    pub fit: FitFigures,
-    pub holdout: Holdout,
-    pub worst_groups: Vec<GroupGaps>,
-    pub rounds: Vec<RoundCheck>,
-    pub pooled: Vec<Pooled>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub cell: Option<CellReport>,
-    pub notes: Vec<String>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct FitFigures {
-    pub rows: u64,
-    pub loss_before: f64,
-    pub loss_after: f64,
-    pub multicalibration_error_before: f64,
-    pub multicalibration_error_after: f64,
+#[derive(Clone, Copy)]
+enum Stage {
+    /// `span` within groups alone.
+    Span(Part),
+    /// The method within groups and, for a pair, levels of the other part. These alternate until both parts settle.
+    Joint(Part),
 }
 
 impl Fitter {
     pub fn new(setup: Arc<Setup>, profile: &Profile, progress: Progress) -> Self {
-        let method = match setup.design.method {
-            Method::Span { tolerance, .. } => {
-                Running::Span(Box::new(Span::new(Encoder::new(setup.clone()), profile, tolerance)))
-            }
-            Method::Cell { alpha, .. } => Running::Cell(Box::new(Cell::new(setup.clone(), profile, alpha))),
-        };
-        Self { setup, fold_rows: profile.folds.each_ref().map(|fold| fold.rows), method, progress }
+        let encoder = Encoder::new(setup);
+        let mut guide = Guide::new(&encoder, profile);
+        let mut cells = Vec::new();
+        if let Method::Cell { alpha, .. } = encoder.setup.design.method {
+            let sample = guide.after(&encoder, &[]).expect("there is no round to compile");
+            let cell = |&part: &Part| Cell::new(&encoder, part, alpha, &encoder.aim(&Aim::at(part), sample.clone()));
+            cells = encoder.setup.part_names().iter().map(cell).collect();
+        }
+        Self { encoder, guide, fold_rows: profile.folds.each_ref().map(|fold| fold.rows), cells, progress }
     }
 
     pub fn progress(&self) -> &Progress {
@@ -113,70 +73,79 @@ impl Fitter {
 
     /// Goes on to the next held-out check. Call it until the progress is over.
     pub fn step<O: Oracle>(&mut self, oracle: &mut O) -> Result<(), O::Error> {
-        match &mut self.method {
-            Running::Span(span) => span.step(&mut self.progress, oracle),
-            Running::Cell(cell) => cell.step(&mut self.progress, oracle),
+        let parts = self.encoder.setup.part_names();
+        if parts.len() > 1 {
+            self.read(Part::Risk, 0, oracle)?;
         }
-    }
-
-    pub fn finish(self) -> (Model, FitReport) {
-        let Fitter { setup, fold_rows, method, progress } = self;
-        let history = &progress.history;
-        let (kept, outcome) = history.choose(matches!(method, Running::Cell(_)));
-        let (before, after) = (&history.checks[0], &history.checks[kept]);
-        let model = setup.model(&progress.rounds[..after.round]);
-        let mut notes = notes(&setup, fold_rows, outcome);
-        let (tolerance, cell) = match method {
-            Running::Span(span) => {
-                notes.extend(progress.span.note.clone());
-                (Some(span.tolerance), None)
+        let Some(stage) = self.stage() else {
+            let kept = self.progress.history.checks[self.choose().0].round;
+            parts.iter().try_for_each(|&part| self.read(part, kept, oracle))?;
+            self.progress.is_over = true;
+            return Ok(());
+        };
+        let Self { encoder, guide, cells, progress, .. } = self;
+        let (part, stepped) = match stage {
+            Stage::Span(part) => (part, span::step(encoder, guide, (part, false), progress, oracle)?),
+            Stage::Joint(part) if cells.is_empty() => {
+                (part, span::step(encoder, guide, (part, true), progress, oracle)?)
             }
-            Running::Cell(cell) => (None, Some(cell.report(&progress, kept, fold_rows, &mut notes))),
+            Stage::Joint(part) => (part, cells[part as usize].step(encoder, progress, oracle)?),
         };
-        let report = FitReport {
-            improved: outcome == Verdict::Improved,
-            outcome,
-            converged: progress.converged == Some(true),
-            patches: model.patch_count(),
-            rounds_kept: after.round,
-            loss: setup.design.property.loss_name(),
-            gap: setup.design.property.gap_meaning(),
-            tolerance,
-            fit: FitFigures {
-                rows: fold_rows[0],
-                loss_before: before.fit_loss,
-                loss_after: after.fit_loss,
-                multicalibration_error_before: before.fit_multicalibration_error,
-                multicalibration_error_after: after.fit_multicalibration_error,
-            },
-            holdout: history.holdout(kept, fold_rows[2]),
-            worst_groups: history.watched_gaps(&setup, kept),
-            rounds: history.checks.clone(),
-            pooled: setup.pooled.clone(),
-            cell,
-            notes,
+        progress.parts[part as usize].shortfall = match stepped {
+            Stepped::Going => return Ok(()),
+            Stepped::Reached => None,
+            Stepped::FellShort(why) => Some(why),
         };
-        (model, report)
+        if let Stage::Joint(_) = stage {
+            progress.settled_stages = if progress.stage_rounds() == 0 { progress.settled_stages + 1 } else { 1 };
+        }
+        progress.stage = StageProgress {
+            number: progress.stage.number + 1,
+            first_round: progress.rounds.len(),
+            ..Default::default()
+        };
+        Ok(())
     }
-}
 
-fn notes(setup: &Setup, fold_rows: [u64; 3], outcome: Verdict) -> Vec<String> {
-    let pooled = setup.pooled.iter().map(|Pooled { column, values_kept, share_of_rows }| {
-        let percent = 100.0 * share_of_rows;
-        format!("`{column}` has too many values: the {values_kept} most frequent are kept, and {percent:.1}% of rows are pooled.")
-    });
-    let verdict = match outcome {
-        Verdict::NoRoundHelped => Some("No round lowered the loss, so the model changes nothing."),
-        Verdict::WorseOnHoldout => {
-            Some("The best round was clearly worse on held-out rows, so the model changes nothing.")
+    fn stage(&mut self) -> Option<Stage> {
+        let parts = self.encoder.setup.part_names();
+        let opening: Vec<Stage> = match self.encoder.setup.design.method {
+            Method::Cell { .. } => Vec::new(),
+            _ => parts.iter().map(|&part| Stage::Span(part)).collect(),
+        };
+        let Some(joint) = self.progress.stage.number.checked_sub(opening.len()) else {
+            return Some(opening[self.progress.stage.number]);
+        };
+        if self.progress.settled_stages >= parts.len() || (self.cells.is_empty() && parts.len() == 1) {
+            return None;
         }
-        Verdict::Improved if setup.design.holdout == 0.0 && fold_rows[1] + fold_rows[2] == 0 => {
-            Some("Nothing was held out, so the gain is unchecked.")
+        if self.cells.is_empty() && joint == MOST_JOINT_STAGES {
+            let why = "Some significant gaps may remain: mending either part kept disturbing the other.";
+            self.progress.parts[0].shortfall.get_or_insert(why.to_owned());
+            return None;
         }
-        Verdict::Improved if fold_rows[1].min(fold_rows[2]) == 0 => {
-            Some("Too few rows were held out to check the gain.")
+        Some(Stage::Joint(parts[joint % parts.len()]))
+    }
+
+    pub(crate) fn choose(&self) -> (usize, crate::Verdict) {
+        self.progress.history.choose(!self.cells.is_empty())
+    }
+
+    /// Gets a part's figures after some rounds, unless a stage's own pass did.
+    fn read<O: Oracle>(&mut self, part: Part, round: usize, oracle: &mut O) -> Result<(), O::Error> {
+        if self.progress.history.reading(part, round).is_some() {
+            return Ok(());
         }
-        _ => None,
-    };
-    pooled.chain(verdict.map(str::to_owned)).collect()
+        let (aim, rounds) = (Aim::at(part), &self.progress.rounds[..round]);
+        let target = self.encoder.target(&aim);
+        let lens = match self.cells.get(part as usize) {
+            Some(cell) => cell.lens(round == 0),
+            None => {
+                let levels = self.guide.after(&self.encoder, rounds)?.tracks[part as usize].levels();
+                Lens { edges: self.guide.band_edges(&levels, target.scale), window: None, as_logged: false }
+            }
+        };
+        self.progress.history.record(target, rounds, &*ask_sums(oracle, rounds, &aim, lens)?)?;
+        Ok(())
+    }
 }

@@ -18,26 +18,36 @@ impl Oracle for Blocks {
     type Error = MethodError;
 
     fn ask(&mut self, rounds: &[Round], question: &Question) -> Result<Answer, MethodError> {
-        for round in &rounds[self.rounds.len()..] {
+        for round in rounds.iter().skip(self.rounds.len()) {
             self.rounds.push(self.encoder.compile(round)?);
         }
-        let mut answer = question.blank(&self.encoder.setup);
-        self.blocks.iter_mut().for_each(|block| answer.add(question, &self.encoder, &self.rounds, block));
+        let mut answer = question.blank(&self.encoder);
+        self.blocks
+            .iter_mut()
+            .for_each(|block| answer.add(question, &self.encoder, &self.rounds[..rounds.len()], block));
         Ok(answer)
     }
 }
 
-pub fn fit(design: &Design, batches: &[Rows]) -> Result<(Model, FitReport), MethodError> {
+/// Profiles and encodes the batches, ready for a method's questions.
+pub fn prepare(
+    design: &Design,
+    batches: &[Rows],
+) -> Result<(Arc<Setup>, Profile, impl Oracle<Error = MethodError> + use<>), MethodError> {
     let mut profile = Profile::new(design);
     batches.iter().for_each(|rows| profile.add(rows, design));
     profile.settle();
     let setup = Arc::new(Setup::new(design, &profile)?);
     let encoder = Encoder::new(setup.clone());
     let blocks = batches.iter().flat_map(|rows| encoder.encode(rows)).collect();
-    let mut oracle = Blocks { encoder, blocks, rounds: Vec::new() };
+    Ok((setup, profile, Blocks { encoder, blocks, rounds: Vec::new() }))
+}
+
+pub fn fit(design: &Design, batches: &[Rows]) -> Result<(Model, FitReport), MethodError> {
+    let (setup, profile, mut oracle) = prepare(design, batches)?;
     let mut fitter = Fitter::new(setup, &profile, Progress::default());
     while !fitter.progress().is_over() {
         fitter.step(&mut oracle)?;
     }
-    Ok(fitter.finish())
+    fitter.finish()
 }

@@ -6,23 +6,28 @@ use levelset_model::{Code, Level, RoundTables, bands_of};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Block, Encoder, Setup,
-    block::Unpacked,
+    Block, Encoder, ExactSum,
+    audit::{AuditQuestion, AuditSums},
+    block::Encoded,
     cell::{CellSums, Move, Targets},
-    check::LossSums,
-    exact::ExactSum,
     folds::{CLUSTERS, Fold},
+    losses::LossSums,
     tables::Tables,
+    target::{Aim, Target},
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Question(pub(crate) Asked);
+pub struct Question {
+    pub(crate) aim: Aim,
+    pub(crate) asked: Asked,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Asked {
     Sums(Lens),
     Targets(Targets),
     Move(Move),
+    Audit(AuditQuestion),
 }
 
 /// How a full pass looks at the rows.
@@ -44,6 +49,7 @@ pub(crate) enum Answered {
     Sums(Box<Sums>),
     Targets(CellSums),
     Move(Tables),
+    Audit(Box<AuditSums>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -58,20 +64,22 @@ pub(crate) struct Sums {
 }
 
 impl Question {
-    pub fn blank(&self, setup: &Setup) -> Answer {
-        let grids = &setup.family.cover.grids;
-        let (fitting, brief) = (&setup.fitting_units[..], &setup.fitting_units[..2]);
-        Answer(match &self.0 {
+    pub fn blank(&self, encoder: &Encoder) -> Answer {
+        let target = encoder.target(&self.aim);
+        let grids = &target.family.cover.grids;
+        let (fitting, brief) = (target.fitting_units, &target.fitting_units[..2]);
+        Answer(match &self.asked {
             Asked::Sums(Lens { edges, window, .. }) => Answered::Sums(Box::new(Sums {
                 fitting: Tables::new(grids, edges.len() + 1, if window.is_some() { fitting } else { brief }),
-                reporting: Tables::new(grids, edges.len() + 1, &setup.holdout_units[..2]),
-                clusters: (window.is_some() && setup.design.is_clustered())
+                reporting: Tables::new(grids, edges.len() + 1, &target.holdout_units[..2]),
+                clusters: (window.is_some() && target.design.is_clustered())
                     .then(|| Tables::new(grids, CLUSTERS, brief)),
                 losses: Default::default(),
                 score: ExactSum::default(),
             })),
-            Asked::Targets(_) => Answered::Targets(CellSums::new(setup)),
+            Asked::Targets(_) => Answered::Targets(CellSums::new(target)),
             Asked::Move(_) => Answered::Move(Tables::new(grids, 2, brief)),
+            Asked::Audit(asked) => Answered::Audit(Box::new(AuditSums::new(asked, encoder))),
         })
     }
 }
@@ -79,11 +87,14 @@ impl Question {
 impl Answer {
     /// Adds a block's rows as they stand after `rounds`. `self` must have begun as this question's blank.
     pub fn add(&mut self, question: &Question, encoder: &Encoder, rounds: &[Arc<RoundTables>], block: &mut Block) {
-        match (&question.0, &mut self.0) {
-            (Asked::Sums(lens), Answered::Sums(sums)) => sums.add(lens, encoder, block.fold, &block.after(rounds)),
-            _ if block.fold != Fold::Fit => {}
-            (Asked::Targets(asked), Answered::Targets(sums)) => sums.add(asked, &encoder.setup, &block.after(rounds)),
-            (Asked::Move(asked), Answered::Move(tables)) => asked.add_to(tables, &encoder.setup, &block.after(rounds)),
+        let (Question { aim, asked }, fold) = (question, block.fold);
+        let (target, mut rows) = (encoder.target(aim), || block.after(rounds));
+        match (asked, &mut self.0) {
+            (Asked::Sums(lens), Answered::Sums(sums)) => sums.add(lens, encoder, target, fold, rows()),
+            _ if fold != Fold::Fit => {}
+            (Asked::Targets(asked), Answered::Targets(sums)) => sums.add(asked, target, &encoder.aim(aim, rows())),
+            (Asked::Move(asked), Answered::Move(tables)) => asked.add_to(tables, target, &encoder.aim(aim, rows())),
+            (Asked::Audit(asked), Answered::Audit(sums)) => sums.add(asked, encoder, rows()),
             _ => unreachable!("an answer belongs to its question"),
         }
     }
@@ -94,30 +105,29 @@ impl Answer {
             (Answered::Sums(sums), Answered::Sums(other)) => sums.merge(&other),
             (Answered::Targets(sums), Answered::Targets(other)) => sums.merge(&other),
             (Answered::Move(tables), Answered::Move(other)) => tables.merge(&other),
+            (Answered::Audit(sums), Answered::Audit(other)) => sums.merge(&other),
             _ => unreachable!("only answers to one question merge"),
         }
     }
 }
 
 impl Sums {
-    fn add(&mut self, lens: &Lens, encoder: &Encoder, fold: Fold, rows: &Unpacked) {
-        let setup = &*encoder.setup;
-        let property = &setup.design.property;
-        let moved =
-            (!lens.as_logged).then(|| encoder.predictor.outputs(&rows.inputs, &rows.input_levels, &rows.shifts));
-        let outputs = moved.as_ref().unwrap_or(&rows.inputs);
-        self.losses[fold as usize].add(&setup.design, rows, outputs, fold != Fold::Fit);
+    fn add(&mut self, lens: &Lens, encoder: &Encoder, target: Target, fold: Fold, rows: Encoded) {
+        let outputs = encoder.outputs(&rows, lens.as_logged);
+        self.losses[fold as usize].add(&encoder.setup, &rows, &outputs, fold != Fold::Fit);
         if fold == Fold::Select {
             return;
         }
 
-        let grids = &setup.family.cover.grids;
-        let classes: Vec<_> = setup.family.views.iter().map(|view| view.classify(&rows.codes)).collect();
+        let rows = encoder.aimed(target.aim, rows, outputs);
+        let (property, outputs) = (target.property, &rows.outputs);
+        let grids = &target.family.cover.grids;
+        let classes: Vec<_> = target.family.views.iter().map(|view| view.classify(&rows.codes)).collect();
         let bands: Vec<Code> = bands_of(&rows.levels(), &lens.edges);
         let identified = property.identify_all(outputs, &rows.labels);
         match (fold, lens.window) {
             (Fold::Fit, Some(window)) => {
-                let terms = Terms::new(setup, outputs, &rows.labels, &rows.weights, identified, window);
+                let terms = Terms::new(target, outputs, &rows.labels, &rows.weights, identified, window);
                 self.fitting.add(grids, &classes, &bands, &terms.lanes(&rows.weights));
                 if let Some(clusters) = &mut self.clusters {
                     clusters.add(grids, &classes, &rows.clusters, &[&terms.gaps, &rows.weights]);
@@ -153,21 +163,21 @@ pub(crate) struct Terms {
 
 impl Terms {
     pub fn new(
-        setup: &Setup,
+        target: Target,
         outputs: &[f64],
         labels: &[f64],
         weights: &[f64],
         identified: Vec<f64>,
         window: f64,
     ) -> Self {
-        let property = &setup.design.property;
-        let widths = widths(setup, outputs, window);
+        let property = target.property;
+        let widths = widths(target, outputs, window);
         let mut slopes = property.slope_all(outputs, labels, &widths);
         let per_level = window.recip();
         slopes.iter_mut().zip(&widths).for_each(|(slope, width)| *slope *= width * per_level);
         let mut variances = weighted(property.variance_all(outputs, &identified), weights);
         let (mut squared_weights, mut ones) = (Vec::new(), Vec::new());
-        if setup.design.has_sampling_weights() {
+        if target.design.has_sampling_weights() {
             variances = weighted(variances, weights);
             (squared_weights, ones) = (weighted(weights.to_vec(), weights), vec![1.0; weights.len()]);
         }
@@ -186,8 +196,8 @@ impl Terms {
 }
 
 /// A window of levels, in the label's units at each prediction.
-pub(crate) fn widths(setup: &Setup, outputs: &[f64], window: f64) -> Vec<f64> {
-    outputs.iter().map(|&output| window * setup.scale.gain(output)).collect()
+pub(crate) fn widths(target: Target, outputs: &[f64], window: f64) -> Vec<f64> {
+    outputs.iter().map(|&output| window * target.scale.gain(output)).collect()
 }
 
 pub(crate) fn weighted(mut values: Vec<f64>, weights: &[f64]) -> Vec<f64> {

@@ -31,6 +31,7 @@ pub(crate) struct Extent {
     pub weights: Bounds,
     pub labels: Bounds,
     pub predictions: Bounds,
+    pub risks: Bounds,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -46,7 +47,7 @@ impl Default for Bounds {
 }
 
 impl Bounds {
-    fn of(values: &[f64]) -> Self {
+    pub fn of(values: &[f64]) -> Self {
         values.iter().fold(Self::default(), |bounds, &value| bounds.with(Self { least: value, most: value }))
     }
 
@@ -63,6 +64,9 @@ impl Extent {
         let labels = members.gather(&rows.labels);
         self.labels = self.labels.with(Bounds::of(&labels));
         self.predictions = self.predictions.with(Bounds::of(&members.gather(&rows.predictions)));
+        if let Some(risks) = &rows.risks {
+            self.risks = self.risks.with(Bounds::of(&members.gather(risks)));
+        }
         match &members.weights {
             Some(weights) => {
                 let counted = design.has_counts().then(|| weights.iter().map(|&count| count as u64).sum());
@@ -88,10 +92,7 @@ impl Extent {
         self.weights = self.weights.with(other.weights);
         self.labels = self.labels.with(other.labels);
         self.predictions = self.predictions.with(other.predictions);
-    }
-
-    pub fn values(&self) -> Bounds {
-        self.labels.with(self.predictions)
+        self.risks = self.risks.with(other.risks);
     }
 }
 

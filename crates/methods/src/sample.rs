@@ -36,6 +36,8 @@ pub(crate) struct Sample {
 pub(crate) struct SampleRow {
     hash: u64,
     pub prediction: f64,
+    /// Zero where none is logged.
+    pub risk: f64,
     pub label: f64,
     pub weight: f64,
     /// Under a split key, equal rows are kept once.
@@ -66,13 +68,14 @@ impl Sample {
             let row = row as usize;
             let weight = fitting.weights.as_ref().map_or(1.0, |weights| weights[member]);
             let (prediction, label) = (rows.predictions[row], rows.labels[row]);
+            let risk = rows.risks.as_ref().map_or(0.0, |risks| risks[row]);
             let mut hash = mix(rows.units[row], 2);
             if design.is_clustered() {
                 let words = features.iter().map(|values| values.word(row, |text| xxh3_64(text.as_bytes())));
-                hash = words.chain([prediction, label, weight].map(f64::to_bits)).fold(hash, mix);
+                hash = words.chain([prediction, risk, label, weight].map(f64::to_bits)).fold(hash, mix);
             }
             if hash <= self.threshold {
-                self.rows.push(SampleRow { hash, prediction, label, weight, copies: 1 });
+                self.rows.push(SampleRow { hash, prediction, risk, label, weight, copies: 1 });
                 for values in &features {
                     let word = values.word(row, |text| self.intern(text));
                     self.cells.push(word);
@@ -172,6 +175,7 @@ impl Sample {
         };
         Rows {
             predictions: self.rows.iter().map(|row| row.prediction).collect(),
+            risks: design.roles.risk_prediction.as_ref().map(|_| self.rows.iter().map(|row| row.risk).collect()),
             labels: self.rows.iter().map(|row| row.label).collect(),
             weights: Some(self.rows.iter().map(|row| row.weight * row.copies as f64).collect()),
             features: design.features.iter().map(|feature| &feature.kind).enumerate().map(array).collect(),

@@ -1,10 +1,11 @@
 //! The scale of levels and the units of sums, chosen from the profile.
 
-use levelset_model::{Link, Scale};
+use levelset_model::{Link, Part, Scale};
+use serde::{Deserialize, Serialize};
 
 use crate::{
-    Design, Method, MethodError, Profile, buckets,
-    exact::ExactSum,
+    Design, ExactSum, Method, MethodError, Tolerance,
+    glance::{BEYOND_SAMPLE, Glance, Ranges},
     profile::{Bounds, Extent},
     tables::Unit,
 };
@@ -18,22 +19,25 @@ const REACH: f64 = 20.0;
 const LEVELS_PER_RESIDUAL: f64 = 2048.0;
 const IDENTITY_LEVELS: f64 = (1 << 28) as f64;
 
-pub(crate) fn choose_scale(design: &Design, profile: &Profile, all: &Extent) -> Result<Scale, MethodError> {
-    let fitting = &profile.folds[0];
-    let asked = match design.method {
-        Method::Cell { levels, range, .. } => return grid_scale(design, levels, range, all.values()),
-        Method::Span { link, .. } => link,
+pub(crate) fn choose_scale(glance: &Glance) -> Result<Scale, MethodError> {
+    let Glance { property, predictions, labels, fitting, .. } = glance;
+    let asked = match (&glance.design.method, glance.part) {
+        (&Method::Cell { levels, range, .. }, Part::First) => {
+            return grid_scale(glance.design, levels, range, glance.all.values());
+        }
+        (&Method::Cell { levels, range, .. }, Part::Risk) => return Ok(risk_grid_scale(glance, levels, range)),
+        (_, Part::Risk) => Some(if fitting.values().least < 0.0 { Link::Identity } else { Link::Log }),
+        (&Method::Span { link, .. } | &Method::Boost { link, .. }, _) => link,
+        (Method::Audit { .. }, _) => None,
     };
     let values = fitting.values();
-    let (rows, counts) = (&profile.sample.rows, profile.sample.counts(design));
-    let median = |values: &mut dyn Iterator<Item = f64>| buckets::quantile(&buckets::distinct(values, &counts), 0.5);
     let positive = |value: f64| if value > 0.0 { value } else { f64::NAN };
-    let residual = median(&mut rows.iter().map(|row| positive((row.prediction - row.label).abs())));
-    let middle = median(&mut rows.iter().map(|row| positive(row.prediction)));
+    let residual = glance.quantile(predictions.iter().zip(labels).map(|(p, y)| positive((p - y).abs())), 0.5);
+    let middle = glance.quantile(predictions.iter().copied().map(positive), 0.5);
     let is_positive = fitting.predictions.least > 0.0 && fitting.labels.least >= 0.0;
     let link = match asked {
         Some(link) => link,
-        None if design.property.is_probability() => Link::Logit,
+        None if property.is_probability() => Link::Logit,
         // Timestamps are positive too, but their errors are finer than any step on the log scale.
         None if is_positive && (residual == 0.0 || residual / middle > 256.0 * FINEST_STEP) => Link::Log,
         None => Link::Identity,
@@ -43,17 +47,20 @@ pub(crate) fn choose_scale(design: &Design, profile: &Profile, all: &Extent) -> 
         Link::Logit if values.least < 0.0 || values.most > 1.0 => {
             return unsuitable("--link logit needs labels and predictions from 0 to 1");
         }
-        Link::Log if fitting.labels.least < 0.0 || fitting.predictions.most <= 0.0 => {
+        Link::Log if glance.part.is_first() && (fitting.labels.least < 0.0 || fitting.predictions.most <= 0.0) => {
             return unsuitable("--link log needs positive predictions and no negative label");
         }
         Link::Logit => {
             Scale { link, origin: 0.0, step: COARSEST_STEP, clamp: (link.invert(-REACH), link.invert(REACH)) }
         }
         Link::Log => {
-            let middle = if middle > 0.0 { middle } else { fitting.predictions.most };
+            let middle = [middle, fitting.predictions.most, glance.mean_label]
+                .into_iter()
+                .find(|&value| value > 0.0)
+                .unwrap_or(1.0);
             let origin = libm::log(middle);
             let step = libm::scalbn(1.0, libm::frexp(residual / middle / LEVELS_PER_RESIDUAL).1);
-            let highest = if design.property.is_probability() { 1.0 } else { link.invert(origin + REACH) };
+            let highest = if property.is_probability() { 1.0 } else { link.invert(origin + REACH) };
             Scale {
                 link,
                 origin,
@@ -62,10 +69,12 @@ pub(crate) fn choose_scale(design: &Design, profile: &Profile, all: &Extent) -> 
             }
         }
         Link::Identity => {
-            let origin = median(&mut rows.iter().map(|row| row.prediction));
+            let origin = glance.quantile(predictions.iter().copied(), 0.5);
             // A few wild labels must not coarsen the step.
-            let labels = buckets::distinct(rows.iter().map(|row| row.label), &counts);
-            let usual = Bounds { least: buckets::quantile(&labels, 0.001), most: buckets::quantile(&labels, 0.999) };
+            let usual = Bounds {
+                least: glance.quantile(labels.iter().copied(), 0.001),
+                most: glance.quantile(labels.iter().copied(), 0.999),
+            };
             let Bounds { least, most } =
                 Some(usual.with(fitting.predictions)).filter(|usual| usual.least < usual.most).unwrap_or(values);
             let spread = (most - least).max(origin.abs() * 1e-6);
@@ -74,12 +83,7 @@ pub(crate) fn choose_scale(design: &Design, profile: &Profile, all: &Extent) -> 
             let (low, high) = (origin - IDENTITY_LEVELS * step, origin + IDENTITY_LEVELS * step);
             // What was never negative stays so.
             let low = if values.least >= 0.0 { low.max(0.0) } else { low };
-            Scale {
-                link,
-                origin,
-                step,
-                clamp: (low, if design.property.is_probability() { high.min(1.0) } else { high }),
-            }
+            Scale { link, origin, step, clamp: (low, if property.is_probability() { high.min(1.0) } else { high }) }
         }
     })
 }
@@ -101,31 +105,73 @@ fn grid_scale(design: &Design, levels: u16, range: Option<(f64, f64)>, seen: Bou
             seen.least, seen.most
         )));
     }
+    Ok(grid(levels, low, high))
+}
+
+/// From no excess to the largest that the labels' range allows, or that the sample shows.
+fn risk_grid_scale(glance: &Glance, levels: u16, range: Option<(f64, f64)>) -> Scale {
+    let Bounds { least, most } = Bounds::of(&glance.labels).with(Bounds::of(&glance.predictions));
+    let (low, high) = range.unwrap_or((glance.first_values.least, glance.first_values.most));
+    let largest = glance.design.property.risk().and_then(|risk| risk.largest(high - low));
+    let (low, high) = (least.min(0.0), most.min(largest.unwrap_or(most)));
+    grid(levels, low, if high > low { high } else { low + f64::EPSILON.sqrt() })
+}
+
+fn grid(levels: u16, low: f64, high: f64) -> Scale {
     let step = (high - low) / (f64::from(levels) + 1.0);
-    Ok(Scale { link: Link::Identity, origin: low, step, clamp: (low + step, low + f64::from(levels) * step) })
+    Scale { link: Link::Identity, origin: low, step, clamp: (low + step, low + f64::from(levels) * step) }
+}
+
+/// The gaps that are too small to matter.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Tolerated {
+    /// In V's units.
+    pub gap: f64,
+    /// Or this share of the group's mean prediction, if that is more.
+    pub share: f64,
+}
+
+pub(crate) fn choose_tolerance(glance: &Glance, scale: &Scale) -> Tolerated {
+    let share = match glance.design.method.tolerance() {
+        Some(Tolerance::Percent(percent)) => percent / 100.0,
+        Some(Tolerance::Absolute(gap)) => return Tolerated { gap, share: 0.0 },
+        None => 0.0,
+    };
+    // Risks span orders of magnitude, and a calm group's must not drown in the others'.
+    if glance.part == Part::Risk && scale.link == Link::Log {
+        return Tolerated { gap: share * glance.mean_label / 100.0, share };
+    }
+    let base = glance.property.tolerance_base(glance.mean_label).unwrap_or_else(|| {
+        let identified = glance.property.identify_all(&glance.predictions, &glance.labels);
+        ExactSum::of(identified.iter().map(|value| value.abs())) / identified.len() as f64 / 2.0
+    });
+    Tolerated { gap: share * base, share: 0.0 }
 }
 
 /// A unit for each lane of sums over the rows of `extent`, whose weights are divided by `mean_weight`.
 pub(crate) fn choose_units(
-    design: &Design,
-    profile: &Profile,
+    glance: &Glance,
     scale: &Scale,
+    ranges: Ranges,
     extent: &Extent,
     mean_weight: f64,
 ) -> Vec<Unit> {
-    let property = &design.property;
+    let Glance { design, property, .. } = *glance;
     let Bounds { least, most } = match design.method {
-        Method::Cell { .. } => extent.values().with(Bounds { least: scale.clamp.0, most: scale.clamp.1 }),
+        Method::Cell { .. } => ranges.values().with(Bounds { least: scale.clamp.0, most: scale.clamp.1 }),
         _ if property.is_probability() => Bounds { least: 0.0, most: 1.0 },
-        _ => extent.values(),
+        _ => ranges.values(),
     };
-    let (least, most) = (least - scale.step, most + scale.step);
-    let gap = property.identify(most, least).abs().max(property.identify(least, most).abs());
+    let identified = property.identify_all(&glance.predictions, &glance.labels);
+    let (least, most) = (least - scale.gain(least), most + scale.gain(most));
+    let gap = match glance.is_custom() {
+        true => BEYOND_SAMPLE * identified.iter().fold(0.0, |most, value| value.abs().max(most)),
+        false => property.identify(most, least).abs().max(property.identify(least, most).abs()),
+    };
     let gain = scale.gain(if scale.link == Link::Logit { 0.5 } else { most });
-    let slope = if property.has_label_units() { gain } else { 1.0 };
+    let slope = if property.has_label_units() { gain } else { gap };
     // Sizing for every row at the extreme would leave no digits for the typical row of heavy-tailed labels.
-    let squares = profile.sample.rows.iter().map(|row| property.identify(row.prediction, row.label).powi(2));
-    let typical = ExactSum::of(squares) / profile.sample.rows.len() as f64;
+    let typical = ExactSum::of(identified.iter().map(|value| value * value)) / identified.len() as f64;
     let square = match property.variance(most) {
         Some(_) => gap * gap,
         None => (typical * 65536.0).clamp(gap * gap / 65536.0, gap * gap),

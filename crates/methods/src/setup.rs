@@ -1,41 +1,52 @@
 //! Everything that is fixed before the first round, and that whoever holds rows needs.
 
-use foldhash::HashMap;
-use levelset_model::{Coder, Column, FORMAT_VERSION, Kind, MAX_VALUES, Model, Round, Scale};
+use levelset_model::{Column, FORMAT_VERSION, Kind, Model, Part, RiskPart, Round, Scale};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Design, FeatureKind, Method, MethodError, Profile, buckets,
-    family::{Family, MOST_DISCRETE},
+    Design, Method, MethodError, Pooled, Profile, audit, columns,
+    family::Family,
+    glance::Glance,
+    losses::JointScore,
     profile::Extent,
-    scaling, span,
+    scaling::{self, Tolerated},
+    span,
     tables::Unit,
+    vetting,
 };
 
-const FINE_BUCKETS: usize = 64;
-const CELL_BUCKETS: usize = 8;
+/// With more columns, `boost` leaves their intersections to its trees.
+const MOST_CROSSED_BY_BOOST: usize = 20;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Setup {
-    pub(crate) design: Design,
-    pub(crate) scale: Scale,
-    pub(crate) columns: Vec<Column>,
+    pub design: Design,
+    pub columns: Vec<Column>,
+    pub(crate) parts: Vec<PartSetup>,
     pub(crate) family: Family,
-    pub(crate) fitting_units: Vec<Unit>,
-    pub(crate) holdout_units: Vec<Unit>,
+    pub(crate) joint: Option<Joint>,
     /// Sampling weights are divided by this, so that their scale changes nothing.
     mean_weight: f64,
-    pub(crate) pooled: Vec<Pooled>,
+    pub pooled: Vec<Pooled>,
 }
 
-/// A column with more values than a model lists.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Pooled {
-    pub column: String,
-    pub values_kept: usize,
-    /// The share of fitting rows whose value was not kept; they get no patch of this column.
-    pub share_of_rows: f64,
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct PartSetup {
+    pub scale: Scale,
+    pub fitting_units: Vec<Unit>,
+    pub holdout_units: Vec<Unit>,
+    pub tolerated: Tolerated,
+}
+
+/// What only a pair has.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Joint {
+    /// With the other part's bands as the last.
+    pub columns: Vec<Column>,
+    pub family: Family,
+    pub score: JointScore,
+    start: f64,
 }
 
 impl Setup {
@@ -46,41 +57,60 @@ impl Setup {
         if fitting.rows == 0 {
             return Err(MethodError::NoFittingRows(all.rows));
         }
-        let scale = scaling::choose_scale(design, profile, &all)?;
-        if !scale.is_sound() || all.rows == u64::MAX {
+        if all.rows == u64::MAX {
             return Err(MethodError::Overflow);
         }
         let sample_counts = profile.sample.counts(design);
-        let described: Vec<_> = (0..design.features.len())
-            .into_par_iter()
-            .map(|index| describe_column(index, design, profile, &sample_counts))
-            .collect();
+        let mean_weight =
+            if design.has_sampling_weights() { fitting.weight.value() / fitting.rows as f64 } else { 1.0 };
+        let part = |glance: &Glance| {
+            let scale = Some(scaling::choose_scale(glance)?).filter(Scale::is_sound).ok_or(MethodError::Overflow)?;
+            if glance.is_custom() {
+                vetting::vet(glance, &scale)?;
+            }
+            Ok(PartSetup {
+                fitting_units: scaling::choose_units(glance, &scale, glance.fitting, fitting, mean_weight),
+                holdout_units: scaling::choose_units(glance, &scale, glance.all, &all, mean_weight),
+                tolerated: scaling::choose_tolerance(glance, &scale),
+                scale,
+            })
+        };
+        let first = Glance::first(design, profile, &all, &sample_counts);
+        let describe = |index| columns::describe(index, design, profile, &sample_counts);
+        let (first_part, described): (_, Vec<_>) =
+            rayon::join(|| part(&first), || (0..design.features.len()).into_par_iter().map(describe).collect());
+        let mut parts = vec![first_part?];
         let pooled = described.iter().filter_map(|(_, _, pooled)| pooled.clone()).collect();
         let (columns, counts): (Vec<_>, Vec<_>) =
             described.into_iter().map(|(column, counts, _)| (column, counts)).unzip();
-        let slots = match design.method {
-            Method::Span { .. } => span::USUAL_BANDS,
-            Method::Cell { levels, .. } => usize::from(levels),
+        let (slots, depth) = match design.method {
+            Method::Boost { .. } if columns.len() > MOST_CROSSED_BY_BOOST => (span::USUAL_BANDS, 1),
+            Method::Span { .. } | Method::Boost { .. } => (span::USUAL_BANDS, design.depth),
+            Method::Audit { .. } => (audit::SLOTS, design.depth),
+            Method::Cell { levels, .. } => (usize::from(levels), design.depth),
         };
-        let mean_weight =
-            if design.has_sampling_weights() { fitting.weight.value() / fitting.rows as f64 } else { 1.0 };
-        Ok(Self {
-            family: Family::new(&columns, &counts, design.depth, slots)?,
-            fitting_units: scaling::choose_units(design, profile, &scale, fitting, mean_weight),
-            holdout_units: scaling::choose_units(design, profile, &scale, &all, mean_weight),
-            design: design.clone(),
-            scale,
-            columns,
-            mean_weight,
-            pooled,
-        })
+        let family = Family::new(&columns, &counts, depth, slots)?;
+
+        let mut joint = None;
+        if let Some(risk) = design.property.risk() {
+            let second = first.risk(risk, profile, &all);
+            parts.push(part(&second)?);
+            let is_cell = matches!(design.method, Method::Cell { .. });
+            let (bands, coarse) = if is_cell { (slots, slots) } else { span::OTHER_BANDS };
+            let edges = (1..bands).map(|edge| edge as f64).collect();
+            let other = Column::Numeric { name: "the other part's band".to_owned(), edges, whole: true };
+            joint = Some(Joint {
+                family: family.crossed(columns.len(), bands, coarse, is_cell, slots)?,
+                columns: columns.iter().cloned().chain([other]).collect(),
+                score: JointScore::new(risk, &first, &second),
+                start: second.mean_label,
+            });
+        }
+        Ok(Self { design: design.clone(), columns, parts, family, joint, mean_weight, pooled })
     }
 
-    pub(crate) fn kind(&self) -> Kind {
-        match self.design.method {
-            Method::Span { .. } => Kind::Span,
-            Method::Cell { .. } => Kind::Cell,
-        }
+    pub(crate) fn part_names(&self) -> &'static [Part] {
+        &[Part::First, Part::Risk][..self.parts.len()]
     }
 
     /// Single precision hides the rounding that rescaled weights differ by, and halves their size.
@@ -91,75 +121,18 @@ impl Setup {
     pub fn model(&self, rounds: &[Round]) -> Model {
         Model {
             format_version: FORMAT_VERSION,
-            kind: self.kind(),
+            kind: match self.design.method {
+                Method::Span { .. } | Method::Audit { .. } => Kind::Span,
+                Method::Boost { .. } => Kind::Boost,
+                Method::Cell { .. } => Kind::Cell,
+            },
             property: self.design.property.clone(),
             roles: self.design.roles.clone(),
-            scale: self.scale.clone(),
+            scale: self.parts[0].scale.clone(),
+            risk: self.joint.as_ref().map(|joint| RiskPart { scale: self.parts[1].scale.clone(), start: joint.start }),
             columns: self.columns.clone(),
             rounds: rounds.to_vec(),
+            support: None,
         }
     }
-}
-
-/// A feature's column, about how many fitting rows have each of its codes, and what it pools.
-fn describe_column(
-    index: usize,
-    design: &Design,
-    profile: &Profile,
-    sample_counts: &[f64],
-) -> (Column, Vec<f64>, Option<Pooled>) {
-    let name = design.features[index].name.clone();
-    match &design.features[index].kind {
-        FeatureKind::Group { sql } => (Column::Group { name, sql: sql.clone() }, Vec::new(), None),
-        FeatureKind::Categorical => categorical_column(name, index, profile, sample_counts),
-        FeatureKind::Numeric => {
-            let distinct = buckets::distinct(profile.sample.numbers(index), sample_counts);
-            let wanted = match design.method {
-                _ if distinct.len() <= MOST_DISCRETE => MOST_DISCRETE,
-                Method::Span { .. } => FINE_BUCKETS,
-                Method::Cell { .. } => CELL_BUCKETS,
-            };
-            let cuts = buckets::cuts(&distinct.iter().map(|(_, count)| *count).collect::<Vec<_>>(), wanted);
-            let mut edges: Vec<f64> =
-                cuts.iter().map(|&cut| buckets::edge_between(distinct[cut - 1].0, distinct[cut].0)).collect();
-            edges.dedup();
-            let column = Column::Numeric { name, edges, whole: distinct.iter().all(|(value, _)| value.fract() == 0.0) };
-            let values: arrow::array::Float64Array = distinct.iter().map(|(value, _)| *value).collect();
-            let mut counts = vec![0.0; column.code_count()];
-            for (code, (_, count)) in Coder::new(&column).encode(&values).into_iter().zip(distinct) {
-                counts[usize::from(code)] += count;
-            }
-            (column, counts, None)
-        }
-    }
-}
-
-fn categorical_column(
-    name: String,
-    index: usize,
-    profile: &Profile,
-    sample_counts: &[f64],
-) -> (Column, Vec<f64>, Option<Pooled>) {
-    let fitting_rows = profile.folds[0].rows as f64;
-    let (mut counted, least_kept): (Vec<(&str, f64)>, f64) = match &profile.tallies[index] {
-        Some(tally) => (tally.iter().map(|(value, &rows)| (value.as_str(), rows as f64)).collect(), 1.0),
-        None => {
-            let mut sampled: HashMap<&str, f64> = HashMap::default();
-            let values = profile.sample.texts(index).zip(sample_counts);
-            values
-                .filter_map(|(value, rows)| Some((value?, rows)))
-                .for_each(|(value, rows)| *sampled.entry(value).or_default() += rows);
-            let inflation = fitting_rows / sample_counts.iter().sum::<f64>();
-            (sampled.into_iter().map(|(value, rows)| (value, rows * inflation)).collect(), inflation)
-        }
-    };
-    counted.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(b.0)));
-    let is_pooled = counted.len() > MAX_VALUES || profile.tallies[index].is_none();
-    // Where some values must go, those seen only a few times go too: they could never be patched.
-    let frequent = counted.partition_point(|&(_, rows)| !is_pooled || rows >= (4.0 * least_kept).max(30.0));
-    let (kept, dropped) = counted.split_at(frequent.min(MAX_VALUES));
-    let share_of_rows = dropped.iter().map(|(_, rows)| rows).sum::<f64>() / fitting_rows;
-    let pooled = is_pooled.then(|| Pooled { column: name.clone(), values_kept: kept.len(), share_of_rows });
-    let counts = std::iter::once(0.0).chain(kept.iter().map(|(_, rows)| *rows)).collect();
-    (Column::Categorical { name, values: kept.iter().map(|(value, _)| (*value).to_owned()).collect() }, counts, pooled)
 }

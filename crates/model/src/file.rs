@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::{Column, Level, ModelError, Predictor, PropertyName, Round, Scale};
+use crate::{Column, Level, ModelError, Part, Predictor, PropertyName, Round, Scale, Support};
 
 pub const FORMAT_VERSION: u64 = 1;
 
@@ -14,6 +14,8 @@ pub enum Kind {
     Span,
     /// The output is the grid point of the last level.
     Cell,
+    /// As `Span`; many of its patches are the leaves of trees.
+    Boost,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,26 +31,43 @@ pub enum WeightKind {
 #[serde(deny_unknown_fields)]
 pub struct Roles {
     pub prediction: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub risk_prediction: Option<String>,
     pub label: String,
     pub weight: Option<String>,
     pub weights_are: WeightKind,
     pub split_by: Option<String>,
 }
 
+/// The second part of a pair. Its levels are those of the risk's [excess](crate::Risk::excess).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Model<C = Column, R = Round> {
+pub struct RiskPart {
+    pub scale: Scale,
+    /// The excess of a row that has no usable logged risk.
+    pub start: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Model<C = Column, R = Round, S = Support> {
     pub format_version: u64,
     pub kind: Kind,
     pub property: PropertyName,
     pub roles: Roles,
     pub scale: Scale,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub risk: Option<RiskPart>,
     pub columns: Vec<C>,
     pub rounds: Vec<R>,
+    #[serde(default = "Option::default", skip_serializing_if = "Option::is_none")]
+    pub support: Option<S>,
 }
 
 #[derive(Serialize)]
 struct RoundLines {
+    #[serde(skip_serializing_if = "Part::is_first")]
+    part: Part,
     #[serde(skip_serializing_if = "Option::is_none")]
     max_shift: Option<Level>,
     patches: Vec<Box<RawValue>>,
@@ -64,13 +83,16 @@ impl Model {
         fn lines<T: Serialize>(items: &[T]) -> Vec<Box<RawValue>> {
             items.iter().map(|item| to_raw_value(item).expect("plain data serialises")).collect()
         }
-        let round_lines = |round: &Round| RoundLines { max_shift: round.max_shift, patches: lines(&round.patches) };
+        let round_lines =
+            |round: &Round| RoundLines { part: round.part, max_shift: round.max_shift, patches: lines(&round.patches) };
         let laid_out = Model {
             format_version: self.format_version,
             kind: self.kind,
             property: self.property.clone(),
             roles: self.roles.clone(),
             scale: self.scale.clone(),
+            risk: self.risk.clone(),
+            support: lines(self.support.as_slice()).pop(),
             columns: lines(&self.columns),
             rounds: self.rounds.iter().map(round_lines).collect(),
         };
@@ -90,7 +112,10 @@ impl Model {
             newer => return Err(ModelError::Newer(newer)),
         }
         let model: Model = serde_json::from_slice(bytes).map_err(damaged)?;
-        if !model.scale.is_sound() {
+        if model.risk.is_some() != model.property.risk().is_some() {
+            return Err(ModelError::Damaged("its property and its parts do not agree".into()));
+        }
+        if !model.scale.is_sound() || model.risk.as_ref().is_some_and(|risk| !risk.scale.is_sound()) {
             return Err(ModelError::Damaged("its scale's step, origin and clamp do not agree".into()));
         }
         if let Some(column) = model.columns.iter().find(|column| !column.is_sound()) {

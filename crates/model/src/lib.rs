@@ -6,18 +6,22 @@ mod codebook;
 mod condition;
 mod file;
 pub mod grid;
+mod masks;
 mod predict;
 pub mod property;
 mod round;
 mod scale;
+mod shift_tables;
+mod support;
 
 pub use codebook::{Code, Coder, Column, MAX_VALUES, NULL_CODE};
 pub use condition::{Condition, describe_group};
-pub use file::{FORMAT_VERSION, Kind, Model, Roles, WeightKind};
-pub use predict::{Predictions, Predictor};
-pub use property::{Property, PropertyName};
-pub use round::{Patch, Round, RoundTables, bands_of};
+pub use file::{FORMAT_VERSION, Kind, Model, RiskPart, Roles, WeightKind};
+pub use predict::{Inputs, PartOutput, Predictions, Predictor};
+pub use property::{Property, PropertyName, Risk};
+pub use round::{Part, Patch, Round, RoundTables, Track, bands_of};
 pub use scale::{Level, Link, Mover, Scale};
+pub use support::Support;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ModelError {

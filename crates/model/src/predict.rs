@@ -2,77 +2,133 @@
 
 use arrow::array::ArrayRef;
 
-use crate::{Code, Coder, Column, Kind, Level, Model, ModelError, Mover, Round, RoundTables, Scale};
+use crate::{Code, Coder, Column, Kind, Level, Model, ModelError, Mover, Part, Risk, Round, RoundTables, Scale, Track};
 
 pub struct Predictor {
-    kind: Kind,
-    scale: Scale,
-    mover: Mover,
+    parts: Vec<PartOutput>,
+    /// With the excess that a row starts from when it has none of its own.
+    risk: Option<(Risk, f64)>,
     columns: Vec<Column>,
     coders: Vec<Coder>,
+}
+
+/// Turns one part's shifts into values.
+pub struct PartOutput {
+    kind: Kind,
+    pub scale: Scale,
+    mover: Mover,
+}
+
+#[derive(Clone, Copy)]
+pub struct Inputs<'a> {
+    pub predictions: &'a [f64],
+    /// The logged second part of a pair.
+    pub risks: Option<&'a [f64]>,
+    /// One array per column, typed as [`Coder::encode`] asks.
+    pub features: &'a [ArrayRef],
 }
 
 pub struct Predictions {
     /// NaN where the input was NaN.
     pub values: Vec<f64>,
-    /// Rows that were brought inside the clamp before they moved.
+    /// For a pair. NaN where either input was NaN.
+    pub risks: Option<Vec<f64>>,
+    /// Rows that were brought inside the clamp before they moved, or whose logged risk was impossible.
     pub clamped: u64,
     /// For each column, the rows whose category the model does not list.
     pub unseen: Vec<u64>,
 }
 
+impl PartOutput {
+    /// For rows that have been through at least one round.
+    pub fn outputs(&self, inputs: &[f64], input_levels: &[Level], shifts: &[Level]) -> Vec<f64> {
+        match self.kind {
+            Kind::Cell => {
+                input_levels.iter().zip(shifts).map(|(level, shift)| self.scale.value(level + shift)).collect()
+            }
+            _ => self.mover.moved(inputs, shifts),
+        }
+    }
+
+    pub fn of(&self, track: &Track) -> Vec<f64> {
+        self.outputs(&track.inputs, &track.input_levels, &track.shifts)
+    }
+}
+
 impl Predictor {
-    pub fn new(kind: Kind, scale: &Scale, columns: &[Column]) -> Self {
-        let coders = columns.iter().map(Coder::new).collect();
-        Self { kind, scale: scale.clone(), mover: Mover::new(scale), columns: columns.to_vec(), coders }
+    /// Rounds are compiled apart, since a fit adds them as it goes.
+    pub fn new(model: &Model) -> Self {
+        let scales = std::iter::once(&model.scale).chain(model.risk.as_ref().map(|risk| &risk.scale));
+        let part = |scale: &Scale| PartOutput { kind: model.kind, scale: scale.clone(), mover: Mover::new(scale) };
+        Self {
+            parts: scales.map(part).collect(),
+            risk: model.property.risk().cloned().zip(model.risk.as_ref().map(|risk| risk.start)),
+            columns: model.columns.clone(),
+            coders: model.columns.iter().map(Coder::new).collect(),
+        }
     }
 
     pub fn for_model(model: &Model) -> Result<(Self, Vec<RoundTables>), ModelError> {
-        let predictor = Self::new(model.kind, &model.scale, &model.columns);
+        let predictor = Self::new(model);
         let rounds = model.rounds.iter().map(|round| predictor.compile(round)).collect::<Result<_, _>>()?;
         Ok((predictor, rounds))
     }
 
     pub fn compile(&self, round: &Round) -> Result<RoundTables, ModelError> {
-        RoundTables::new(round, &self.columns, &self.scale).map_err(ModelError::Damaged)
+        let scales: Vec<&Scale> = self.parts.iter().map(|part| &part.scale).collect();
+        RoundTables::new(round, &self.columns, &scales).map_err(ModelError::Damaged)
     }
 
-    /// `features` has one array per column, typed as [`Coder::encode`] asks.
+    pub fn part(&self, part: Part) -> &PartOutput {
+        &self.parts[part as usize]
+    }
+
     pub fn encode(&self, features: &[ArrayRef]) -> Vec<Vec<Code>> {
         self.coders.iter().zip(features).map(|(coder, array)| coder.encode(array)).collect()
     }
 
-    /// The output for rows that have been through at least one round.
-    pub fn outputs(&self, inputs: &[f64], input_levels: &[Level], shifts: &[Level]) -> Vec<f64> {
-        match self.kind {
-            Kind::Span => self.mover.moved(inputs, shifts),
-            Kind::Cell => {
-                input_levels.iter().zip(shifts).map(|(level, shift)| self.scale.value(level + shift)).collect()
-            }
-        }
+    /// Where rows stand in each part before any round.
+    pub fn tracks(&self, predictions: Vec<f64>, risks: Option<&[f64]>) -> Vec<Track> {
+        let excesses = self.risk.as_ref().map(|(risk, start)| risk.starting_excesses(&predictions, risks, *start));
+        let inputs = std::iter::once(predictions).chain(excesses);
+        inputs.zip(&self.parts).map(|(inputs, part)| Track::new(inputs, &part.scale)).collect()
     }
 
-    pub fn predict(&self, rounds: &[RoundTables], inputs: &[f64], features: &[ArrayRef]) -> Predictions {
-        let codes = self.encode(features);
+    pub fn predict(&self, rounds: &[RoundTables], inputs: Inputs) -> Predictions {
+        let mut codes = self.encode(inputs.features);
         let count_unseen = |(column, codes): (&Column, &Vec<Code>)| {
             column.other_code().map_or(0, |other| codes.iter().filter(|&&code| code == other).count() as u64)
         };
         let unseen = self.columns.iter().zip(&codes).map(count_unseen).collect();
-        if rounds.is_empty() {
-            return Predictions { values: inputs.to_vec(), clamped: 0, unseen };
-        }
-        let levels = self.scale.levels(inputs);
-        let mut shifts = vec![0; inputs.len()];
-        rounds.iter().for_each(|round| round.advance(&codes, &levels, &mut shifts));
-        let mut values = self.outputs(inputs, &levels, &shifts);
-        let mut clamped = 0;
-        for (value, &input) in values.iter_mut().zip(inputs) {
+        let mut tracks = self.tracks(inputs.predictions.to_vec(), inputs.risks);
+        rounds.iter().for_each(|round| round.advance(&mut codes, &mut tracks));
+        let outputs = |part: usize| match rounds {
+            [] => tracks[part].inputs.clone(),
+            _ => self.parts[part].of(&tracks[part]),
+        };
+
+        let (mut values, mut clamped) = (outputs(0), 0);
+        for (value, &input) in values.iter_mut().zip(inputs.predictions) {
             if input.is_nan() {
                 *value = input;
-            } else if *value != input && self.scale.clamped(input) != input {
+            } else if *value != input && self.parts[0].scale.clamped(input) != input {
                 clamped += 1;
             }
         }
-        Predictions { values, clamped, unseen }
+        let risks = self.risk.as_ref().map(|(risk, _)| {
+            let one = |(row, excess): (usize, f64)| {
+                let (input, value) = (inputs.predictions[row], values[row]);
+                let logged = inputs.risks.map(|risks| risks[row]);
+                let logged_excess = logged.map(|logged| risk.excess(input, logged));
+                clamped += u64::from(logged_excess.is_some_and(|excess| risk.is_impossible(excess)));
+                match logged {
+                    _ if value.is_nan() => value,
+                    Some(logged) if logged.is_nan() || (value == input && logged_excess == Some(excess)) => logged,
+                    _ => risk.with_excess(value, excess),
+                }
+            };
+            outputs(1).into_iter().enumerate().map(one).collect()
+        });
+        Predictions { values, risks, clamped, unseen }
     }
 }

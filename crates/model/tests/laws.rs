@@ -43,15 +43,28 @@ fn columns() -> Vec<Column> {
 fn patches() -> impl Strategy<Value = Patch> {
     let codes =
         (proptest::option::of((0..300u16, 0..80u16)), proptest::option::of((0..200u16, 0..90u16)), any::<bool>());
-    (codes, -3000..3000, 0..4000, -900..900).prop_map(|((shop, age, vip), first, span, shift)| {
-        let columns = columns();
-        let shop = shop.map(|(first, more)| Condition::for_codes(&columns[0], first..=(first + more).min(300)));
-        let age = age.map(|(first, more)| {
-            Condition::for_codes(&columns[1], first..=if first == 0 { 0 } else { (first + more).min(200) })
-        });
-        let vip = vip.then(|| Condition::Member { group: "vip".into() });
-        Patch { when: [shop, age, vip].into_iter().flatten().collect(), levels: (first, first + span), shift }
-    })
+    (codes, -3000..3000, 0..4000, -900..900, any::<bool>()).prop_map(
+        |((shop, age, vip), first, span, shift, is_leaf)| {
+            let columns = columns();
+            let shop = shop.map(|(first, more)| {
+                let is_met: Vec<bool> =
+                    (0..302).map(|code| (first..=(first + more).min(300)).contains(&code) != is_leaf).collect();
+                Condition::for_set(&columns[0], &is_met)
+            });
+            let age = age.map(|(first, more)| {
+                let is_met: Vec<bool> =
+                    (0..201).map(|code| (first..=first + more).contains(&code) || (is_leaf && code == 0)).collect();
+                Condition::for_set(&columns[1], &is_met)
+            });
+            let vip = vip.then(|| Condition::for_set(&columns[2], &[is_leaf, !is_leaf]));
+            Patch {
+                when: [shop, age, vip].into_iter().flatten().collect(),
+                levels: (first, first + span),
+                other_levels: None,
+                shift,
+            }
+        },
+    )
 }
 
 type Row = (Option<String>, Option<f64>, bool, f64);
@@ -64,10 +77,12 @@ fn naive(model: &Model, (shop, age, vip, input): &Row) -> f64 {
         let holds = |condition: &Condition| match condition {
             Condition::Values { column, values } if column == "shop" => values.contains(shop),
             Condition::Values { .. } => age.is_none(),
-            Condition::Interval { from, below, .. } => {
-                age.is_some_and(|age| from.is_none_or(|from| age >= from) && below.is_none_or(|below| age < below))
+            Condition::Interval { from, below, or_null, .. } => {
+                age.map_or(*or_null, |age| from.is_none_or(|from| age >= from) && below.is_none_or(|below| age < below))
             }
             Condition::Member { .. } => *vip,
+            Condition::Outsider { .. } => !*vip,
+            Condition::Except { values, .. } => !values.contains(shop),
         };
         let level = start + shift;
         let applying = round
@@ -105,8 +120,10 @@ proptest! {
             property: property("probability"),
             roles: Roles::default(),
             scale: Scale { link: Link::Logit, origin: 0.0, step: 1.0 / 1024.0, clamp: (1e-12, 1.0 - 1e-12) },
+            risk: None,
+            support: None,
             columns: columns(),
-            rounds: rounds.into_iter().map(|(max_shift, patches)| Round { max_shift, patches }).collect(),
+            rounds: rounds.into_iter().map(|(max_shift, patches)| Round { part: Part::First, max_shift, patches }).collect(),
         };
         let loaded = Model::from_json(model.to_json().as_bytes()).unwrap();
         prop_assert_eq!(&loaded, &model);
@@ -118,7 +135,7 @@ proptest! {
             Arc::new(rows.iter().map(|row| Some(row.2)).collect::<BooleanArray>()),
         ];
         let (predictor, tables) = Predictor::for_model(&loaded).unwrap();
-        let outputs = predictor.predict(&tables, &rows.iter().map(|row| row.3).collect::<Vec<_>>(), &features).values;
+        let outputs = predictor.predict(&tables, Inputs { predictions: &rows.iter().map(|row| row.3).collect::<Vec<_>>(), risks: None, features: &features }).values;
         for (row, output) in rows.iter().zip(outputs) {
             prop_assert!((output - naive(&model, row)).abs() < 1e-12, "{row:?}");
         }

@@ -1,44 +1,45 @@
-//! Algorithm 1 of Noarov and Roth: move the worst (group, level) cell to its best grid point, one at a time.
+//! The algorithms of Noarov and Roth: move the worst (group, level) cell to its best grid point, one at a time.
+//!
+//! For a single property this is Algorithm 1. For a part of a pair it is Algorithm 3 on the groups crossed with the other
+//! part's levels, and the fitter's alternating stages make Algorithm 2.
 
 mod questions;
 mod report;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
-use levelset_model::{Level, Patch, Round};
-use serde::{Deserialize, Serialize};
+use levelset_model::{Level, Part, Round};
 
 pub(crate) use self::questions::{CellSums, Move, Targets};
 pub use self::report::CellReport;
 use crate::{
-    Oracle, Profile, Progress, Question, Setup,
+    Encoder, ExactSum, Oracle, Progress, Question,
     check::squared_gaps,
     fitter::ask_sums,
     pass::{Answered, Asked, Lens},
+    progress::Stepped,
+    support,
     tables::{Tables, lane},
+    target::{Aim, Aimed, Target},
 };
 
 const MAX_PATCHES: usize = 100_000;
 
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct CellProgress {
-    /// The group and slot of each cell that no grid point improves, until its rows change.
-    stuck: BTreeSet<(usize, usize)>,
-    /// The mean score and the error of the rounded input, on the paper's [0, 1] scale.
-    initial_score: f64,
-    initial_error: f64,
-}
+/// Of the sample, for a Lipschitz constant.
+const LABELS_TRIED: usize = 1 << 15;
 
+/// The method on one part.
 pub(crate) struct Cell {
-    setup: Arc<Setup>,
+    pub aim: Aim,
     /// The face and cell of each group.
     groups: Vec<(usize, usize)>,
     levels: usize,
+    range: f64,
     /// V divided by this is on the paper's scale.
     gap_scale: f64,
     lipschitz: f64,
     alpha: f64,
-    /// The exact sums of the fitting rows now. A resumed fit asks for them again.
+    /// The exact sums of the fitting rows now. A new stage or a resumed fit asks for them again.
     sums: Option<Tables>,
 }
 
@@ -48,67 +49,85 @@ struct Standing {
     error: f64,
     worst: f64,
     worst_slot: usize,
+    /// Its worst cell, open or not.
+    worst_of_all: f64,
 }
 
 impl Cell {
-    pub fn new(setup: Arc<Setup>, profile: &Profile, alpha: Option<f64>) -> Self {
-        let family = &setup.family;
-        let cells = |face: usize| family.named_cells(face, &setup.columns).into_iter().map(move |cell| (face, cell));
-        let levels = setup.scale.level_range().1 as usize;
-        let range = setup.scale.step * (levels + 1) as f64;
-        let lipschitz = setup.design.property.lipschitz().unwrap_or_else(|| peak_density(&setup, profile, levels));
-        Self {
-            groups: (0..family.faces.len()).flat_map(cells).collect(),
-            levels,
-            gap_scale: if setup.design.property.has_label_units() { range } else { 1.0 },
-            lipschitz,
-            alpha: alpha.unwrap_or(4.0 * lipschitz * lipschitz / levels as f64),
-            sums: None,
-            setup,
-        }
+    pub fn new(encoder: &Encoder, part: Part, alpha: Option<f64>, sample: &Aimed) -> Self {
+        let levels = encoder.predictor.part(part).scale.level_range().1 as usize;
+        let aim = Aim { part, other_edges: encoder.setup.joint.as_ref().map(|_| (2..=levels as Level).collect()) };
+        let target = encoder.target(&aim);
+        let family = target.family;
+        let cells = |face: usize| family.named_cells(face, target.columns).into_iter().map(move |cell| (face, cell));
+        let groups =
+            (aim.other_edges.as_ref().map_or(0, |_| family.uncrossed)..family.faces.len()).flat_map(cells).collect();
+        let range = target.scale.step * (levels + 1) as f64;
+        let gap_scale = if target.property.has_label_units() { range } else { 1.0 };
+        let lipschitz = target.property.lipschitz().unwrap_or_else(|| steepest_rise(target, sample, levels));
+        let alpha = alpha.unwrap_or(4.0 * lipschitz * lipschitz / levels as f64);
+        Self { aim, groups, levels, range, gap_scale, lipschitz, alpha, sums: None }
     }
 
     /// Patches until there are half as many again, and then checks the holdout.
-    pub fn step<O: Oracle>(&mut self, progress: &mut Progress, oracle: &mut O) -> Result<(), O::Error> {
+    pub fn step<O: Oracle>(
+        &mut self,
+        encoder: &Encoder,
+        progress: &mut Progress,
+        oracle: &mut O,
+    ) -> Result<Stepped, O::Error> {
+        let kept = self.sums.take();
+        let target = encoder.target(&self.aim);
         if progress.history.checks.is_empty() {
-            let sums = ask_sums(oracle, &[], self.lens(true))?;
-            progress.history.record(&self.setup, 0, 0, &sums)?;
+            let exact = progress.history.record(target, &[], &*ask_sums(oracle, &[], &self.aim, self.lens(true))?)?;
+            progress.support = support::measure(target, &exact, None);
         }
-        let mut sums = match self.sums.take() {
-            Some(sums) => sums,
-            None => self.first_sums(progress, oracle)?,
+        let mut sums = kept.map_or_else(|| self.first_sums(target, progress, oracle), Ok)?;
+        let allowed = self.alpha * self.error_unit(&sums);
+        let is_pair = self.aim.other_edges.is_some();
+        let allowed_in_cell = if is_pair { allowed / self.levels as f64 } else { f64::MIN_POSITIVE };
+        let is_within = |standing: &Standing| {
+            if is_pair { standing.worst_of_all < allowed_in_cell } else { standing.error <= allowed }
         };
-        let error_unit = self.error_unit(&sums);
         let start = progress.rounds.len();
         let mut standings: Vec<_> =
-            (0..self.groups.len()).map(|group| self.standing(&sums, group, &progress.cell)).collect();
-        loop {
-            let is_reached = standings.iter().all(|standing| standing.error <= self.alpha * error_unit);
+            (0..self.groups.len()).map(|group| self.standing(&sums, group, &progress.stage.stuck)).collect();
+        let stepped = loop {
+            if standings.iter().all(is_within) {
+                break Stepped::Reached;
+            }
+            if progress.rounds.len() >= MAX_PATCHES {
+                break Stepped::FellShort(format!(
+                    "--alpha was not reached within the limit of {MAX_PATCHES} patches."
+                ));
+            }
             // Of equal cells the first wins.
             let worst = standings.iter().enumerate().rev().max_by(|a, b| a.1.worst.total_cmp(&b.1.worst));
-            let worst = worst
-                .filter(|(_, standing)| standing.worst > 0.0 && !is_reached && progress.rounds.len() < MAX_PATCHES);
-            let Some((group, &Standing { worst_slot: slot, .. })) = worst else {
-                progress.converged = Some(is_reached);
-                break;
+            let Some((group, &Standing { worst_slot: slot, .. })) =
+                worst.filter(|(_, standing)| standing.worst >= allowed_in_cell)
+            else {
+                let stuck = progress.stage.stuck.len();
+                break Stepped::FellShort(format!(
+                    "--alpha was not reached: no grid point improves the {stuck} cells that are still off."
+                ));
             };
             if progress.rounds.len() > start + start / 2 {
-                break;
+                break Stepped::Going;
             }
-            for changed in self.patch(group, slot, &mut sums, progress, oracle)? {
-                standings[changed] = self.standing(&sums, changed, &progress.cell);
+            for changed in self.patch(target, (group, slot), &mut sums, progress, oracle)? {
+                standings[changed] = self.standing(&sums, changed, &progress.stage.stuck);
             }
+        };
+        progress.parts[self.aim.part as usize].stuck_cells = progress.stage.stuck.len();
+        if progress.rounds.len() > start {
+            let sums = ask_sums(oracle, &progress.rounds, &self.aim, self.lens(false))?;
+            progress.history.record(target, &progress.rounds, &sums)?;
         }
-        self.sums = Some(sums);
-        let patches = progress.rounds.len();
-        if patches > start {
-            let sums = ask_sums(oracle, &progress.rounds, self.lens(false))?;
-            progress.history.record(&self.setup, patches, patches, &sums)?;
-        }
-        Ok(())
+        self.sums = matches!(stepped, Stepped::Going).then_some(sums);
+        Ok(stepped)
     }
 
-    fn lens(&self, as_logged: bool) -> Lens {
+    pub fn lens(&self, as_logged: bool) -> Lens {
         Lens { edges: (2..=self.levels as Level).collect(), window: None, as_logged }
     }
 
@@ -117,25 +136,29 @@ impl Cell {
         sums.total(0, 0, lane::WEIGHT) * self.gap_scale * self.gap_scale
     }
 
-    fn first_sums<O: Oracle>(&self, progress: &mut Progress, oracle: &mut O) -> Result<Tables, O::Error> {
-        let answer = ask_sums(oracle, &progress.rounds, self.lens(false))?;
-        let sums = answer.fitting.by_face(&self.setup.family)?;
-        if progress.rounds.is_empty() {
-            let range = self.setup.scale.step * (self.levels + 1) as f64;
-            progress.cell.initial_score =
-                answer.score.value() / sums.total(0, 0, lane::WEIGHT) / self.gap_scale / range;
-            let errors = (0..self.groups.len()).map(|group| self.standing(&sums, group, &progress.cell).error);
-            progress.cell.initial_error = errors.fold(0.0, f64::max) / self.error_unit(&sums);
-        }
+    fn first_sums<O: Oracle>(
+        &self,
+        target: Target,
+        progress: &mut Progress,
+        oracle: &mut O,
+    ) -> Result<Tables, O::Error> {
+        let answer = ask_sums(oracle, &progress.rounds, &self.aim, self.lens(false))?;
+        let sums = answer.fitting.by_face(target.family)?;
+        progress.parts[self.aim.part as usize].initial.get_or_insert_with(|| {
+            let errors = (0..self.groups.len()).map(|group| self.standing(&sums, group, &BTreeSet::new()).error);
+            let score = answer.score.value() / sums.total(0, 0, lane::WEIGHT) / self.gap_scale / self.range;
+            (score, errors.fold(0.0, f64::max) / self.error_unit(&sums))
+        });
         Ok(sums)
     }
 
-    fn standing(&self, sums: &Tables, group: usize, progress: &CellProgress) -> Standing {
+    fn standing(&self, sums: &Tables, group: usize, stuck: &BTreeSet<(usize, usize)>) -> Standing {
         let (face, cell) = self.groups[group];
-        let mut standing = Standing { error: 0.0, worst: 0.0, worst_slot: 0 };
+        let mut standing = Standing { error: 0.0, worst: 0.0, worst_slot: 0, worst_of_all: 0.0 };
         for (slot, error) in squared_gaps(sums, face, cell).enumerate() {
             standing.error += error;
-            if error > standing.worst && !progress.stuck.contains(&(group, slot)) {
+            standing.worst_of_all = standing.worst_of_all.max(error);
+            if error > standing.worst && !stuck.contains(&(group, slot)) {
                 (standing.worst, standing.worst_slot) = (error, slot);
             }
         }
@@ -145,48 +168,46 @@ impl Cell {
     /// Moves a cell's rows if that lowers the score, and returns the groups whose standing may have changed.
     fn patch<O: Oracle>(
         &self,
-        group: usize,
-        slot: usize,
+        target: Target,
+        (group, slot): (usize, usize),
         sums: &mut Tables,
         progress: &mut Progress,
         oracle: &mut O,
     ) -> Result<Vec<usize>, O::Error> {
-        let family = &self.setup.family;
+        let (family, ask) = (target.family, |asked| Question { aim: self.aim.clone(), asked });
         let (face, cell) = self.groups[group];
         let from = Targets { group: family.group_at(face, cell), level: slot as Level + 1 };
-        let Answered::Targets(targets) = oracle.ask(&progress.rounds, &Question(Asked::Targets(from.clone())))?.0
-        else {
+        let Answered::Targets(targets) = oracle.ask(&progress.rounds, &ask(Asked::Targets(from.clone())))?.0 else {
             unreachable!("an answer belongs to its question")
         };
         let Some(best) = targets.best_move(slot) else {
-            progress.cell.stuck.insert((group, slot));
+            progress.stage.stuck.insert((group, slot));
             return Ok(vec![group]);
         };
-        let patch = Patch {
-            when: family.conditions(&from.group, &self.setup.columns),
-            levels: (from.level, from.level),
-            shift: best as Level - slot as Level,
-        };
-        let question = Question(Asked::Move(Move { from, to: best as Level + 1 }));
+        let patch = target.patch(&from.group, (from.level, from.level), best as Level - slot as Level);
+        let question = ask(Asked::Move(Move { from, to: best as Level + 1 }));
         let Answered::Move(moved) = oracle.ask(&progress.rounds, &question)?.0 else {
             unreachable!("an answer belongs to its question")
         };
         let moved = moved.by_face(family)?;
         sums.transfer(&moved, slot, best);
-        progress.rounds.push(Round { max_shift: None, patches: vec![patch] });
+        progress.rounds.push(Round { part: self.aim.part, max_shift: None, patches: vec![patch] });
 
         let is_changed = |&group: &usize| moved.get(self.groups[group].0, self.groups[group].1, 0, lane::WEIGHT) > 0.0;
-        progress.cell.stuck.retain(|&(group, at)| !((at == slot || at == best) && is_changed(&group)));
+        progress.stage.stuck.retain(|&(group, at)| !((at == slot || at == best) && is_changed(&group)));
         Ok((0..self.groups.len()).filter(is_changed).collect())
     }
 }
 
-/// The highest density of the scaled labels in a grid step: an estimate of a quantile's Lipschitz constant.
-fn peak_density(setup: &Setup, profile: &Profile, levels: usize) -> f64 {
-    let counts = profile.sample.counts(&setup.design);
-    let mut per_level = vec![0.0; levels + 1];
-    for (row, count) in profile.sample.rows.iter().zip(&counts) {
-        per_level[setup.scale.level(row.label) as usize] += count;
-    }
-    per_level.into_iter().fold(0.0, f64::max) / counts.iter().sum::<f64>() * (levels + 1) as f64
+/// How fast the sample's mean of V rises over a grid step, at most. For a quantile it is the labels' peak density.
+fn steepest_rise(target: Target, sample: &Aimed, levels: usize) -> f64 {
+    let tried = sample.labels.len().min(LABELS_TRIED);
+    let (labels, weights) = (&sample.labels[..tried], &sample.weights[..tried]);
+    let total = |level: usize| {
+        let identified = target.property.identify_all(&vec![target.scale.value(level as Level); tried], labels);
+        ExactSum::of(identified.iter().zip(weights).map(|(value, weight)| value * weight))
+    };
+    let totals: Vec<f64> = (0..=levels + 1).map(total).collect();
+    let steepest = totals.windows(2).map(|pair| pair[1] - pair[0]).fold(0.0, f64::max);
+    (steepest / ExactSum::of(weights.iter().copied()) * (levels + 1) as f64).max(f64::EPSILON)
 }

@@ -5,7 +5,14 @@ use std::borrow::Cow;
 use levelset_model::{Code, Level};
 use serde::{Deserialize, Serialize};
 
-use crate::{Setup, block::Unpacked, exact::ExactSum, family::Group, folds::Members, pass::weighted, tables::Tables};
+use crate::{
+    ExactSum,
+    family::Group,
+    folds::Members,
+    pass::weighted,
+    tables::Tables,
+    target::{Aimed, Target},
+};
 
 /// The rows of a group at one level.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -15,8 +22,8 @@ pub(crate) struct Targets {
 }
 
 impl Targets {
-    fn members(&self, setup: &Setup, rows: &Unpacked) -> Members {
-        let codes = setup.family.codes_of(&self.group);
+    fn members(&self, target: Target, rows: &Aimed) -> Members {
+        let codes = target.family.codes_of(&self.group);
         let is_member = |&row: &usize| {
             rows.input_levels[row] + rows.shifts[row] == self.level
                 && codes.iter().all(|&(column, first, last)| (first..=last).contains(&rows.codes[column][row]))
@@ -30,16 +37,16 @@ impl Targets {
 pub(crate) struct CellSums(Vec<[ExactSum; 2]>);
 
 impl CellSums {
-    pub fn new(setup: &Setup) -> Self {
-        Self(vec![Default::default(); setup.scale.level_range().1 as usize])
+    pub fn new(target: Target) -> Self {
+        Self(vec![Default::default(); target.scale.level_range().1 as usize])
     }
 
-    pub fn add(&mut self, asked: &Targets, setup: &Setup, rows: &Unpacked) {
-        let members = asked.members(setup, rows);
+    pub fn add(&mut self, asked: &Targets, target: Target, rows: &Aimed) {
+        let members = asked.members(target, rows);
         let (labels, weights) = (members.gather(&rows.labels), members.gather(&rows.weights));
-        let property = &setup.design.property;
+        let property = target.property;
         for (level, [gap, score]) in (1..).zip(&mut self.0) {
-            let predictions = vec![setup.scale.value(level); labels.len()];
+            let predictions = vec![target.scale.value(level); labels.len()];
             gap.extend(weighted(property.identify_all(&predictions, &labels), &weights));
             score.extend(weighted(property.score_all(&predictions, &labels), &weights));
         }
@@ -55,7 +62,9 @@ impl CellSums {
         let order =
             |&a: &usize, &b: &usize| figures[a].0.total_cmp(&figures[b].0).then(figures[a].1.total_cmp(&figures[b].1));
         // The margin keeps rounding from passing for a gain between two equally good points.
-        (0..figures.len()).min_by(order).filter(|&best| figures[best].1 < figures[from].1 * (1.0 - 1e-12))
+        (0..figures.len())
+            .min_by(order)
+            .filter(|&best| figures[best].1 < figures[from].1 - 1e-12 * figures[from].1.abs())
     }
 }
 
@@ -67,15 +76,15 @@ pub(crate) struct Move {
 
 impl Move {
     /// Slot 0 gets the moved rows' sums where they are, and slot 1 where they go.
-    pub fn add_to(&self, tables: &mut Tables, setup: &Setup, rows: &Unpacked) {
-        let members = self.from.members(setup, rows);
+    pub fn add_to(&self, tables: &mut Tables, target: Target, rows: &Aimed) {
+        let members = self.from.members(target, rows);
         let (labels, weights) = (members.gather(&rows.labels), members.gather(&rows.weights));
         let codes: Vec<Vec<Code>> = rows.codes.iter().map(|codes| members.gather(codes)).collect();
-        let classes: Vec<Cow<[Code]>> = setup.family.views.iter().map(|view| view.classify(&codes)).collect();
+        let classes: Vec<Cow<[Code]>> = target.family.views.iter().map(|view| view.classify(&codes)).collect();
         for (slot, level) in [(0, self.from.level), (1, self.to)] {
-            let predictions = vec![setup.scale.value(level); labels.len()];
-            let gaps = weighted(setup.design.property.identify_all(&predictions, &labels), &weights);
-            tables.add(&setup.family.cover.grids, &classes, &vec![slot; labels.len()], &[&gaps, &weights]);
+            let predictions = vec![target.scale.value(level); labels.len()];
+            let gaps = weighted(target.property.identify_all(&predictions, &labels), &weights);
+            tables.add(&target.family.cover.grids, &classes, &vec![slot; labels.len()], &[&gaps, &weights]);
         }
     }
 }

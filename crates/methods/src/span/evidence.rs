@@ -3,15 +3,15 @@
 use std::ops::{Add, Range, Sub};
 
 use crate::{
-    Setup,
     family::{Group, MIN_GROUP_ROWS},
     folds::CLUSTERS,
     tables::{Tables, lane},
+    target::Target,
 };
 
 /// The lanes of a table entry, as numbers.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Tally {
+pub(crate) struct Tally {
     pub gap: f64,
     pub weight: f64,
     pub slope: f64,
@@ -35,6 +35,12 @@ impl Tally {
 
     pub fn sum(tallies: &[Tally]) -> Self {
         tallies.iter().fold(Self::default(), |sum, &tally| sum + tally)
+    }
+
+    pub fn is_tolerated(&self, target: Target) -> bool {
+        // A share is set only under the log link, where the slope is a step's share of the predictions.
+        self.gap.abs()
+            <= (target.tolerated.gap * self.weight).max(target.tolerated.share * self.slope / target.scale.step)
     }
 
     fn combine(self, other: Self, how: impl Fn(f64, f64) -> f64) -> Self {
@@ -80,7 +86,7 @@ struct Pool {
 }
 
 pub(super) struct Judge<'a> {
-    setup: &'a Setup,
+    target: Target<'a>,
     exact: &'a Tables,
     clusters: Option<&'a Tables>,
     /// Empty where the property gives the variance.
@@ -93,7 +99,6 @@ pub(super) struct Judge<'a> {
     correlation: Option<f64>,
     total_weight: f64,
     run_penalty: f64,
-    tolerance: f64,
 }
 
 /// How many standard errors are added to a variance that is estimated from the rows.
@@ -113,25 +118,19 @@ const MOST_BANDS: usize = 32;
 pub(super) const BASE_PENALTY: f64 = 2.0;
 
 impl<'a> Judge<'a> {
-    pub fn new(
-        setup: &'a Setup,
-        exact: &'a Tables,
-        clusters: Option<&'a Tables>,
-        kurtosis: Vec<f64>,
-        tolerance: f64,
-    ) -> Self {
+    pub fn new(target: Target<'a>, exact: &'a Tables, clusters: Option<&'a Tables>, kurtosis: Vec<f64>) -> Self {
         let pool = |(band, rows_per_event): (usize, f64)| {
             let all = Tally::at(exact, 0, 0, band);
             let variance = all.variance / all.weight_squared * allowance(rows_per_event, all.rows);
             Pool { variance: if all.weight_squared > 0.0 { variance } else { 0.0 }, rows_per_event }
         };
-        let pools = match setup.design.property.variance(0.5) {
+        let pools = match target.property.variance(0.5) {
             Some(_) => Vec::new(),
             None => kurtosis.into_iter().enumerate().map(pool).collect(),
         };
         let total_weight = exact.total(0, 0, lane::WEIGHT);
         let mut judge = Self {
-            setup,
+            target,
             exact,
             clusters,
             pools,
@@ -140,7 +139,6 @@ impl<'a> Judge<'a> {
             correlation: None,
             total_weight,
             run_penalty: 2.0 * libm::log(exact.slots as f64),
-            tolerance,
         };
         if let Some(all) = clusters.map(|clusters| judge.clustering(clusters, &Group { face: 0, classes: Vec::new() }))
         {
@@ -202,7 +200,7 @@ impl<'a> Judge<'a> {
             let (mut run, mut variance) = (Tally::default(), 0.0);
             for last in (first..bands.len()).filter(occupied) {
                 (run, variance) = (run + bands[last], variance + variances[last]);
-                if run.gap.abs() <= self.tolerance * run.weight || run.weight <= 0.0 {
+                if run.is_tolerated(self.target) || run.weight <= 0.0 {
                     continue;
                 }
                 // Bernstein's term: with few expected events, a bounded V has a heavier tail than the normal.
@@ -231,7 +229,7 @@ impl<'a> Judge<'a> {
 
     fn clustering(&self, clusters: &Tables, group: &Group) -> Clustering {
         let (mut gaps, mut weights, mut independent) = ([0.0; CLUSTERS], [0.0; CLUSTERS], 0.0);
-        for cell in self.setup.family.cells_of(group) {
+        for cell in self.target.family.cells_of(group) {
             independent += self.exact.total(group.face, cell, lane::VARIANCE);
             for cluster in 0..CLUSTERS {
                 gaps[cluster] += clusters.get(group.face, cell, cluster, lane::GAP);

@@ -11,7 +11,10 @@ use super::{
     simulation::Simulation,
     step::{self, Step},
 };
-use crate::{Setup, family::Group};
+use crate::{
+    family::Group,
+    target::{Target, levels_of},
+};
 
 /// The chance of patching calibrated input at all.
 const FALSE_START_RATE: f64 = 0.05;
@@ -36,7 +39,7 @@ const THIN_STEP: f64 = 0.7;
 const LOOSENING_MERIT: f64 = 10.0;
 
 pub(super) struct Search<'a> {
-    setup: &'a Setup,
+    target: Target<'a>,
     simulation: Simulation<'a>,
     judge: Judge<'a>,
     /// For each face and axis, the ranges of classes that make groups.
@@ -56,18 +59,15 @@ pub(super) struct Chosen {
 type Candidate = (Group, Finding);
 
 impl<'a> Search<'a> {
-    pub fn new(setup: &'a Setup, simulation: Simulation<'a>, judge: Judge<'a>) -> Self {
-        let ranges = (0..setup.family.faces.len()).map(|face| ranges_of(setup, face)).collect();
-        Self { setup, simulation, judge, ranges, closed: HashSet::default(), thin: Vec::new() }
+    pub fn new(target: Target<'a>, simulation: Simulation<'a>, judge: Judge<'a>) -> Self {
+        let ranges = (0..target.family.faces.len()).map(|face| ranges_of(target, face)).collect();
+        Self { target, simulation, judge, ranges, closed: HashSet::default(), thin: Vec::new() }
     }
 
-    /// The penalties allow for the search within one face. To start at all, evidence must also allow for their number.
-    pub fn rejects_calibration(&self) -> bool {
-        let needed = 2.0 * libm::log(self.setup.family.faces.len() as f64 / FALSE_START_RATE) - BASE_PENALTY;
-        self.scan().last().is_some_and(|(_, finding)| finding.merit > needed)
-    }
-
-    pub fn run(mut self, edges: &[Level]) -> Chosen {
+    /// None if this `is_first` round finds the rows calibrated. The penalties allow for the search within one face; to
+    /// start at all, evidence must also allow for their number.
+    pub fn run(mut self, edges: &[Level], is_first: bool) -> Option<Chosen> {
+        let needed = 2.0 * libm::log(self.target.family.faces.len() as f64 / FALSE_START_RATE) - BASE_PENALTY;
         let mut chosen = Chosen::default();
         let mut positions: HashMap<(Group, Range<usize>), usize> = HashMap::default();
         let mut steps_of: HashMap<Group, usize> = HashMap::default();
@@ -75,9 +75,13 @@ impl<'a> Search<'a> {
         while steps < MOST_STEPS && self.closed.len() < MOST_CLOSED {
             self.judge.simulation_noise = self.simulation.noise();
             let mut shortlist = self.scan();
-            let Some(top) = shortlist.last().map(|(_, finding)| finding.merit) else { break };
-            let mut is_first = true;
-            while let Some((group, finding)) = self.next_best(&mut shortlist, &mut is_first) {
+            let top = shortlist.last().map(|(_, finding)| finding.merit);
+            if is_first && steps == 0 && top.is_none_or(|top| top <= needed) {
+                return None;
+            }
+            let Some(top) = top else { break };
+            let mut is_fresh = true;
+            while let Some((group, finding)) = self.next_best(&mut shortlist, &mut is_fresh) {
                 if finding.merit < STALE_SHARE * top - BASE_PENALTY {
                     break;
                 }
@@ -88,7 +92,8 @@ impl<'a> Search<'a> {
                 }
                 let Some(shift) = self.patch(&group, &finding, &mut chosen) else { continue };
                 let position = *positions.entry((group.clone(), finding.bands.clone())).or_insert_with(|| {
-                    chosen.patches.push(self.blank_patch(&group, &finding.bands, edges));
+                    let levels = levels_of(finding.bands.clone(), edges, self.target.scale.level_range());
+                    chosen.patches.push(self.target.patch(&group, levels, 0));
                     chosen.patches.len() - 1
                 });
                 chosen.patches[position].shift = chosen.patches[position].shift.saturating_add(shift);
@@ -98,7 +103,7 @@ impl<'a> Search<'a> {
             }
         }
         chosen.patches.retain(|patch| patch.shift != 0);
-        chosen
+        Some(chosen)
     }
 
     /// Merits mostly fall as patches are made, so a candidate that still leads once weighed again is the best.
@@ -149,7 +154,7 @@ impl<'a> Search<'a> {
 
     /// Thin groups that share a rare value may be the same rows, and the sample would not show it.
     fn claim_thin(&mut self, group: &Group) -> bool {
-        let codes = self.setup.family.codes_of(group);
+        let codes = self.target.family.codes_of(group);
         let meets = |&(column, first, last): &(usize, Code, Code)| {
             self.thin.iter().any(|&(other, from, to)| other == column && from <= last && first <= to)
         };
@@ -157,23 +162,16 @@ impl<'a> Search<'a> {
             return false;
         }
         let fineness = |&(column, first, last): &(usize, Code, Code)| {
-            self.setup.columns[column].code_count() / usize::from(last - first + 1)
+            self.target.columns[column].code_count() / usize::from(last - first + 1)
         };
         self.thin.extend(codes.into_iter().max_by_key(fineness));
         true
     }
 
-    fn blank_patch(&self, group: &Group, bands: &Range<usize>, edges: &[Level]) -> Patch {
-        let (lowest, highest) = self.setup.scale.level_range();
-        let first = bands.start.checked_sub(1).map_or(lowest, |edge| edges[edge]);
-        let last = edges.get(bands.end - 1).map_or(highest, |edge| edge - 1);
-        Patch { when: self.setup.family.conditions(group, &self.setup.columns), levels: (first, last), shift: 0 }
-    }
-
     /// The best open groups of each face, by rising merit. Among equals, the simplest group comes last.
     fn scan(&self) -> Vec<Candidate> {
         let scan_face = |face: usize| {
-            let entries = self.setup.family.faces[face].cells() * self.simulation.band_count();
+            let entries = self.target.family.faces[face].cells() * self.simulation.band_count();
             let tallies: Vec<Tally> = self.simulation.tallies(face, 0..entries).collect();
             let mut found = Vec::new();
             self.visit(&mut Group { face, classes: Vec::new() }, &tallies, &mut found);
@@ -197,7 +195,7 @@ impl<'a> Search<'a> {
             }
             return;
         };
-        let width = tallies.len() / self.setup.family.faces[group.face].axes[axis].len;
+        let width = tallies.len() / self.target.family.faces[group.face].axes[axis].len;
         let (mut cumulative, mut summed) = (Vec::new(), Vec::new());
         if ranges.iter().any(|range| range.len() > 1) {
             cumulative = [&vec![Tally::default(); width], tallies].concat();
@@ -219,13 +217,13 @@ impl<'a> Search<'a> {
 }
 
 /// Single classes and, for numeric columns, runs of buckets: as many kinds of run as keep the face's groups few.
-fn ranges_of(setup: &Setup, face: usize) -> Vec<Vec<Range<usize>>> {
-    let family = &setup.family;
+fn ranges_of(target: Target, face: usize) -> Vec<Vec<Range<usize>>> {
+    let family = target.family;
     let at_detail = |detail: usize| -> Vec<Vec<Range<usize>>> {
         let of_axis = |view: usize| {
-            let classes = family.named_classes(view, &setup.columns);
+            let classes = family.named_classes(view, target.columns);
             let mut ranges: Vec<_> = classes.clone().map(|class| class..class + 1).collect();
-            if matches!(setup.columns[family.views[view].column], Column::Numeric { .. }) {
+            if matches!(target.columns[family.views[view].column], Column::Numeric { .. }) {
                 let runs = (1..classes.end).flat_map(|start| (start + 2..=classes.end).map(move |end| start..end));
                 ranges.extend(runs.filter(|run| is_searched(run, classes.end, detail)));
             }

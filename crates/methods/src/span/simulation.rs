@@ -7,12 +7,12 @@ use rayon::prelude::*;
 
 use super::evidence::Tally;
 use crate::{
-    Encoder, MethodError,
-    block::Unpacked,
+    MethodError,
     exact::ExactSum,
     family::Group,
     pass::{self, Terms},
     tables::{Tables, lane, scatter},
+    target::{Aimed, Target},
 };
 
 /// A row's gap, slope and variance in integer steps, padded for the vector unit.
@@ -23,9 +23,9 @@ const CHANGING: [usize; 3] = [lane::GAP, lane::SLOPE, lane::VARIANCE];
 const PARALLEL_ROWS: usize = 2048;
 
 pub(super) struct Simulation<'a> {
-    encoder: &'a Encoder,
+    target: Target<'a>,
     /// Its shifts are not yet clamped: a round's patches add up first.
-    rows: Unpacked,
+    rows: Aimed,
     classes: Vec<Vec<Code>>,
     bands: Vec<Code>,
     first_gaps: Vec<i64>,
@@ -75,18 +75,18 @@ pub(super) struct Trial {
 
 impl<'a> Simulation<'a> {
     pub fn new(
-        encoder: &'a Encoder,
-        rows: Unpacked,
+        target: Target<'a>,
+        rows: Aimed,
         exact: &Tables,
         edges: &[Level],
         window: f64,
         max_shift: Option<Level>,
         inflation: Option<f64>,
     ) -> Result<Self, MethodError> {
-        let (setup, band_count) = (&*encoder.setup, exact.slots);
+        let band_count = exact.slots;
         let mut simulation = Self {
-            encoder,
-            classes: setup.family.views.iter().map(|view| view.classify(&rows.codes).into_owned()).collect(),
+            target,
+            classes: target.family.views.iter().map(|view| view.classify(&rows.codes).into_owned()).collect(),
             bands: bands_of(&rows.levels(), edges),
             rows,
             first_gaps: Vec::new(),
@@ -100,16 +100,16 @@ impl<'a> Simulation<'a> {
         let rows = &simulation.rows;
         let terms = simulation.terms(&rows.inputs, &rows.input_levels, &rows.shifts, &rows.labels, &rows.weights);
         let sampled = inflation.map(|_| {
-            let mut tables = Tables::new(&setup.family.cover.grids, band_count, &setup.fitting_units[..4]);
+            let mut tables = Tables::new(&target.family.cover.grids, band_count, &target.fitting_units[..4]);
             let classes: Vec<_> = simulation.classes.iter().map(|classes| Cow::Borrowed(&classes[..])).collect();
-            tables.add(&setup.family.cover.grids, &classes, &simulation.bands, &terms.lanes(&rows.weights));
-            tables.by_face(&setup.family)
+            tables.add(&target.family.cover.grids, &classes, &simulation.bands, &terms.lanes(&rows.weights));
+            tables.by_face(target.family)
         });
         let sampled = sampled.transpose()?;
         simulation.steps = simulation.steps_of(&terms);
         simulation.first_gaps = simulation.steps.iter().map(|steps| steps[0]).collect();
-        let face = |face: usize| Face::new(face, setup.family.faces[face].cells(), exact, sampled.as_ref());
-        simulation.faces = (0..setup.family.faces.len()).map(face).collect();
+        let face = |face: usize| Face::new(face, target.family.faces[face].cells(), exact, sampled.as_ref());
+        simulation.faces = (0..target.family.faces.len()).map(face).collect();
         Ok(simulation)
     }
 
@@ -118,20 +118,18 @@ impl<'a> Simulation<'a> {
     }
 
     fn terms(&self, inputs: &[f64], levels: &[Level], shifts: &[Level], labels: &[f64], weights: &[f64]) -> Terms {
-        let setup = &*self.encoder.setup;
-        let outputs = self.encoder.predictor.outputs(inputs, levels, shifts);
+        let target = self.target;
+        let outputs = target.output.outputs(inputs, levels, shifts);
         let identified = match self.inflation {
-            None => setup.design.property.identify_all(&outputs, labels),
+            None => target.property.identify_all(&outputs, labels),
             // The few sample rows that cross a jump of V would be a noisy guide to all the rows that do.
-            Some(_) => {
-                setup.design.property.smoothed_all(&outputs, labels, &pass::widths(setup, &outputs, self.window))
-            }
+            Some(_) => target.property.smoothed_all(&outputs, labels, &pass::widths(target, &outputs, self.window)),
         };
-        Terms::new(setup, &outputs, labels, weights, identified, self.window)
+        Terms::new(target, &outputs, labels, weights, identified, self.window)
     }
 
     fn steps_of(&self, terms: &Terms) -> Vec<Steps> {
-        let [gap, slope, variance] = CHANGING.map(|lane| self.encoder.setup.fitting_units[lane]);
+        let [gap, slope, variance] = CHANGING.map(|lane| self.target.fitting_units[lane]);
         let rows = terms.gaps.iter().zip(&terms.slopes).zip(&terms.variances);
         rows.map(|((&g, &s), &v)| [gap.steps(g), slope.steps(s), variance.steps(v), 0]).collect()
     }
@@ -139,7 +137,7 @@ impl<'a> Simulation<'a> {
     /// The estimated sums of all rows now, for a range of a face's entries.
     pub fn tallies(&self, face: usize, entries: Range<usize>) -> impl Iterator<Item = Tally> {
         let Face { exact, leverage, change } = &self.faces[face];
-        let [gap, slope, variance] = CHANGING.map(|lane| self.encoder.setup.fitting_units[lane].value(1));
+        let [gap, slope, variance] = CHANGING.map(|lane| self.target.fitting_units[lane].value(1));
         entries.map(move |entry| {
             let (mut tally, leverage, change) = (exact[entry], leverage[entry], change[entry]);
             tally.gap += leverage * gap * change[0] as f64;
@@ -155,7 +153,7 @@ impl<'a> Simulation<'a> {
 
     pub fn group_tallies(&self, group: &Group) -> Vec<Tally> {
         let mut sums = vec![Tally::default(); self.band_count];
-        for cell in self.encoder.setup.family.cells_of(group) {
+        for cell in self.target.family.cells_of(group) {
             let tallies = self.tallies(group.face, cell * self.band_count..(cell + 1) * self.band_count);
             sums.iter_mut().zip(tallies).for_each(|(sum, tally)| *sum = *sum + tally);
         }
@@ -163,7 +161,7 @@ impl<'a> Simulation<'a> {
     }
 
     pub fn select(&self, group: &Group, bands: &Range<usize>) -> Selection {
-        let axes = &self.encoder.setup.family.faces[group.face].axes;
+        let axes = &self.target.family.faces[group.face].axes;
         let tests = axes.iter().map(|axis| &self.classes[axis.view]).zip(&group.classes).chain([(&self.bands, bands)]);
         let mut inside = vec![1u8; self.bands.len().next_multiple_of(8)];
         inside[self.bands.len()..].fill(0);
@@ -199,8 +197,8 @@ impl<'a> Simulation<'a> {
     }
 
     pub fn try_shift(&self, selection: &Selection, shift: Level) -> Trial {
-        let setup = &*self.encoder.setup;
-        let (lowest, highest) = setup.scale.level_range();
+        let target = self.target;
+        let (lowest, highest) = target.scale.level_range();
         let wanted = selection.shifts.iter().map(|own| own.saturating_add(shift));
         let held_back = wanted.clone().filter(|total| total.saturating_abs() > self.max_shift).count();
         let allowed = |(total, level): (Level, &Level)| {
@@ -212,7 +210,7 @@ impl<'a> Simulation<'a> {
         let steps = self.steps_of(&terms);
         let changes =
             steps.iter().zip(&selection.indices).map(|(new, &row)| new[0].wrapping_sub(self.steps[row as usize][0]));
-        let gap_change = setup.fitting_units[lane::GAP].value(changes.fold(0, i64::wrapping_add));
+        let gap_change = target.fitting_units[lane::GAP].value(changes.fold(0, i64::wrapping_add));
         let end = if shift < 0 { lowest } else { highest };
         let at_clamp =
             shifts.iter().zip(&selection.input_levels).filter(|&(shift, level)| shift + level == end).count();
@@ -226,7 +224,7 @@ impl<'a> Simulation<'a> {
             *change = std::array::from_fn(|lane| change[lane].wrapping_sub(old[lane]));
             self.rows.shifts[row as usize] = self.rows.shifts[row as usize].saturating_add(trial.shift);
         }
-        let grids = &self.encoder.setup.family.faces;
+        let grids = &self.target.family.faces;
         let least = if selection.len() < PARALLEL_ROWS { usize::MAX } else { 1 };
         let classes: Vec<Cow<[Code]>> = self
             .classes
@@ -245,8 +243,8 @@ impl<'a> Simulation<'a> {
     pub fn noise(&self) -> Vec<f64> {
         let mut moments = vec![[0.0; 4]; self.band_count];
         let Some(inflation) = self.inflation else { return vec![0.0; self.band_count] };
-        let unit = self.encoder.setup.fitting_units[lane::GAP].value(1);
-        let is_sampling = self.encoder.setup.design.has_sampling_weights();
+        let unit = self.target.fitting_units[lane::GAP].value(1);
+        let is_sampling = self.target.design.has_sampling_weights();
         for (row, &weight) in self.rows.weights.iter().enumerate() {
             let change = unit * self.steps[row][0].wrapping_sub(self.first_gaps[row]) as f64;
             let terms = [weight, change, change * change, if is_sampling { weight * weight } else { weight }];
@@ -261,7 +259,7 @@ impl<'a> Simulation<'a> {
     /// Per band, E V⁴ / (E V²)²: 3 for normal errors, and about one over the rate of rare, large ones.
     pub fn kurtosis(&self) -> Vec<f64> {
         let mut moments = vec![<[ExactSum; 3]>::default(); self.band_count];
-        if self.encoder.setup.design.property.variance(0.5).is_none() {
+        if self.target.property.variance(0.5).is_none() {
             for ((steps, &band), &weight) in self.steps.iter().zip(&self.bands).zip(&self.rows.weights) {
                 let square = if weight > 0.0 { (steps[0] as f64 / weight).powi(2) } else { 0.0 };
                 let terms = [weight, weight * square, weight * square * square];

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Float64Array, StringArray, UInt32Array};
 use levelset_methods::*;
-use levelset_model::{Model, Predictor, Roles};
+use levelset_model::{Inputs, Model, Predictions, Predictor, Roles};
 use rand::{Rng, SeedableRng, rngs::StdRng};
 
 pub fn design(property: &str) -> Design {
@@ -34,6 +34,7 @@ pub fn rows(
     ];
     Rows {
         predictions,
+        risks: None,
         labels,
         weights: None,
         features,
@@ -63,6 +64,7 @@ pub fn take(rows: &Rows, indices: &[usize]) -> Rows {
     let positions: UInt32Array = indices.iter().map(|&row| row as u32).collect();
     Rows {
         predictions: of(&rows.predictions),
+        risks: rows.risks.as_deref().map(of),
         labels: of(&rows.labels),
         weights: rows.weights.as_deref().map(of),
         features: rows.features.iter().map(|array| arrow::compute::take(array, &positions, None).unwrap()).collect(),
@@ -76,8 +78,15 @@ pub fn fit(design: &Design, rows: &Rows) -> (Model, FitReport) {
 }
 
 pub fn predict(model: &Model, rows: &Rows) -> Vec<f64> {
+    predict_all(model, rows).values
+}
+
+pub fn predict_all(model: &Model, rows: &Rows) -> Predictions {
     let (predictor, rounds) = Predictor::for_model(model).unwrap();
-    predictor.predict(&rounds, &rows.predictions, &rows.features).values
+    predictor.predict(
+        &rounds,
+        Inputs { predictions: &rows.predictions, risks: rows.risks.as_deref(), features: &rows.features },
+    )
 }
 
 pub fn shops(rows: &Rows) -> Vec<usize> {

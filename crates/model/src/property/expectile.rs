@@ -19,8 +19,8 @@ impl Property for Expectile {
     }
 
     /// On its lighter side, V is this share of the error.
-    fn tolerance_base(&self, mean_label: f64) -> f64 {
-        mean_label.abs() * self.tau.min(1.0 - self.tau)
+    fn tolerance_base(&self, mean_label: f64) -> Option<f64> {
+        Some(mean_label.abs() * self.tau.min(1.0 - self.tau))
     }
 
     fn loss_name(&self) -> &'static str {

@@ -16,8 +16,8 @@ impl Property for Huber {
     }
 
     /// V never exceeds δ, however large the labels.
-    fn tolerance_base(&self, mean_label: f64) -> f64 {
-        mean_label.abs().min(self.delta)
+    fn tolerance_base(&self, mean_label: f64) -> Option<f64> {
+        Some(mean_label.abs().min(self.delta))
     }
 
     fn loss_name(&self) -> &'static str {

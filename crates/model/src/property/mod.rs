@@ -1,14 +1,19 @@
 //! What a prediction claims to be. Source: Noarov and Roth, "The Statistical Scope of Multicalibration", 2023.
 
+mod custom;
 mod expectile;
 mod huber;
 mod mean;
+mod name;
 mod probability;
 mod quantile;
+mod risk;
+pub mod scope;
 
-use std::{fmt, ops::Deref, str::FromStr, sync::Arc};
-
-use serde::{Deserialize, Serialize};
+pub use custom::{Custom, Formula};
+pub use mean::Mean;
+pub use name::PropertyName;
+pub use risk::Risk;
 
 /// An elicitable property of the label's distribution.
 ///
@@ -55,9 +60,9 @@ pub trait Property: Send + Sync {
         true
     }
 
-    /// What a tolerance in percent is a percentage of.
-    fn tolerance_base(&self, mean_label: f64) -> f64 {
-        mean_label.abs()
+    /// What a tolerance in percent is a percentage of, unless only the typical size of V can say.
+    fn tolerance_base(&self, mean_label: f64) -> Option<f64> {
+        Some(mean_label.abs())
     }
 
     /// A Lipschitz constant of the mean of V in the prediction, unless it depends on the labels' density.
@@ -88,84 +93,5 @@ pub trait Property: Send + Sync {
     /// The variance of each V where it is known, and else its square.
     fn variance_all(&self, predictions: &[f64], identified: &[f64]) -> Vec<f64> {
         predictions.iter().zip(identified).map(|(&p, &v)| self.variance(p).unwrap_or(v * v)).collect()
-    }
-}
-
-/// A property with the text that names it, such as `quantile:0.9`.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct PropertyName {
-    name: String,
-    property: Arc<dyn Property>,
-}
-
-impl FromStr for PropertyName {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let lowered = text.trim().to_lowercase();
-        let (family, parameter) = match lowered.split_once(':') {
-            Some((family, parameter)) => (family, Some(parameter.parse::<f64>().unwrap_or(f64::NAN))),
-            None => (lowered.as_str(), None),
-        };
-        let tau = || {
-            parameter
-                .filter(|tau| *tau > 0.0 && *tau < 1.0)
-                .ok_or_else(|| format!("{family} needs a level strictly between 0 and 1, as in {family}:0.9"))
-        };
-        let property: Arc<dyn Property> = match (family, parameter) {
-            ("probability", None) => Arc::new(probability::Probability),
-            ("mean", None) => Arc::new(mean::Mean),
-            ("quantile", _) => Arc::new(quantile::Quantile { tau: tau()? }),
-            ("expectile", _) => Arc::new(expectile::Expectile { tau: tau()? }),
-            ("huber", _) => Arc::new(huber::Huber {
-                delta: parameter
-                    .filter(|delta| *delta > 0.0 && delta.is_finite())
-                    .ok_or("huber needs a positive width in the label's units, as in huber:1.5")?,
-            }),
-            _ => return Err("the properties are probability, mean, quantile:T, expectile:T and huber:D".into()),
-        };
-        let name = parameter.map_or_else(|| family.to_owned(), |parameter| format!("{family}:{parameter}"));
-        Ok(Self { name, property })
-    }
-}
-
-impl TryFrom<String> for PropertyName {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl From<PropertyName> for String {
-    fn from(property: PropertyName) -> Self {
-        property.name
-    }
-}
-
-impl Deref for PropertyName {
-    type Target = dyn Property;
-
-    fn deref(&self) -> &Self::Target {
-        &*self.property
-    }
-}
-
-impl PartialEq for PropertyName {
-    fn eq(&self, other: &Self) -> bool {
-        self.name == other.name
-    }
-}
-
-impl fmt::Display for PropertyName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.name)
-    }
-}
-
-impl fmt::Debug for PropertyName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.name)
     }
 }

@@ -44,7 +44,7 @@ impl Property for Probability {
         true
     }
 
-    fn tolerance_base(&self, mean_label: f64) -> f64 {
-        mean_label.min(1.0 - mean_label)
+    fn tolerance_base(&self, mean_label: f64) -> Option<f64> {
+        Some(mean_label.min(1.0 - mean_label))
     }
 }

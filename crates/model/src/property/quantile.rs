@@ -34,8 +34,8 @@ impl Property for Quantile {
         false
     }
 
-    fn tolerance_base(&self, _mean_label: f64) -> f64 {
-        self.tau.min(1.0 - self.tau)
+    fn tolerance_base(&self, _mean_label: f64) -> Option<f64> {
+        Some(self.tau.min(1.0 - self.tau))
     }
 
     fn lipschitz(&self) -> Option<f64> {

@@ -1,0 +1,104 @@
+//! The commands. Each has its flags, its run and its closing text in one module.
+
+mod apply;
+mod audit;
+mod completions;
+mod conformal;
+mod export;
+mod fit;
+mod online;
+mod prevalence;
+mod properties;
+mod worker;
+
+use clap::{Parser, Subcommand};
+use levelset_engine::Result;
+
+use crate::{ending::Outcome, flags::ProcessFlags, process::Process};
+
+const EXAMPLES: &str = "\
+Examples:
+  levelset fit --input logs/ --label late --prediction p_late --by carrier,origin,hour --model model.json
+  levelset apply --input new/ --model model.json --output calibrated/
+  levelset audit --input logs/ --label late --prediction p_late --by carrier,origin,hour --report audit.html
+
+Any flag can also come from a LEVELSET_* variable, such as LEVELSET_MEMORY_LIMIT, or from --config.
+
+Exit status: 0 done; 1 the gate failed; 2 wrong flags, credentials or data; 75 running again may help.";
+
+/// Makes logged predictions true for every group.
+#[derive(Parser)]
+#[command(name = "levelset", version, after_help = EXAMPLES, max_term_width = 110)]
+pub struct Flags {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Find the groups and levels where predictions are off, patch them, and write a model
+    #[command(after_help = fit::EXAMPLES)]
+    Fit(Box<fit::Flags>),
+    /// Write every input row with its calibrated prediction
+    #[command(after_help = apply::EXAMPLES)]
+    Apply(Box<apply::Flags>),
+    /// Say whether predictions are right for every group, and where they are not
+    #[command(after_help = audit::EXAMPLES)]
+    Audit(Box<audit::Flags>),
+    /// Print a model as a SQL query
+    #[command(after_help = export::EXAMPLES)]
+    Export(Box<export::Flags>),
+    /// Estimate the rate of an event among unlabelled rows
+    #[command(after_help = prevalence::EXAMPLES)]
+    Prevalence(Box<prevalence::Flags>),
+    /// Fit prediction intervals or sets that hold for every group
+    #[command(after_help = conformal::EXAMPLES)]
+    Conformal(Box<conformal::Flags>),
+    /// Calibrate each row from the rows before it
+    #[command(after_help = online::EXAMPLES)]
+    Online(Box<online::Flags>),
+    /// List what can be calibrated alone, in a pair, or not at all
+    #[command(after_help = properties::EXAMPLES)]
+    Properties(Box<properties::Flags>),
+    /// Read and sum rows for coordinators, until SIGTERM
+    #[command(after_help = worker::EXAMPLES)]
+    Worker(Box<worker::Flags>),
+    /// Print a script that completes commands and flags in a shell
+    #[command(after_help = completions::EXAMPLES)]
+    Completions(Box<completions::Flags>),
+}
+
+pub trait Run {
+    fn run(&self, process: &Process) -> Result<Outcome>;
+
+    /// None for a command that only prints.
+    fn process(&self) -> Option<&ProcessFlags> {
+        None
+    }
+
+    fn summary(&self) -> Option<&String> {
+        None
+    }
+
+    /// What it reads and writes, which the summary may not replace.
+    fn urls(&self) -> Vec<&String> {
+        Vec::new()
+    }
+}
+
+impl Command {
+    pub fn flags(&self) -> &(dyn Run + Sync) {
+        match self {
+            Command::Fit(flags) => &**flags,
+            Command::Apply(flags) => &**flags,
+            Command::Audit(flags) => &**flags,
+            Command::Export(flags) => &**flags,
+            Command::Prevalence(flags) => &**flags,
+            Command::Conformal(flags) => &**flags,
+            Command::Online(flags) => &**flags,
+            Command::Properties(flags) => &**flags,
+            Command::Worker(flags) => &**flags,
+            Command::Completions(flags) => &**flags,
+        }
+    }
+}

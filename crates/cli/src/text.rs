@@ -1,0 +1,51 @@
+//! Pieces of the closing texts for people.
+
+use comfy_table::{CellAlignment, Table, presets};
+use indicatif::HumanCount;
+use levelset_engine::RowCounts;
+
+pub fn rows_read(rows: &RowCounts, files: usize) -> String {
+    let reasons = [
+        (rows.missing, "with a missing value"),
+        (rows.zero_weight, "of zero weight"),
+        (rows.invalid, "with an invalid value"),
+    ];
+    let skipped = reasons
+        .iter()
+        .filter(|(rows, _)| *rows > 0)
+        .map(|(rows, why)| format!("; skipped {} {why}", HumanCount(*rows)));
+    format!(
+        "Read {} from {}{}",
+        counted(rows.read as usize, "row", "rows"),
+        counted(files, "file", "files"),
+        skipped.collect::<String>()
+    )
+}
+
+pub fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Table {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
+    table.column_iter_mut().skip(1).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
+    table
+}
+
+pub fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{} {}", HumanCount(count as u64), if count == 1 { one } else { many })
+}
+
+pub fn rounded(value: f64, digits: usize) -> String {
+    match value.abs().log10().floor() {
+        _ if value == 0.0 => "0".to_owned(),
+        magnitude @ -5.0..7.0 => format!("{value:.*}", (digits as f64 - 1.0 - magnitude).max(0.0) as usize),
+        _ => format!("{value:.*e}", digits - 1),
+    }
+}
+
+pub fn signed(gap: Option<f64>) -> String {
+    gap.map_or("-".to_owned(), |gap| format!("{}{}", if gap > 0.0 { "+" } else { "" }, rounded(gap, 3)))
+}
+
+/// Users' text must not steer the terminal.
+pub fn printable(text: &str) -> String {
+    text.chars().flat_map(|c| if c.is_control() { c.escape_default().collect() } else { vec![c] }).collect()
+}

@@ -1,0 +1,157 @@
+//! Labelled rows, profiled and ready to answer a method's questions.
+
+use std::sync::Arc;
+
+use levelset_methods::{Answer, Design, Feature, FeatureKind, Method, MethodError, Oracle, Profile, Question, Setup};
+use levelset_model::{Model, PropertyName, Roles, Round};
+use levelset_store::{Error, InputFile, Result, Table, values::plain_type};
+use serde::Serialize;
+
+use crate::{
+    RowCounts, Runner, SourceOptions,
+    binding::{Binder, Use},
+    driver::Driver,
+    formula,
+    observe::{Observations, ObserveSpec},
+    scan::ScanSpec,
+    source::Source,
+    wire::{Reply, Request, Update},
+};
+
+/// The flags that decide a method's result.
+#[derive(Clone, Debug, Serialize)]
+pub struct Subject {
+    #[serde(flatten)]
+    pub source: SourceOptions,
+    #[serde(flatten)]
+    pub roles: Roles,
+    pub property: PropertyName,
+    pub method: Method,
+    pub by: Vec<String>,
+    pub categorical: Vec<String>,
+    /// Names, and their SQL.
+    pub group: Vec<(String, String)>,
+    pub depth: usize,
+    pub holdout: f64,
+    pub holdout_where: Option<String>,
+    pub seed: u64,
+}
+
+pub(crate) struct Study<'a> {
+    pub driver: Driver<'a>,
+    pub source: Source,
+    pub rows: RowCounts,
+    pub setup: Arc<Setup>,
+    /// What the progress bar says of the next questions.
+    pub stage: String,
+    rounds_sent: usize,
+}
+
+impl<'a> Study<'a> {
+    /// With a model to read the rows `through`, its output is what is studied.
+    pub fn open(
+        spec: &Subject,
+        files: &[InputFile],
+        through: Option<&Model>,
+        runner: &'a Runner,
+    ) -> Result<(Self, Profile)> {
+        formula::bind(&spec.property)?;
+        let mut driver = Driver::new(runner);
+        let source = spec.source.open(files, &mut driver)?;
+        let Subject { property, roles, method, depth, holdout, holdout_where, seed, .. } = spec.clone();
+        let features = features(spec, &source.table)?;
+        let scan = ScanSpec::new(&spec.source, &source.table, &roles, &property, features.clone());
+        let observe = ObserveSpec { scan, roles: roles.clone(), holdout_where, seed, through: through.cloned() };
+        Observations::new(&observe, Some(&source.table))?;
+        let mut design = Design { property, roles, method, features, depth, holdout };
+        if through.is_some_and(|model| model.risk.is_some()) {
+            design.roles.risk_prediction.get_or_insert_default();
+        }
+        driver.push(&Update::Observe(Box::new((observe, design.clone()))));
+
+        let (rows, profile) = profile(spec, &source, &driver)?;
+        let setup = Arc::new(Setup::new(&design, &profile).map_err(Error::invalid)?);
+        driver.push(&Update::Setup(setup.clone()));
+        Ok((Self { driver, source, rows, setup, stage: "summing".to_owned(), rounds_sent: 0 }, profile))
+    }
+
+    /// Runs a request over the rows as they stand after `rounds`.
+    pub fn run(&mut self, rounds: &[Round], request: &Request) -> Result<Reply> {
+        for round in rounds.iter().skip(self.rounds_sent) {
+            self.driver.push(&Update::Round(round.clone()));
+            self.rounds_sent += 1;
+        }
+        self.driver.run(&self.stage, request, &self.source.chunk_rows)
+    }
+}
+
+/// An error of the engine or of a method.
+pub(crate) struct Failure(pub Error);
+
+impl From<MethodError> for Failure {
+    fn from(error: MethodError) -> Self {
+        Self(Error::invalid(error))
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        failure.0
+    }
+}
+
+impl Oracle for Study<'_> {
+    type Error = Failure;
+
+    fn ask(&mut self, rounds: &[Round], question: &Question) -> std::result::Result<Answer, Failure> {
+        match self.run(rounds, &Request::Ask { rounds: rounds.len(), question: question.clone() }).map_err(Failure)? {
+            Reply::Answer(answer) => Ok(answer),
+            _ => unreachable!("a reply belongs to its request"),
+        }
+    }
+}
+
+fn profile(spec: &Subject, source: &Source, driver: &Driver) -> Result<(RowCounts, Profile)> {
+    let Reply::Profile(profiled) = driver.run("profiling", &Request::Profile, &source.chunk_rows)? else {
+        unreachable!("a reply belongs to its request")
+    };
+    match *profiled {
+        (RowCounts { read: 0, .. }, _) => Err(spec.source.no_rows()),
+        (RowCounts { used: 0, missing, zero_weight, invalid, .. }, _) => Err(Error::invalid(format!(
+            "there are no rows to use: {missing} lack a label, prediction or weight, {zero_weight} have zero weight, and {invalid} are invalid"
+        ))),
+        (_, profile) if spec.holdout_where.is_some() && !profile.has_holdout() => {
+            Err(Error::invalid("no usable row meets --holdout-where, so the fit could not be checked"))
+        }
+        (rows, profile) => Ok((rows, profile)),
+    }
+}
+
+pub(crate) fn features(spec: &Subject, table: &Table) -> Result<Vec<Feature>> {
+    let mut binder = Binder::new(&table.schema, None);
+    let mut bind = |flag, names: &[String]| {
+        names.iter().map(|name| binder.bind(flag, name, Use::Category)).collect::<Result<Vec<_>>>()
+    };
+    let (by, categorical) = (bind("--by", &spec.by)?, bind("--categorical", &spec.categorical)?);
+    if let Some(stray) = categorical.iter().find(|named| by.iter().all(|bound| bound.text != named.text)) {
+        return Err(Error::invalid(format!("--categorical names `{}`, which is not in --by", stray.text)));
+    }
+    let mut features: Vec<Feature> = Vec::new();
+    for bound in by {
+        let holds_numbers =
+            plain_type(&bound.data_type).is_numeric() || (bound.is_column() && table.is_meant_as_numbers(&bound.text));
+        let is_numeric = holds_numbers && categorical.iter().all(|named| named.text != bound.text);
+        if features.iter().all(|feature| feature.name != bound.text) {
+            features.push(Feature {
+                name: bound.text,
+                kind: if is_numeric { FeatureKind::Numeric } else { FeatureKind::Categorical },
+            });
+        }
+    }
+    features.extend(
+        spec.group
+            .iter()
+            .map(|(name, sql)| Feature { name: name.clone(), kind: FeatureKind::Group { sql: sql.clone() } }),
+    );
+    Ok(features)
+}

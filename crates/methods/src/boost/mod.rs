@@ -1,0 +1,1 @@
+//! Shallow trees.

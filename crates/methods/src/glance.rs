@@ -1,0 +1,97 @@
+//! What the profile shows of one part, which its scale and units are chosen from.
+
+use levelset_model::{Part, Property, Risk, property::Mean};
+
+use crate::{
+    Design, ExactSum, Profile, buckets,
+    profile::{Bounds, Extent},
+};
+
+/// A user's SQL has no known bound, so this many times the sample's largest value stands for one.
+pub(crate) const BEYOND_SAMPLE: f64 = 16.0;
+
+pub(crate) struct Glance<'a> {
+    pub design: &'a Design,
+    pub part: Part,
+    pub property: &'a dyn Property,
+    /// Of the sample.
+    pub predictions: Vec<f64>,
+    pub labels: Vec<f64>,
+    pub counts: &'a [f64],
+    pub mean_label: f64,
+    pub fitting: Ranges,
+    pub all: Ranges,
+    /// The labels and predictions of the first part.
+    pub first_values: Bounds,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Ranges {
+    pub predictions: Bounds,
+    pub labels: Bounds,
+}
+
+impl Ranges {
+    fn of(extent: &Extent) -> Self {
+        Self { predictions: extent.predictions, labels: extent.labels }
+    }
+
+    pub fn values(self) -> Bounds {
+        self.labels.with(self.predictions)
+    }
+}
+
+impl<'a> Glance<'a> {
+    pub fn first(design: &'a Design, profile: &Profile, all: &Extent, counts: &'a [f64]) -> Self {
+        let (rows, fitting) = (&profile.sample.rows, &profile.folds[0]);
+        Self {
+            design,
+            part: Part::First,
+            property: &*design.property,
+            predictions: rows.iter().map(|row| row.prediction).collect(),
+            labels: rows.iter().map(|row| row.label).collect(),
+            counts,
+            mean_label: fitting.weighted_labels.value() / fitting.weight.value(),
+            fitting: Ranges::of(fitting),
+            all: Ranges::of(all),
+            first_values: Ranges::of(all).values(),
+        }
+    }
+
+    /// The pair's second part. Its `mean_label` is where a row without a logged risk starts.
+    pub fn risk(&self, risk: &Risk, profile: &Profile, all: &Extent) -> Self {
+        let rows = &profile.sample.rows;
+        let labels = risk.observed(&self.predictions, &self.labels);
+        let weights = || rows.iter().map(|row| row.weight * row.copies as f64);
+        let mean = ExactSum::of(weights().zip(&labels).map(|(weight, label)| weight * label)) / ExactSum::of(weights());
+        // Single precision hides the rounding that rescaled weights differ by.
+        let mean_label = Some(f64::from(mean as f32)).filter(|rounded| rounded.is_normal()).unwrap_or(mean);
+        let logged =
+            self.design.roles.risk_prediction.as_ref().map(|_| rows.iter().map(|row| row.risk).collect::<Vec<_>>());
+        let predictions = risk.starting_excesses(&self.predictions, logged.as_deref(), mean_label);
+        let ranges = |extent: &Extent| {
+            let Bounds { least, most } = Ranges::of(extent).values();
+            let sampled = Bounds::of(&labels);
+            let extremes = match risk {
+                Risk::Custom(_) => vec![BEYOND_SAMPLE * sampled.least.min(0.0), BEYOND_SAMPLE * sampled.most.max(0.0)],
+                _ => risk.observed(&[least, most, least], &[most, least, least]),
+            };
+            let excesses = [risk.excess(least, extent.risks.most), risk.excess(most, extent.risks.least)];
+            let excesses = excesses.into_iter().filter(|&excess| logged.is_some() && !risk.is_impossible(excess));
+            Ranges {
+                predictions: Bounds::of(&predictions).with(Bounds::of(&excesses.collect::<Vec<_>>())),
+                labels: sampled.with(Bounds::of(&extremes)),
+            }
+        };
+        let (fitting, all) = (ranges(&profile.folds[0]), ranges(all));
+        Self { part: Part::Risk, property: &Mean, predictions, labels, mean_label, fitting, all, ..*self }
+    }
+
+    pub fn quantile(&self, values: impl Iterator<Item = f64>, share: f64) -> f64 {
+        buckets::quantile(&buckets::distinct(values, self.counts), share)
+    }
+
+    pub fn is_custom(&self) -> bool {
+        self.part.is_first() && self.design.property.custom().is_some()
+    }
+}

@@ -1,0 +1,141 @@
+//! The loss that a fit is judged by, and its sums.
+
+use levelset_model::Risk;
+use serde::{Deserialize, Serialize};
+
+use crate::{ExactSum, Setup, block::Encoded, folds::CLUSTERS, glance::Glance, pass::weighted};
+
+/// φ(e) + φ′(e)·(S − e) for a risk e and the first part's score S. For any rising, concave φ its mean is least at the
+/// true pair (Fissler and Ziegel, 2016). With φ = ln it is FZ0 for CVaR, and for a variance Dawid and Sebastiani's less 1.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct JointScore {
+    /// Risks are measured from here, so that their logarithm exists.
+    pub origin: f64,
+    /// Under this, φ goes on as the parabola that touches ln here.
+    floor: f64,
+}
+
+impl JointScore {
+    pub fn new(risk: &Risk, first: &Glance, second: &Glance) -> Self {
+        let risks =
+            first.predictions.iter().zip(&second.predictions).map(|(first, excess)| risk.side() * first + excess);
+        let least = first.quantile(risks, 0.001);
+        let typical = [second.mean_label.abs(), second.quantile(second.predictions.iter().copied(), 0.5).abs()];
+        let typical = typical.into_iter().find(|&size| size > 0.0).unwrap_or(1.0);
+        let is_positive = least > 0.0 || (risk.side() == 0.0 && second.fitting.labels.least >= 0.0);
+        Self { origin: if is_positive { 0.0 } else { least - typical }, floor: typical / 1024.0 }
+    }
+
+    fn of(&self, risk: f64, shortfall: f64) -> f64 {
+        let risk = risk - self.origin;
+        if risk >= self.floor {
+            return libm::log(risk) + shortfall / risk;
+        }
+        let under = 1.0 - risk / self.floor;
+        libm::log(self.floor) - under - under * under / 2.0 + (1.0 + under) * shortfall / self.floor
+    }
+}
+
+impl Setup {
+    /// Each row's loss, from its value in each part.
+    pub(crate) fn losses(&self, parts: &[impl AsRef<[f64]>], labels: &[f64]) -> Vec<f64> {
+        let first = parts[0].as_ref();
+        let Some((risk, joint)) = self.design.property.risk().zip(self.joint.as_ref()) else {
+            return self.design.property.loss_all(first, labels);
+        };
+        let rows = risk.observed(first, labels).into_iter().zip(first).zip(parts[1].as_ref());
+        rows.map(|((observed, first), excess)| joint.score.of(risk.side() * first + excess, observed - excess))
+            .collect()
+    }
+
+    pub fn loss_name(&self) -> &'static str {
+        match self.design.property.risk() {
+            None => self.design.property.loss_name(),
+            Some(Risk::Cvar { .. }) => "FZ0 score",
+            Some(_) => "joint score",
+        }
+    }
+}
+
+/// The loss of a fold and, if it is held out, the spread of each row's gain d over its input.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct LossSums {
+    weight: ExactSum,
+    loss: ExactSum,
+    /// Σ wd
+    gain: ExactSum,
+    /// Σ w², Σ w²d and Σ w²d², where rows are independent. Copies count w in place of w².
+    moments: [ExactSum; 3],
+    /// Σ w and Σ wd for each cluster, where they are not.
+    clusters: Vec<[ExactSum; 2]>,
+}
+
+impl LossSums {
+    pub fn add(&mut self, setup: &Setup, rows: &Encoded, outputs: &[Vec<f64>], is_held_out: bool) {
+        let (design, losses) = (&setup.design, setup.losses(outputs, &rows.labels));
+        match design.roles.weight {
+            Some(_) => self.weight.extend(rows.weights.iter().copied()),
+            None => self.weight.add(losses.len() as f64),
+        }
+        if is_held_out {
+            let before = setup.losses(&rows.tracks.iter().map(|track| &track.inputs).collect::<Vec<_>>(), &rows.labels);
+            for (row, (before, after)) in before.iter().zip(&losses).enumerate() {
+                let (gain, weight) = (before - after, rows.weights[row]);
+                self.gain.add(weight * gain);
+                if let Some(&cluster) = rows.clusters.get(row) {
+                    self.clusters.resize_with(CLUSTERS, Default::default);
+                    let [total_weight, total_gain] = &mut self.clusters[usize::from(cluster)];
+                    total_weight.add(weight);
+                    total_gain.add(weight * gain);
+                } else {
+                    let square = if design.has_counts() { weight } else { weight * weight };
+                    let terms = [square, square * gain, square * gain * gain];
+                    self.moments.iter_mut().zip(terms).for_each(|(sum, term)| sum.add(term));
+                }
+            }
+        }
+        self.loss.extend(weighted(losses, &rows.weights));
+    }
+
+    pub fn merge(&mut self, other: &LossSums) {
+        self.weight.merge(&other.weight);
+        self.loss.merge(&other.loss);
+        self.gain.merge(&other.gain);
+        self.moments.iter_mut().zip(&other.moments).for_each(|(sum, other)| sum.merge(other));
+        self.clusters.resize_with(self.clusters.len().max(other.clusters.len()), Default::default);
+        self.clusters
+            .iter_mut()
+            .flatten()
+            .zip(other.clusters.iter().flatten())
+            .for_each(|(sum, other)| sum.merge(other));
+    }
+
+    pub fn loss(&self) -> Option<f64> {
+        self.mean(&self.loss)
+    }
+
+    pub fn gain(&self) -> Option<f64> {
+        self.mean(&self.gain)
+    }
+
+    fn mean(&self, sum: &ExactSum) -> Option<f64> {
+        (self.weight.value() > 0.0).then(|| sum.value() / self.weight.value())
+    }
+
+    /// None when the fold has a single row or cluster.
+    pub fn standard_error(&self) -> Option<f64> {
+        let (total, mean) = (self.weight.value(), self.mean(&self.gain)?);
+        let (squared_weights, squared_deviations) = if self.clusters.is_empty() {
+            let [zeroth, first, second] = self.moments.each_ref().map(ExactSum::value);
+            (zeroth, second - 2.0 * mean * first + mean * mean * zeroth)
+        } else {
+            let clusters = self.clusters.iter().map(|[weight, gain]| (weight.value(), gain.value()));
+            clusters.fold((0.0, 0.0), |sums, (weight, gain)| {
+                (sums.0 + weight * weight, sums.1 + (gain - mean * weight).powi(2))
+            })
+        };
+        // Bessel's correction, for units of unequal weight.
+        let freedom = 1.0 - squared_weights / (total * total);
+        (freedom > 1e-9).then(|| (squared_deviations.max(0.0) / freedom).sqrt() / total)
+    }
+}

@@ -1,0 +1,89 @@
+//! Sentences for people on what a fit could not do.
+
+use levelset_model::{Part, Risk, describe_group};
+
+use crate::{Encoder, ExactSum, Fitter, Pooled, Verdict, block::Encoded, family::MIN_GROUP_ROWS, target::Aim};
+
+/// With fewer independent units than this, finding nothing says little.
+const FEW_UNITS: f64 = 30.0;
+
+/// A risk that rests on fewer rows is known to worse than 10%.
+const FEW_RISK_ROWS: f64 = 100.0;
+
+pub(crate) fn on_fit(fitter: &Fitter, outcome: Verdict) -> Vec<String> {
+    let Fitter { encoder, fold_rows, progress, .. } = fitter;
+    let design = &encoder.setup.design;
+    let pooled = encoder.setup.pooled.iter().map(|Pooled { column, values_kept, share_of_rows }| {
+        let percent = 100.0 * share_of_rows;
+        format!("`{column}` has too many values: the {values_kept} most frequent are kept, and {percent:.1}% of rows are pooled.")
+    });
+    let shortfalls: Vec<String> = (progress.parts.iter().zip([None, design.property.risk()]))
+        .filter_map(|(part, risk)| {
+            Some(risk.map_or(String::new(), |risk| format!("For the {}: ", risk.name())) + part.shortfall.as_ref()?)
+        })
+        .collect();
+    let is_calibrated = outcome == Verdict::NothingToPatch && fitter.cells.is_empty() && shortfalls.is_empty();
+    let verdict = match outcome {
+        _ if is_calibrated => {
+            Some("No group is off by more than chance and the tolerance allow, so the model changes nothing.")
+        }
+        Verdict::NoRoundHelped => Some("No round lowered the loss, so the model changes nothing."),
+        Verdict::WorseOnHoldout => {
+            Some("The best round was clearly worse on held-out rows, so the model changes nothing.")
+        }
+        Verdict::Improved if design.holdout == 0.0 && fold_rows[1] + fold_rows[2] == 0 => {
+            Some("Nothing was held out, so the gain is unchecked.")
+        }
+        Verdict::Improved if fold_rows[1].min(fold_rows[2]) == 0 => {
+            Some("Too few rows were held out to check the gain.")
+        }
+        _ => None,
+    };
+    let doubt = progress.independent_units.filter(|&units| is_calibrated && units < FEW_UNITS);
+    let doubt = doubt.map(|units| format!(" That says little: the rows are worth only {units:.0} independent ones."));
+    pooled.chain(verdict.map(|verdict| verdict.to_owned() + &doubt.unwrap_or_default())).chain(shortfalls).collect()
+}
+
+/// `sample` has been through the published rounds.
+pub(crate) fn on_risk(encoder: &Encoder, sample: Encoded) -> Vec<String> {
+    let Some(risk) = encoder.setup.design.property.risk() else { return Vec::new() };
+    let (aim, name, mut notes) = (Aim::at(Part::Risk), risk.name(), Vec::new());
+    let (target, rows) = (encoder.target(&aim), encoder.aim(&aim, sample));
+    let scores = || rows.labels.iter().zip(&rows.weights).map(|(score, weight)| (score * weight).abs());
+    let (total, squares) = (ExactSum::of(scores()), ExactSum::of(scores().map(|score| score * score)));
+    let sign =
+        if matches!(risk, Risk::Cvar { .. }) { "lies beyond the quantile" } else { "differs from its prediction" };
+    if total == 0.0 {
+        return vec![format!("No sampled label {sign}, so the data show no risk to calibrate the {name} to.")];
+    }
+    let effective = total * total / squares;
+    if effective < FEW_RISK_ROWS && !encoder.setup.design.has_counts() {
+        notes.push(format!(
+            "Tail rows are few or heavy: in the sample the {name} rests on about {effective:.0} of them, so it is uncertain by {:.0}% or more.",
+            100.0 / effective.sqrt()
+        ));
+    }
+
+    let mut barren = Vec::new();
+    for (face, grid) in target.family.faces.iter().enumerate().filter(|(_, grid)| grid.axes.len() == 1) {
+        let mut tallies = vec![(0.0, false); grid.cells()];
+        for (&class, &score) in target.family.views[grid.axes[0].view].classify(&rows.codes).iter().zip(&rows.labels) {
+            let (members, has_score) = &mut tallies[usize::from(class)];
+            (*members, *has_score) = (*members + 1.0, *has_score || score != 0.0);
+        }
+        let cells = target.family.named_cells(face, target.columns).into_iter().filter(|&cell| !tallies[cell].1);
+        barren
+            .extend(cells.map(|cell| (tallies[cell].0, face, cell)).filter(|(members, ..)| *members >= MIN_GROUP_ROWS));
+    }
+    if let Some(&(_, face, cell)) = barren.iter().max_by(|a, b| a.0.total_cmp(&b.0)) {
+        let largest = describe_group(
+            &target.family.conditions(&target.family.group_at(face, cell), target.columns),
+            target.columns,
+        );
+        notes.push(format!(
+            "Groups in which no sampled label {sign}, so that their {name} is unchecked: {}, such as {largest}.",
+            barren.len()
+        ));
+    }
+    notes
+}

@@ -1,0 +1,1 @@
+//! The rate of an event among unlabelled rows.

@@ -1,0 +1,141 @@
+//! What a finished fit says of itself.
+
+use levelset_model::{Model, Part};
+use serde::Serialize;
+
+use crate::{CellReport, Fitter, GroupGaps, Holdout, MethodError, Pooled, RoundCheck, Verdict, notes, target::Aim};
+
+#[derive(Debug, Serialize)]
+pub struct FitReport {
+    pub improved: bool,
+    pub outcome: Verdict,
+    pub converged: bool,
+    pub patches: usize,
+    pub rounds_kept: usize,
+    pub loss: &'static str,
+    pub gap: &'static str,
+    /// The gap that is ignored, in V's units.
+    pub tolerance: Option<f64>,
+    pub fit: FitFigures,
+    pub holdout: Holdout,
+    pub worst_groups: Vec<GroupGaps>,
+    pub rounds: Vec<RoundCheck>,
+    pub pooled: Vec<Pooled>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cell: Option<CellReport>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub risk: Option<RiskReport>,
+    /// For `boost`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub updates_are_falling: Option<bool>,
+    /// For `boost`, most important first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub column_importance: Option<Vec<ColumnImportance>>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct FitFigures {
+    pub rows: u64,
+    pub loss_before: f64,
+    pub loss_after: f64,
+    pub multicalibration_error_before: f64,
+    pub multicalibration_error_after: f64,
+}
+
+/// The second part of a pair. Its gaps are predicted minus observed risk, given the first part.
+#[derive(Debug, Serialize)]
+pub struct RiskReport {
+    pub name: &'static str,
+    pub patches: usize,
+    /// Where the joint score measures risks from.
+    pub score_origin: f64,
+    pub multicalibration_error_before: f64,
+    pub multicalibration_error_after: f64,
+    pub worst_groups: Vec<GroupGaps>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cell: Option<CellReport>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ColumnImportance {
+    pub column: String,
+    /// The shares of all columns add up to 1.
+    pub share: f64,
+}
+
+impl Fitter {
+    pub fn finish(mut self) -> Result<(Model, FitReport), MethodError> {
+        let (kept, outcome) = self.choose();
+        let kept_rounds = &self.progress.rounds[..self.progress.history.checks[kept].round];
+        let mut notes = notes::on_fit(&self, outcome);
+        if self.encoder.setup.joint.is_some() {
+            notes.extend(notes::on_risk(&self.encoder, self.guide.after(&self.encoder, kept_rounds)?));
+        }
+        let Fitter { encoder, fold_rows, cells, progress, .. } = &self;
+        let (setup, history) = (&encoder.setup, &progress.history);
+        let (before, after) = (&history.checks[0], &history.checks[kept]);
+        let model = Model { support: progress.support.clone(), ..setup.model(kept_rounds) };
+        let mut figures = |part: Part| {
+            let [before, after] =
+                [0, after.round].map(|round| history.reading(part, round).expect("the last step read it"));
+            let worst_groups = history.watched_gaps(encoder.target(&Aim::at(part)), before, after);
+            let cell = cells
+                .get(part as usize)
+                .map(|cell| cell.report(encoder, progress, kept_rounds.len(), *fold_rows, &mut notes));
+            (before, after, worst_groups, cell)
+        };
+        let risk = setup.design.property.risk().zip(setup.joint.as_ref()).map(|(risk, joint)| {
+            let (before, after, worst_groups, cell) = figures(Part::Risk);
+            RiskReport {
+                name: risk.name(),
+                patches: kept_rounds
+                    .iter()
+                    .filter(|round| round.part == Part::Risk)
+                    .map(|round| round.patches.len())
+                    .sum(),
+                score_origin: joint.score.origin,
+                multicalibration_error_before: before.fit_error,
+                multicalibration_error_after: after.fit_error,
+                worst_groups,
+                cell,
+            }
+        });
+        let (read_before, read_after, worst_groups, cell) = figures(Part::First);
+        let report = FitReport {
+            improved: outcome == Verdict::Improved,
+            outcome,
+            converged: progress.parts.iter().all(|part| part.shortfall.is_none()),
+            patches: model.patch_count(),
+            rounds_kept: after.round,
+            loss: setup.loss_name(),
+            gap: setup.design.property.gap_meaning(),
+            tolerance: cells.is_empty().then_some(setup.parts[0].tolerated.gap),
+            fit: FitFigures {
+                rows: fold_rows[0],
+                loss_before: before.fit_loss,
+                loss_after: after.fit_loss,
+                multicalibration_error_before: read_before.fit_error,
+                multicalibration_error_after: read_after.fit_error,
+            },
+            holdout: Holdout {
+                rows: fold_rows[2],
+                loss_before: before.holdout_loss,
+                loss_after: after.holdout_loss,
+                gain: after.holdout_gain,
+                gain_standard_error: after.holdout_gain_standard_error,
+                multicalibration_error_before: read_before.holdout_error,
+                multicalibration_error_after: read_after.holdout_error,
+            },
+            worst_groups,
+            rounds: history.checks.clone(),
+            pooled: setup.pooled.clone(),
+            cell,
+            risk,
+            updates_are_falling: None,
+            column_importance: None,
+            notes,
+        };
+        Ok((model, report))
+    }
+}

@@ -1,0 +1,141 @@
+//! One part at a time. Seen this way, the second part of a pair is a mean whose label is the first part's score.
+
+use levelset_model::{
+    Code, Column, Condition, Level, Part, PartOutput, Patch, Property, Scale, bands_of, property::Mean,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Design, Encoder,
+    block::Encoded,
+    family::{Family, Group},
+    scaling::Tolerated,
+    tables::Unit,
+};
+
+/// Which part a question is about.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Aim {
+    pub part: Part,
+    /// With these, the other part's bands are one more column, and cross every group.
+    pub other_edges: Option<Vec<Level>>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Target<'a> {
+    pub aim: &'a Aim,
+    pub design: &'a Design,
+    /// Use this, and not the design's.
+    pub property: &'a dyn Property,
+    pub output: &'a PartOutput,
+    pub scale: &'a Scale,
+    pub columns: &'a [Column],
+    pub family: &'a Family,
+    pub fitting_units: &'a [Unit],
+    pub holdout_units: &'a [Unit],
+    pub tolerated: Tolerated,
+}
+
+/// Rows as one part sees them.
+pub(crate) struct Aimed {
+    pub codes: Vec<Vec<Code>>,
+    pub inputs: Vec<f64>,
+    pub input_levels: Vec<Level>,
+    pub shifts: Vec<Level>,
+    pub outputs: Vec<f64>,
+    pub labels: Vec<f64>,
+    pub weights: Vec<f64>,
+    /// Empty without a split key.
+    pub clusters: Vec<Code>,
+}
+
+impl Aimed {
+    pub fn levels(&self) -> Vec<Level> {
+        self.input_levels.iter().zip(&self.shifts).map(|(level, shift)| level + shift).collect()
+    }
+}
+
+impl Aim {
+    pub fn at(part: Part) -> Self {
+        Self { part, other_edges: None }
+    }
+}
+
+impl Encoder {
+    pub(crate) fn target<'a>(&'a self, aim: &'a Aim) -> Target<'a> {
+        let (setup, own) = (&*self.setup, &self.setup.parts[aim.part as usize]);
+        let joint = setup.joint.as_ref().filter(|_| aim.other_edges.is_some());
+        Target {
+            aim,
+            design: &setup.design,
+            property: if aim.part.is_first() { &*setup.design.property } else { &Mean },
+            output: self.predictor.part(aim.part),
+            scale: &own.scale,
+            columns: joint.map_or(&setup.columns, |joint| &joint.columns),
+            family: joint.map_or(&setup.family, |joint| &joint.family),
+            fitting_units: &own.fitting_units,
+            holdout_units: &own.holdout_units,
+            tolerated: own.tolerated,
+        }
+    }
+
+    /// Each part's values. Those `as_logged` are the inputs, which a grid would otherwise round.
+    pub(crate) fn outputs(&self, rows: &Encoded, as_logged: bool) -> Vec<Vec<f64>> {
+        let parts = [Part::First, Part::Risk].into_iter().zip(&rows.tracks);
+        parts
+            .map(|(part, track)| if as_logged { track.inputs.clone() } else { self.predictor.part(part).of(track) })
+            .collect()
+    }
+
+    pub(crate) fn aimed(&self, aim: &Aim, rows: Encoded, mut outputs: Vec<Vec<f64>>) -> Aimed {
+        let Encoded { mut codes, mut labels, weights, clusters, mut tracks } = rows;
+        if let Some(edges) = &aim.other_edges {
+            codes.push(
+                bands_of(&tracks[aim.part.other() as usize].levels(), edges).into_iter().map(|band| band + 1).collect(),
+            );
+        }
+        if let (Part::Risk, Some(risk)) = (aim.part, self.setup.design.property.risk()) {
+            labels = risk.observed(&outputs[0], &labels);
+        }
+        let (track, outputs) = (tracks.swap_remove(aim.part as usize), outputs.swap_remove(aim.part as usize));
+        Aimed {
+            codes,
+            inputs: track.inputs,
+            input_levels: track.input_levels,
+            shifts: track.shifts,
+            outputs,
+            labels,
+            weights,
+            clusters,
+        }
+    }
+
+    pub(crate) fn aim(&self, aim: &Aim, rows: Encoded) -> Aimed {
+        let outputs = self.outputs(&rows, false);
+        self.aimed(aim, rows, outputs)
+    }
+}
+
+impl Target<'_> {
+    pub fn patch(&self, group: &Group, levels: (Level, Level), shift: Level) -> Patch {
+        let mut codes = self.family.codes_of(group);
+        let other_levels = self.aim.other_edges.as_ref().and_then(|edges| {
+            let (_, first, last) = codes.pop_if(|(column, ..)| *column == self.columns.len() - 1)?;
+            Some(levels_of(usize::from(first - 1)..usize::from(last), edges, (Level::MIN, Level::MAX)))
+        });
+        let condition = |(column, first, last)| Condition::for_codes(&self.columns[column], first..=last);
+        Patch { when: codes.into_iter().map(condition).collect(), levels, other_levels, shift }
+    }
+}
+
+/// The first and last level of a run of bands.
+pub(crate) fn levels_of(
+    bands: std::ops::Range<usize>,
+    edges: &[Level],
+    (lowest, highest): (Level, Level),
+) -> (Level, Level) {
+    (
+        bands.start.checked_sub(1).map_or(lowest, |edge| edges[edge]),
+        edges.get(bands.end - 1).map_or(highest, |edge| edge - 1),
+    )
+}

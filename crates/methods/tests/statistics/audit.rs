@@ -1,0 +1,1 @@
+//! `audit` against known truths.

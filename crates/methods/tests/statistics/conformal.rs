@@ -1,0 +1,1 @@
+//! `conformal` against known truths.

@@ -1,0 +1,1 @@
+//! `prevalence` against known truths.

@@ -1,0 +1,1 @@
+//! `audit`, as users run it.

@@ -1,0 +1,1 @@
+//! `conformal`, as users run it.

@@ -1,0 +1,1 @@
+//! `online`, as users run it.

@@ -1,0 +1,1 @@
+//! `prevalence`, as users run it.

@@ -1,0 +1,1 @@
+//! `report`, as users run it.
