@@ -1,0 +1,5 @@
+//! The learners against bounds, known figures and naive computations.
+
+mod belief;
+mod minimax;
+mod multicalibrator;
