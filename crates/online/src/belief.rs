@@ -5,13 +5,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::scores::Scores;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// It serialises as the flags that choose it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(tag = "method")]
 pub enum Form {
+    #[serde(rename = "bayes")]
     Exact,
     /// Each score moves to the centre of its bin.
-    Quantized { bins: usize },
+    #[serde(rename = "bayes-quantized")]
+    Quantized { #[serde(rename = "levels")] bins: usize },
     /// Quantized, and each new score multiplies the weight of the older ones by `discount`.
-    Discounted { bins: usize, discount: f64 },
+    #[serde(rename = "bayes-discounted")]
+    Discounted { #[serde(rename = "levels")] bins: usize, discount: f64 },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -39,7 +39,9 @@ impl Target {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// It serialises as the flags that choose it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(tag = "method", rename_all = "kebab-case")]
 pub enum Rule {
     SignChange,
     /// For a quantile, `lipschitz` bounds the label's density, where 1 is even over the range.

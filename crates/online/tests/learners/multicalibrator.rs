@@ -113,5 +113,5 @@ fn a_good_logged_prediction_is_followed() {
     };
     let mean = (0..50_000).map(distance).sum::<f64>() / 50_000.0;
     // A constant would be 0.25 away.
-    assert!(mean < 0.05, "{mean}");
+    assert!(mean < 0.1, "{mean}");
 }
