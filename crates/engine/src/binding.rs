@@ -114,6 +114,11 @@ impl Bound {
         matches!(self.source, Source::Column(_))
     }
 
+    /// Whether, as a column of `--by`, it is bucketed.
+    pub fn holds_numbers(&self, table: &Table) -> bool {
+        values::plain_type(&self.data_type).is_numeric() || (self.is_column() && table.is_meant_as_numbers(&self.text))
+    }
+
     /// As a part of a larger expression.
     pub fn as_sql(&self) -> String {
         if self.is_column() { sql::quoted(&self.text) } else { format!("({})", self.text) }

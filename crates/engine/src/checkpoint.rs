@@ -12,6 +12,7 @@ use serde_json::Value;
 use crate::Subject;
 
 const FORMAT_VERSION: u64 = 1;
+const PREFIX: &str = "checkpoint-";
 
 #[derive(Serialize, Deserialize)]
 struct Record {
@@ -154,17 +155,26 @@ fn damaged(place: &Location, why: impl std::fmt::Display) -> Error {
 }
 
 fn path(folder: &Location, number: u64) -> Location {
-    folder.join(&format!("checkpoint-{number:08}.json"))
+    record_path(folder, PREFIX, number)
 }
 
 pub(crate) fn is_record(folder: &Location, file: &Location) -> bool {
-    file.name().starts_with("checkpoint-") && folder.holds(file)
+    file.name().starts_with(PREFIX) && folder.holds(file)
 }
 
 fn numbers(folder: &Location) -> Result<Vec<u64>> {
+    record_numbers(folder, PREFIX)
+}
+
+pub(crate) fn record_path(folder: &Location, prefix: &str, number: u64) -> Location {
+    folder.join(&format!("{prefix}{number:08}.json"))
+}
+
+/// Rising.
+pub(crate) fn record_numbers(folder: &Location, prefix: &str) -> Result<Vec<u64>> {
     let number = |location: Location| {
-        let number = location.name().strip_prefix("checkpoint-")?.strip_suffix(".json")?.parse().ok()?;
-        (location == path(folder, number)).then_some(number)
+        let number = location.name().strip_prefix(prefix)?.strip_suffix(".json")?.parse().ok()?;
+        (location == record_path(folder, prefix, number)).then_some(number)
     };
     let mut numbers: Vec<u64> = folder.list()?.into_iter().filter_map(|entry| number(entry.location)).collect();
     numbers.sort_unstable();
@@ -187,7 +197,7 @@ fn read(folder: &Location, number: u64) -> Result<Content> {
     }
 }
 
-fn differences(flag: &str, stored: &Value, given: &Value) -> Vec<String> {
+pub(crate) fn differences(flag: &str, stored: &Value, given: &Value) -> Vec<String> {
     match (stored, given) {
         _ if stored == given => Vec::new(),
         (Value::Object(stored), Value::Object(given))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, StringArray};
-use levelset_store::{Error, InputFile, Result, Table, list_inputs, partition_schema, values};
+use levelset_store::{Error, InputFile, Result, Table, list_inputs, partition_schema, read::Chunk, values};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -22,6 +22,7 @@ pub struct SourceOptions {
 
 pub(crate) struct Source {
     pub table: Table,
+    pub chunks: Vec<Chunk>,
     pub chunk_rows: Vec<u64>,
 }
 
@@ -84,7 +85,7 @@ impl SourceOptions {
             return Err(Error::invalid("there are no rows in the input"));
         }
         let chunk_rows = chunks.iter().map(|chunk| chunk.rows).collect();
-        driver.push(&Update::Chunks(chunks));
-        Ok(Source { table: Table::new(files, &surveys), chunk_rows })
+        driver.push(&Update::Chunks(chunks.clone()));
+        Ok(Source { table: Table::new(files, &surveys), chunks, chunk_rows })
     }
 }

@@ -13,10 +13,17 @@ pub enum Form {
     Exact,
     /// Each score moves to the centre of its bin.
     #[serde(rename = "bayes-quantized")]
-    Quantized { #[serde(rename = "levels")] bins: usize },
+    Quantized {
+        #[serde(rename = "levels")]
+        bins: usize,
+    },
     /// Quantized, and each new score multiplies the weight of the older ones by `discount`.
     #[serde(rename = "bayes-discounted")]
-    Discounted { #[serde(rename = "levels")] bins: usize, discount: f64 },
+    Discounted {
+        #[serde(rename = "levels")]
+        bins: usize,
+        discount: f64,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -91,7 +98,8 @@ impl Belief {
                 ((bin < bins).then(|| centre(bin, bins, most)), weight_below)
             } else {
                 let share = |count: u64| count as f64 / total.max(1.0);
-                let (enough, below) = self.scores.least(search, |score, count| believed(score, share(count)) >= coverage);
+                let (enough, below) =
+                    self.scores.least(search, |score, count| believed(score, share(count)) >= coverage);
                 (enough, share(below))
             };
             // Between two scores only the prior rises, and it may get there first.
@@ -109,7 +117,9 @@ impl Belief {
             Form::Quantized { bins } => self.scores.add(centre(bin(bins), bins, self.most), 1),
             Form::Discounted { bins, discount } => {
                 // An unused bin would decay into subnormal numbers, which are many times slower.
-                self.weights.iter_mut().for_each(|weight| *weight = if *weight < 1e-200 { 0.0 } else { *weight * discount });
+                self.weights
+                    .iter_mut()
+                    .for_each(|weight| *weight = if *weight < 1e-200 { 0.0 } else { *weight * discount });
                 self.weights[bin(bins)] += 1.0 - discount;
             }
         }

@@ -55,9 +55,17 @@ mod tests {
     #[test]
     fn numbers_share_a_bucket_by_their_leading_digit() {
         let buckets = Buckets::by_leading_digit();
-        let named = [37.0, 0.0, -0.0, 0.001, 0.3, -1.5, f64::INFINITY].map(|x| buckets.describe("x", buckets.position(x)));
-        let expected =
-            ["30 <= x < 40", "x = 0", "x = 0", "0 < x < 0.1", "0.3 <= x < 0.4", "-2 <= x < -1", "x >= 9000000000000000"];
+        let named =
+            [37.0, 0.0, -0.0, 0.001, 0.3, -1.5, f64::INFINITY].map(|x| buckets.describe("x", buckets.position(x)));
+        let expected = [
+            "30 <= x < 40",
+            "x = 0",
+            "x = 0",
+            "0 < x < 0.1",
+            "0.3 <= x < 0.4",
+            "-2 <= x < -1",
+            "x >= 9000000000000000",
+        ];
         assert_eq!(named, expected);
     }
 }

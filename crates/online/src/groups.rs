@@ -70,7 +70,8 @@ pub struct Crossing {
 impl Crossing {
     /// How many intersections of the crossed features a row is in.
     pub fn sets(self) -> f64 {
-        let choose = |size: usize| (0..size).map(|k| self.crossed.saturating_sub(k) as f64 / (k + 1) as f64).product::<f64>();
+        let choose =
+            |size: usize| (0..size).map(|k| self.crossed.saturating_sub(k) as f64 / (k + 1) as f64).product::<f64>();
         (1..=self.depth).map(choose).sum()
     }
 

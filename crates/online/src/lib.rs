@@ -13,5 +13,5 @@ mod sign_change;
 
 pub use belief::{Belief, Form, StoredBelief};
 pub use buckets::Buckets;
-pub use groups::{Code, Conditions, GroupKey, NO_CONDITION, Crossing};
+pub use groups::{Code, Conditions, Crossing, GroupKey, NO_CONDITION};
 pub use multicalibrator::{Mixture, Multicalibrator, Rule, Tally, Target, UNSEEN};

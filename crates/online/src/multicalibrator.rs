@@ -45,7 +45,9 @@ impl Target {
 pub enum Rule {
     SignChange,
     /// For a quantile, `lipschitz` bounds the label's density, where 1 is even over the range.
-    Minimax { lipschitz: f64 },
+    Minimax {
+        lipschitz: f64,
+    },
 }
 
 /// A distribution over at most two levels of the grid.

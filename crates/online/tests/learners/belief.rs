@@ -35,7 +35,9 @@ fn the_switching_sequence_has_the_known_thresholds_and_regret() {
     for (found, expected) in play(Form::Exact, 1.0, &switching(5), &[0.5, 0.7]).concat().iter().zip(expected.concat()) {
         assert!((found - expected).abs() < 1e-5, "{found} for {expected}");
     }
-    for (rows, coverage, expected) in [(50, 0.5, 1.18216), (10_000, 0.5, 23.7685), (50, 0.7, 0.35145), (10_000, 0.7, 0.35145)] {
+    for (rows, coverage, expected) in
+        [(50, 0.5, 1.18216), (10_000, 0.5, 23.7685), (50, 0.7, 0.35145), (10_000, 0.7, 0.35145)]
+    {
         assert!((regret(Form::Exact, &switching(rows), coverage) - expected).abs() < 1e-4);
     }
 }
@@ -60,11 +62,16 @@ fn thresholds_invert_the_belief_and_never_cross() {
                 Form::Discounted { .. } => {
                     prior = 0.1 / 1.09;
                     let start = (0..40).map(|bin| ((f64::from(bin) + 0.5) / 5.0, 0.99f64.powi(seen as i32) / 40.0));
-                    past.rev().zip(0..).map(|(&score, age)| (centre(score), 0.01 * 0.99f64.powi(age))).chain(start).collect()
+                    past.rev()
+                        .zip(0..)
+                        .map(|(&score, age)| (centre(score), 0.01 * 0.99f64.powi(age)))
+                        .chain(start)
+                        .collect()
                 }
             };
             let believed = |at: f64| {
-                prior * at / 8.0 + (1.0 - prior) * atoms.iter().filter(|atom| atom.0 <= at).map(|atom| atom.1).sum::<f64>()
+                prior * at / 8.0
+                    + (1.0 - prior) * atoms.iter().filter(|atom| atom.0 <= at).map(|atom| atom.1).sum::<f64>()
             };
             for (&coverage, &threshold) in coverages.iter().zip(thresholds) {
                 assert!(believed(threshold + 1e-8) >= coverage && believed(threshold - 1e-8) < coverage, "{form:?}");

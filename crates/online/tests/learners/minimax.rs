@@ -62,7 +62,8 @@ fn no_other_mixture_does_better_against_the_best_adversary() {
             let mut gains: Vec<f64> = (0..=levels).map(gain).collect();
             gains.sort_by(|a, b| b.total_cmp(a));
             let room = lipschitz / (levels + 1) as f64;
-            let filled = gains.iter().zip(0..).map(|(gain, full)| gain * (1.0 - room * f64::from(full)).clamp(0.0, room));
+            let filled =
+                gains.iter().zip(0..).map(|(gain, full)| gain * (1.0 - room * f64::from(full)).clamp(0.0, room));
             cost(chances, &|_| 0.0) + filled.sum::<f64>()
         };
 

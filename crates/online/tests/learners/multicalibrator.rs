@@ -18,7 +18,12 @@ impl Game {
     }
 
     /// The adversary sees the mean of the learner's mixture, but not its draw. Returns the prediction and the label.
-    fn round(&mut self, groups: &[usize], logged: Option<f64>, adversary: impl Fn(&mut StdRng, f64) -> f64) -> (f64, f64) {
+    fn round(
+        &mut self,
+        groups: &[usize],
+        logged: Option<f64>,
+        adversary: impl Fn(&mut StdRng, f64) -> f64,
+    ) -> (f64, f64) {
         let mixture = self.learner.mixture(groups, logged);
         let [first, second] = [mixture.first, mixture.second].map(|level| self.learner.point(level));
         let label = adversary(&mut self.rng, second + mixture.chance_of_first * (first - second));
@@ -31,7 +36,9 @@ impl Game {
 /// Theorem F.10 of the paper, on the largest K₂/T.
 fn bound(reach: f64, lipschitz: f64, groups: f64, rows: f64) -> f64 {
     let (levels, square) = (LEVELS as f64, reach * reach);
-    2.0 * reach * lipschitz / levels + 2.0 * levels * square * rows.ln() / rows + 12.0 * square * (groups.ln() / rows).sqrt()
+    2.0 * reach * lipschitz / levels
+        + 2.0 * levels * square * rows.ln() / rows
+        + 12.0 * square * (groups.ln() / rows).sqrt()
 }
 
 #[test]
