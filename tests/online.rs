@@ -1,1 +1,0 @@
-//! `online`, as users run it.
