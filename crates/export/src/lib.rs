@@ -1,1 +1,94 @@
-//! levelset's models as SQL.
+//! A model as one `SELECT` that adds the columns that `apply` adds.
+//!
+//! This crate knows nothing of I/O, nor of the table's types. It is a part of the `levelset` program, not a stable API.
+
+mod branches;
+mod coding;
+mod dialect;
+mod expression;
+mod functions;
+mod merging;
+mod names;
+mod outputs;
+mod query;
+mod ranges;
+mod rounds;
+mod tracks;
+
+pub use dialect::Dialect;
+use levelset_model::Model;
+
+use crate::query::Query;
+
+/// BigQuery refuses a longer statement, and Snowflake cannot retry one.
+const MEGABYTE: usize = 1 << 20;
+
+/// BigQuery documents no limit on nesting, but gives up planning at some depth.
+const MANY_STEPS: usize = 100;
+
+pub struct Options {
+    pub dialect: Dialect,
+    /// Up to three names joined by dots, each plain or quoted.
+    pub table: String,
+    /// Columns that the table is known to have, as it spells them.
+    pub columns: Vec<String>,
+    pub output_prefix: String,
+}
+
+#[derive(Debug)]
+pub struct Exported {
+    pub sql: String,
+    /// The names of the added columns.
+    pub columns: Vec<String>,
+    /// The model's rounds, after those that do not depend on each other were merged.
+    pub rounds: usize,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ExportError(String);
+
+impl ExportError {
+    fn at(self, flag: &str, text: &str) -> Self {
+        Self(format!("{flag} `{text:.200}`: {}", self.0))
+    }
+}
+
+type Result<T> = std::result::Result<T, ExportError>;
+
+/// Users' SQL is translated by recursion, so call this on a thread with a large stack.
+pub fn export(model: &Model, options: &Options) -> Result<Exported> {
+    let mut query = Query::new(options)?;
+    let rounds = merging::merge(model, rounds::resolve(model)?);
+    let inputs = tracks::read(model, &mut query)?;
+    let values = coding::read(model, &rounds, &mut query)?;
+    query.next_step();
+    coding::encode(model, &rounds, &values, &mut query)?;
+    let mut tracks = tracks::start(model, &inputs, &mut query);
+    rounds::advance(model, &rounds, &mut tracks, &mut query);
+    let outputs = outputs::columns(model, &inputs, &tracks, &mut query);
+
+    let prefixed = |(name, sql): (&str, String)| (format!("{}{name}", options.output_prefix), sql);
+    let (columns, expressions): (Vec<_>, Vec<_>) = outputs.into_iter().map(prefixed).unzip();
+    let sql = query.render(&columns, &expressions)?;
+    let warnings = check_size(options.dialect, sql.len(), query.step_count())?.into_iter().collect();
+    Ok(Exported { sql, columns, rounds: rounds.len(), warnings })
+}
+
+fn check_size(dialect: Dialect, bytes: usize, steps: usize) -> Result<Option<String>> {
+    let mend = "Fit fewer patches, or use `levelset apply`";
+    let size = format!("{:.2} MB", bytes as f64 / MEGABYTE as f64);
+    match dialect {
+        Dialect::BigQuery if bytes > MEGABYTE => {
+            Err(ExportError(format!("the SQL is {size}, and BigQuery's limit on a query is 1 MB. {mend}")))
+        }
+        Dialect::BigQuery if steps > MANY_STEPS => {
+            Ok(Some(format!("The SQL has {steps} steps, which BigQuery may find too complex to plan. {mend}.")))
+        }
+        Dialect::Snowflake if bytes > MEGABYTE => {
+            Ok(Some(format!("The SQL is {size}. Snowflake runs a statement over 1 MB, but cannot retry it. {mend}.")))
+        }
+        _ => Ok(None),
+    }
+}

@@ -1,10 +1,93 @@
-//! What a model keeps of its fitting rows.
+//! Measures a model's support: for each group, the fitting rows that it had and the gap that the model leaves there.
 
-use levelset_model::Support;
+use levelset_model::{Code, Part, Support, grid::View};
+use statrs::distribution::{ContinuousCDF, StudentsT};
 
-use crate::{tables::Tables, target::Target};
+use crate::{
+    Fitter, Oracle,
+    family::Family,
+    fitter::ask_sums,
+    folds::CLUSTERS,
+    pass::Lens,
+    tables::{Tables, lane},
+    target::{Aim, Target},
+};
 
-/// `fitting` has the first pass's sums by face and band, and `clusters` the same by cluster under a split key.
-pub(crate) fn measure(_target: Target, _fitting: &Tables, _clusters: Option<&Tables>) -> Option<Support> {
+/// Pairs of columns are kept, smallest first, up to this many cells. A cell takes about 6 bytes of the file.
+const PAIR_CELLS: usize = 4096;
+
+pub(crate) fn measure(_: Target, _: &Tables, _: Option<&Tables>) -> Option<Support> {
     None
+}
+
+impl Fitter {
+    /// One more pass, for a model of probabilities, over the rows as the first `kept` rounds leave them.
+    pub fn measure_support<O: Oracle>(&mut self, kept: usize, oracle: &mut O) -> Result<(), O::Error> {
+        if !self.encoder.setup.design.property.is_probability() {
+            return Ok(());
+        }
+        let (aim, rounds) = (Aim::at(Part::First), &self.progress.rounds[..kept]);
+        let target = self.encoder.target(&aim);
+        let levels = self.guide.after(&self.encoder, rounds)?.tracks[0].levels();
+        let bands = self.guide.band_edges(&levels, target.scale);
+        // Any window will do: it brings the variances, and the slopes are not read.
+        let sums = ask_sums(oracle, rounds, &aim, Lens { edges: bands.clone(), window: Some(1.0), as_logged: kept == 0 })?;
+        let fitting = sums.fitting.by_face(target.family)?;
+        let clusters = sums.clusters.as_ref().map(|clusters| clusters.by_face(target.family)).transpose()?;
+
+        let family = target.family;
+        let inflation = |face| clusters.as_ref().map_or(1.0, |clusters| inflation(family, face, &fitting, clusters));
+        let mut support = Support { bands, ..Support::default() };
+        for face in kept_faces(family) {
+            let views: Vec<&View> = family.faces[face].axes.iter().map(|axis| &family.views[axis.view]).collect();
+            let cells = (0..family.faces[face].cells()).map(|cell| rows_and_gap(|lane| fitting.total(face, cell, lane)));
+            support.add_table(&views, inflation(face), cells);
+        }
+        let classes = fitting.slots;
+        let by_band = View { column: target.columns.len(), class_of: (0..classes as Code).collect(), classes };
+        let cells = (0..classes).map(|band| rows_and_gap(|lane| fitting.get(0, 0, band, lane)));
+        support.add_table(&[&by_band], inflation(0), cells);
+        self.progress.support = Some(support);
+        Ok(())
+    }
+}
+
+/// Kish's effective number of rows, and the mean of V.
+fn rows_and_gap(sum: impl Fn(usize) -> f64) -> (f64, f64) {
+    let [gap, weight, squares, rows] = [lane::GAP, lane::WEIGHT, lane::WEIGHT_SQUARED, lane::ROWS].map(sum);
+    // Tiny weights' squares can round to nothing.
+    if weight > 0.0 { ((weight * weight / squares).min(rows), gap / weight) } else { (0.0, 0.0) }
+}
+
+/// All rows, each column, and then the pairs that there is room for.
+fn kept_faces(family: &Family) -> Vec<usize> {
+    let with_axes = |count: usize| (0..family.uncrossed).filter(move |&face| family.faces[face].axes.len() == count);
+    let mut pairs: Vec<usize> = with_axes(2).collect();
+    pairs.sort_by_key(|&face| family.faces[face].cells());
+    let mut cells = 0;
+    pairs.retain(|&face| {
+        cells += family.faces[face].cells();
+        cells <= PAIR_CELLS
+    });
+    with_axes(0).chain(with_axes(1)).chain(pairs).collect()
+}
+
+/// The variance of a face's gaps between clusters over that of independent rows, raised to allow for few clusters.
+fn inflation(family: &Family, face: usize, fitting: &Tables, clusters: &Tables) -> f64 {
+    let (mut between, mut independent, mut freedom) = (0.0, 0.0, 0.0);
+    for cell in 0..family.faces[face].cells() {
+        let [gap, weight, variance] = [lane::GAP, lane::WEIGHT, lane::VARIANCE].map(|lane| fitting.total(face, cell, lane));
+        let share = |cluster| clusters.get(face, cell, cluster, lane::WEIGHT) / weight;
+        let concentration: f64 = (0..CLUSTERS).map(|cluster| share(cluster).powi(2)).sum();
+        // A cell that lies in one cluster cannot show how clusters differ.
+        if weight > 0.0 && concentration < 0.99 {
+            let squared = |cluster| (clusters.get(face, cell, cluster, lane::GAP) - share(cluster) * gap).powi(2);
+            between += (0..CLUSTERS).map(squared).sum::<f64>() / (1.0 - concentration);
+            independent += variance;
+            freedom += concentration.recip() - 1.0;
+        }
+    }
+    let point = |freedom: f64| StudentsT::new(0.0, 1.0, freedom).expect("freedom is positive").inverse_cdf(0.975);
+    let allowance = point(f64::clamp(freedom, 1.0, 1000.0)) / point(1000.0);
+    if independent > 0.0 { between / independent * allowance * allowance } else { 1.0 }
 }

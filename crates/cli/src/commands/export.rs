@@ -1,18 +1,82 @@
 //! `levelset export`.
 
 use clap::Args;
-use levelset_engine::{Error, Result};
+use levelset_engine::{Error, Result, load_model};
+use levelset_export::{Dialect, Options};
+use serde_json::json;
 
 use super::Run;
-use crate::{ending::Outcome, process::Process};
+use crate::ending::Outcome;
+use crate::process::Process;
 
-pub const EXAMPLES: &str = "Examples:";
+pub const EXAMPLES: &str = "\
+Examples:
+  levelset export --model model.json --sql duckdb --table logs > calibrated.sql
+  levelset export --model model.json --sql bigquery --table my-project.ads.clicks --output-prefix ctr_";
 
 #[derive(Args)]
-pub struct Flags {}
+pub struct Flags {
+    /// The model that fit wrote
+    #[arg(long, value_name = "URL")]
+    model: String,
+    /// duckdb, postgres, bigquery, snowflake or spark
+    #[arg(long, value_name = "DIALECT")]
+    sql: Dialect,
+    /// The table or view to select from, such as analytics.logs
+    #[arg(long, value_name = "NAME")]
+    table: String,
+    /// A column as the table spells it, where the model's name for it differs in case or looks like SQL. Repeatable
+    #[arg(long, value_name = "NAME", allow_hyphen_values = true)]
+    column: Vec<String>,
+    /// The prediction to calibrate: a column, or a SQL expression [default: the fit's]
+    #[arg(long, value_name = "X")]
+    prediction: Option<String>,
+    /// The logged second part of a pair [default: the fit's]
+    #[arg(long, value_name = "X")]
+    risk_prediction: Option<String>,
+    /// Put this before the names of the new columns
+    #[arg(long, value_name = "TEXT")]
+    output_prefix: Option<String>,
+    /// Write the result as JSON, on failure too; - is standard output
+    #[arg(long, value_name = "URL")]
+    summary: Option<String>,
+    /// A TOML file of flags: common keys, and a table per command
+    #[arg(long, value_name = "FILE")]
+    config: Option<std::path::PathBuf>,
+}
 
 impl Run for Flags {
     fn run(&self, _: &Process) -> Result<Outcome> {
-        Err(Error::invalid("`export` is not built yet"))
+        let mut model = load_model(&self.model.parse()?)?;
+        if self.risk_prediction.is_some() && model.roles.risk_prediction.is_none() {
+            return Err(Error::invalid("--risk-prediction needs a model that was fitted with one"));
+        }
+        model.roles.prediction = self.prediction.clone().unwrap_or(model.roles.prediction);
+        model.roles.risk_prediction = self.risk_prediction.clone().or(model.roles.risk_prediction);
+        let options = Options {
+            dialect: self.sql,
+            table: self.table.clone(),
+            columns: self.column.clone(),
+            output_prefix: self.output_prefix.clone().unwrap_or_default(),
+        };
+        let exported = levelset_export::export(&model, &options).map_err(Error::invalid)?;
+        exported.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+        let summary = json!({
+            "dialect": self.sql.to_string(),
+            "columns": exported.columns,
+            "patches": model.patch_count(),
+            "rounds": exported.rounds,
+            "notes": exported.warnings,
+            "sql": exported.sql,
+        });
+        Ok(Outcome { summary, text: exported.sql, gate_failed: false })
+    }
+
+    fn summary(&self) -> Option<&String> {
+        self.summary.as_ref()
+    }
+
+    fn urls(&self) -> Vec<&String> {
+        vec![&self.model]
     }
 }

@@ -1,0 +1,101 @@
+//! Where a row stands in each part: its input, and its level before and after the rounds.
+
+use levelset_model::{Kind, Link, Model, Scale};
+
+use crate::{Dialect, Result, expression, query::Query};
+
+/// Working columns of doubles, which are null where `apply` would skip the row.
+pub(crate) struct Inputs {
+    pub prediction: String,
+    pub risk: Option<String>,
+}
+
+/// The fields are SQL.
+pub(crate) struct Track<'a> {
+    pub scale: &'a Scale,
+    pub input: String,
+    clamped: String,
+    pub input_level: String,
+    pub level: String,
+}
+
+pub(crate) fn scales(model: &Model) -> impl Iterator<Item = &Scale> {
+    std::iter::once(&model.scale).chain(model.risk.as_ref().map(|risk| &risk.scale))
+}
+
+pub(crate) fn read(model: &Model, query: &mut Query) -> Result<Inputs> {
+    const LARGEST: f64 = 1e70;
+    let dialect = query.dialect;
+    let mut checked = |flag, text: &str, name: &str, (least, most)| {
+        let value = expression::number(text, query).map_err(|error| error.at(flag, text))?;
+        let (least, most) = (dialect.double(least), dialect.double(most));
+        Ok(query.define(name.into(), format!("CASE WHEN {value} BETWEEN {least} AND {most} THEN {value} END")))
+    };
+    let range = if model.property.is_probability() { (0.0, 1.0) } else { (-LARGEST, LARGEST) };
+    let prediction = checked("--prediction", &model.roles.prediction, "_ls_prediction", range)?;
+    let risk = model.roles.risk_prediction.as_ref();
+    let risk = risk.map(|text| checked("--risk-prediction", text, "_ls_risk", (-LARGEST, LARGEST))).transpose()?;
+    Ok(Inputs { prediction, risk })
+}
+
+/// One track per part, at its input's level.
+pub(crate) fn start<'a>(model: &'a Model, inputs: &Inputs, query: &mut Query) -> Vec<Track<'a>> {
+    let dialect = query.dialect;
+    let values = std::iter::once(inputs.prediction.clone()).chain(starting_excess(model, inputs, dialect));
+    let track = |(part, (input, scale)): (usize, (String, &'a Scale))| {
+        let clamped = query.define(format!("_ls_clamped{part}"), clamp(&input, scale, dialect));
+        Track { scale, input, clamped, input_level: format!("_ls_l{part}"), level: format!("_ls_l{part}") }
+    };
+    let tracks: Vec<Track> = values.zip(scales(model)).enumerate().map(track).collect();
+    query.next_step();
+    for Track { scale, clamped, input_level, .. } in &tracks {
+        let linked = match scale.link {
+            Link::Identity => clamped.clone(),
+            Link::Log => format!("LN({clamped})"),
+            Link::Logit => format!("LN({clamped} / (1 - {clamped}))"),
+        };
+        let [origin, step, half] = [scale.origin, scale.step, 0.5].map(|value| dialect.double(value));
+        query.define(input_level.clone(), dialect.to_integer(&format!("FLOOR(({linked} - {origin}) / {step} + {half})")));
+    }
+    tracks
+}
+
+fn starting_excess(model: &Model, inputs: &Inputs, dialect: Dialect) -> Option<String> {
+    let (risk, start) = (model.property.risk()?, dialect.double(model.risk.as_ref()?.start));
+    let Some(logged) = &inputs.risk else { return Some(start) };
+    let excess = match risk.side() {
+        0.0 => logged.clone(),
+        1.0 => format!("({logged} - {})", inputs.prediction),
+        _ => format!("({} - {logged})", inputs.prediction),
+    };
+    Some(if risk.is_impossible(-1.0) { format!("CASE WHEN {excess} >= 0 THEN {excess} ELSE {start} END") } else { excess })
+}
+
+fn clamp(value: &str, scale: &Scale, dialect: Dialect) -> String {
+    format!("LEAST(GREATEST({value}, {}), {})", dialect.double(scale.clamp.0), dialect.double(scale.clamp.1))
+}
+
+impl Track<'_> {
+    /// The part's value after the rounds. It means nothing where the input is null.
+    pub fn output(&self, model: &Model, dialect: Dialect) -> String {
+        let Track { scale, input, clamped, input_level, level } = self;
+        let step = dialect.double(scale.step);
+        if model.rounds.is_empty() {
+            return input.clone();
+        }
+        if model.kind == Kind::Cell {
+            let linked = format!("({} + {level} * {step})", dialect.double(scale.origin));
+            return match scale.link {
+                Link::Identity => linked,
+                Link::Log => format!("EXP{linked}"),
+                Link::Logit => format!("(1 / (1 + EXP(-{linked})))"),
+            };
+        }
+        let moved = match scale.link {
+            Link::Identity => format!("{clamped} + ({level} - {input_level}) * {step}"),
+            Link::Log => format!("{clamped} * EXP(({level} - {input_level}) * {step})"),
+            Link::Logit => format!("{clamped} / ({clamped} + (1 - {clamped}) * EXP(({input_level} - {level}) * {step}))"),
+        };
+        format!("CASE WHEN {level} = {input_level} THEN {input} ELSE {} END", clamp(&moved, scale, dialect))
+    }
+}

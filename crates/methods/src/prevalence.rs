@@ -1,1 +1,0 @@
-//! The rate of an event among unlabelled rows.

@@ -1,0 +1,79 @@
+"""Each engine holds the rows as the table `order`, and runs a query on them."""
+
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import psycopg
+import pyarrow.parquet as pq
+import sqlglot
+
+# The names of the columns, and the rows.
+Result = tuple[list[str], list[Any]]
+
+
+class DuckDb:
+    def __init__(self, rows: Path) -> None:
+        self.connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+        self.connection.execute('CREATE TABLE "order" AS FROM read_parquet(?)', [str(rows)])
+
+    def run(self, sql: str) -> Result:
+        cursor = self.connection.execute(sql)
+        return [column[0] for column in cursor.description], cursor.fetchall()
+
+
+class Transpiled(DuckDb):
+    """Checks a dialect's logic as sqlglot reads it. That says nothing of what the real engine accepts."""
+
+    def __init__(self, rows: Path, dialect: str) -> None:
+        super().__init__(rows)
+        self.dialect = dialect
+
+    def run(self, sql: str) -> Result:
+        tree = sqlglot.parse_one(sql, read=self.dialect)
+        # NaN differs from itself in BigQuery, but not in DuckDB.
+        for test in list(tree.find_all(sqlglot.exp.NEQ)):
+            if test.left == test.right:
+                test.replace(sqlglot.parse_one(f"isnan(TRY_CAST({test.left} AS DOUBLE)) AND typeof({test.left}) <> 'VARCHAR'"))
+        return super().run(tree.sql("duckdb", copy=False))
+
+
+class Postgres:
+    TYPES = {"double": "float8", "float": "float4", "string": "text", "int64": "int8", "bool": "bool"}
+    TYPES |= {"date32[day]": "date", "timestamp[us]": "timestamp"}
+
+    def __init__(self, rows: Path, port: int) -> None:
+        self.connection = psycopg.connect(host="127.0.0.1", port=port, user="tests", dbname="postgres", autocommit=True)
+        table = pq.read_table(rows)
+        columns = [f'"{field.name.replace(chr(34), 2 * chr(34))}" {self.TYPES[str(field.type)]}' for field in table.schema]
+        self.connection.execute(f'CREATE TABLE "order" ({", ".join(columns)})')
+        with self.connection.cursor().copy('COPY "order" FROM STDIN') as copy:
+            for row in table.to_pylist():
+                copy.write_row(list(row.values()))
+
+    def run(self, sql: str) -> Result:
+        cursor = self.connection.execute(sql)
+        return [column.name for column in cursor.description], cursor.fetchall()
+
+
+class Spark:
+    def __init__(self, rows: Path) -> None:
+        from pyspark.sql import SparkSession
+
+        os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "TZ": "UTC"}
+        time.tzset()
+        settings = {
+            "spark.driver.host": "127.0.0.1",
+            "spark.driver.bindAddress": "127.0.0.1",
+            "spark.ui.enabled": "false",
+            "spark.sql.warehouse.dir": str(rows.parent / "warehouse"),
+            "spark.log.level": "OFF",
+        }
+        self.session = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
+        self.session.read.parquet(str(rows)).createTempView("order")
+
+    def run(self, sql: str) -> Result:
+        frame = self.session.sql(sql)
+        return frame.columns, frame.collect()
