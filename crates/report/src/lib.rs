@@ -1,1 +1,42 @@
-//! levelset's summaries as HTML.
+//! An audit or a fit as one HTML page that needs no network.
+//!
+//! This crate knows nothing of data. Every list and every text of the user's is cut short, which bounds the page's size.
+//! It is a part of the `levelset` program, not a stable API.
+
+mod axis;
+mod chart;
+mod fit;
+mod groups;
+mod heat;
+mod page;
+mod part;
+mod patches;
+pub mod words;
+
+use levelset_methods::{FitReport, audit::AuditReport};
+use levelset_model::{Model, PropertyName, Roles};
+
+pub use page::page;
+
+/// The groups that a page shows, in all parts together.
+pub const MOST_GROUPS: usize = 200;
+pub const MOST_BYTES: u64 = 3_000_000;
+
+/// What was read.
+pub struct Input<'a> {
+    pub property: &'a PropertyName,
+    pub roles: &'a Roles,
+    pub filter: Option<&'a str>,
+    pub files: usize,
+    pub used: u64,
+    /// Rows, by the reason.
+    pub skipped: [(u64, &'static str); 3],
+}
+
+#[derive(Clone, Copy)]
+pub enum Story<'a> {
+    /// With `before`, `audit` is of a model's output, and its groups' counterparts are from `before`.
+    Audit { audit: &'a AuditReport, before: Option<&'a AuditReport> },
+    /// The counterparts of `before`'s groups are from `after`.
+    Fit { fit: &'a FitReport, model: &'a Model, before: &'a AuditReport, after: &'a AuditReport },
+}

@@ -2,10 +2,12 @@
 image: levelset:0.1.0
 imagePullSecrets: []
 
-# fit or apply.
+# A command that runs on workers, such as fit, apply or audit.
 command: fit
 # The job's flags, as in a --config file: common keys, and a table per command.
 config: {}
+# More flags, which a shell expands at each run, such as: --where "day = '$(date -u -d yesterday +%F)'"
+shellFlags: ""
 # A cron expression makes a CronJob. Without one, each install or upgrade runs a Job.
 schedule: ""
 

@@ -21,6 +21,9 @@ template:
     containers:
       - name: coordinator
         {{- include "levelset.container" . | nindent 8 }}
+        {{- with .Values.shellFlags }}
+        command: [sh, -c, {{ printf "exec levelset \"$@\" %s" (. | replace "\n" " ") | quote }}, levelset]
+        {{- end }}
         args:
           - {{ .Values.command | quote }}
           - --config=/config/job.toml

@@ -1,0 +1,163 @@
+//! How far chance alone can take the gap of some rows, and the intervals that follow from it.
+
+use super::{
+    sums::{PartSums, Subject},
+    tails,
+    tally::{Scatter, Tally},
+};
+
+/// Until this many bounded terms have been seen on a side, the next may be as large as the bound allows.
+pub(super) const ENOUGH_TERMS: f64 = 30.0;
+
+/// ln 0.025
+const EACH_END_OF_INTERVAL: f64 = -3.688_879_454_113_936;
+
+const HALVINGS: usize = 16;
+const MOST_DOUBLINGS: usize = 24;
+
+/// Some of a group's rows: those in a run of bands.
+#[derive(Clone, Copy)]
+pub(super) struct Run {
+    pub tally: Tally,
+    /// How many times the variance of independent rows is usual for such a group.
+    pub inflation: f64,
+    pub scatter: Option<Scatter>,
+}
+
+pub(super) struct Noise {
+    is_count: bool,
+    is_bounded: bool,
+    share: Option<f64>,
+    /// The size of the negative terms that make up their variance, and of the positive ones.
+    term_sizes: [f64; 2],
+    /// The variance of V over all rows.
+    usual_variance: f64,
+}
+
+impl Noise {
+    pub fn new(subject: Subject, sums: &PartSums, all: &Tally) -> Self {
+        let term_sizes = sums.moments.each_ref().map(|[count, squares, cubes]| {
+            let seen = if squares.value() > 0.0 { cubes.value() / squares.value() } else { 0.0 };
+            let is_unsure = subject.is_bounded() && count.value() < ENOUGH_TERMS;
+            if is_unsure { seen.max(all.weight_squared / all.weight) } else { seen }
+        });
+        Self {
+            is_count: subject.is_count(),
+            is_bounded: subject.is_bounded(),
+            share: subject.share(),
+            term_sizes,
+            usual_variance: all.squares_about(all.mean_gap()) / all.weight_squared,
+        }
+    }
+
+    /// For a bounded V: the expected weight of the outcome that lowers it, and of the one that raises it.
+    pub fn outcomes(&self, tally: &Tally) -> [f64; 2] {
+        match self.share {
+            Some(share) => [(1.0 - share) * tally.weight, share * tally.weight],
+            None => [tally.predictions, tally.weight - tally.predictions],
+        }
+    }
+
+    /// The variance of Σ wV that independent rows with these labels have.
+    pub fn seen_variance(&self, tally: &Tally) -> f64 {
+        let [lowering, raising] = self.outcomes(tally);
+        match self.is_count {
+            true => ((lowering - tally.gap) * (raising + tally.gap) / tally.weight).min(tally.variance).max(0.0),
+            false => tally.squares_about(tally.mean_gap()),
+        }
+    }
+
+    /// The standard deviation of the mean of V that the Kuiper statistic is measured in.
+    pub fn kuiper_sigma(&self, run: &Run) -> f64 {
+        let variance = if self.is_bounded { run.tally.variance } else { self.seen_variance(&run.tally) };
+        (variance * run.inflation).sqrt() / run.tally.weight
+    }
+
+    /// A quick z² for an excess, as if the sum were normal, and again with Bernstein's allowance for rare terms.
+    pub fn rough_scores(&self, tally: &Tally, side: f64, excess: f64) -> [f64; 2] {
+        let (variance, term) = match self.is_count {
+            true => (tally.variance, 1.0),
+            false => (tally.squares, 2.0 * self.term_sizes[usize::from(side < 0.0)]),
+        };
+        [variance, variance + term * excess / 3.0].map(|variance| excess * excess / (variance + f64::MIN_POSITIVE))
+    }
+
+    /// How far Σ wV lies beyond a mean of `margin`, on `side` (±1). A label that equals its quantile may count as either.
+    pub fn excess(tally: &Tally, side: f64, margin: f64) -> f64 {
+        side * tally.gap - margin * tally.weight - if side > 0.0 { tally.ties } else { 0.0 }
+    }
+
+    /// The log of the chance of a gap this far out on `side`, were the true gap only `margin` on that side.
+    pub fn tail(&self, run: &Run, side: f64, margin: f64) -> f64 {
+        let Run { tally, inflation, scatter } = run;
+        let excess = Self::excess(tally, side, margin);
+        let by_rows = if self.is_count {
+            let (outcomes, moved) = (self.outcomes(tally), margin * tally.weight);
+            let (expected, others) =
+                (outcomes[usize::from(side > 0.0)] + moved, outcomes[usize::from(side < 0.0)] - moved);
+            let variance = tally.variance + moved.abs();
+            tails::count(excess / inflation, expected / inflation, others / inflation, variance / inflation)
+        } else {
+            // A group that varies more than usual is taken to have larger rare terms too.
+            let spread = self.seen_variance(tally) / (self.usual_variance * tally.weight_squared + f64::MIN_POSITIVE);
+            let stretch = if self.is_bounded { 1.0 } else { spread.max(1.0).sqrt() };
+            let opposing = stretch * self.term_sizes[usize::from(side < 0.0)];
+            tails::empirical(excess / inflation, tally.squares_about(side * margin) / inflation, opposing)
+        };
+        let by_clusters = scatter.map(|Scatter { squares, concentration }| {
+            let t = excess * ((1.0 - concentration).max(0.0) / (squares + f64::MIN_POSITIVE)).sqrt();
+            tails::student(t.min(1e150), concentration.recip() - 1.0)
+        });
+        by_clusters.map_or(by_rows, |by_clusters| by_rows.max(by_clusters))
+    }
+
+    /// The 95% interval of the mean of V. An end is None where the rows are too few to bound it.
+    pub fn interval(&self, run: &Run) -> [Option<f64>; 2] {
+        // Wrong predictions say nothing of the labels' variance.
+        let run = Run { tally: Tally { variance: f64::INFINITY, ties: 0.0, ..run.tally }, ..*run };
+        let gap = run.tally.mean_gap();
+        [1.0, -1.0].map(|side| {
+            let is_rejected = |distance: f64| self.tail(&run, side, side * gap - distance) < EACH_END_OF_INTERVAL;
+            let room = self.room(&run.tally, -side).map(|room| (room + side * gap).max(0.0));
+            first_true(is_rejected, self.step(&run), room).or(room).map(|distance| gap - side * distance)
+        })
+    }
+
+    /// The least gap over all of a run, in the easier direction, whose tail beyond `tolerance` would be under `level`.
+    pub fn detectable(&self, run: &Run, tolerance: f64, level: f64) -> Option<f64> {
+        let seen = &run.tally;
+        let on_side = |side: f64| {
+            let is_found = |distance: f64| {
+                let moved = side * (tolerance + distance) - seen.mean_gap();
+                let (gap, cross) = (seen.gap + moved * seen.weight, seen.cross + moved * seen.weight_squared);
+                let tally = Tally { gap, cross, squares: seen.squares_about(-moved), ..*seen };
+                self.tail(&Run { tally, ..*run }, side, tolerance) < level
+            };
+            let room = self.room(seen, side).map(|room| (room - tolerance).max(0.0));
+            first_true(is_found, self.step(run), room).map(|distance| tolerance + distance)
+        };
+        [1.0, -1.0].into_iter().filter_map(on_side).reduce(f64::min)
+    }
+
+    /// The largest gap on `side` that a bounded V can have.
+    fn room(&self, tally: &Tally, side: f64) -> Option<f64> {
+        self.is_bounded.then(|| self.outcomes(tally)[usize::from(side < 0.0)] / tally.weight)
+    }
+
+    /// A distance in gaps to start a search from.
+    fn step(&self, Run { tally, .. }: &Run) -> f64 {
+        let term = if self.is_count { 1.0 } else { self.term_sizes[0].min(self.term_sizes[1]) };
+        ((self.seen_variance(tally).sqrt() + term) / tally.weight).max(tally.mean_gap().abs() * 1e-6).max(1e-150)
+    }
+}
+
+/// The least distance, up to `most`, from which `holds` is true.
+fn first_true(holds: impl Fn(f64) -> bool, step: f64, most: Option<f64>) -> Option<f64> {
+    let doublings = (0..MOST_DOUBLINGS).map(|doubling| (step * f64::from(1 << doubling)).min(most.unwrap_or(f64::MAX)));
+    let (mut low, mut high) = (0.0, doublings.into_iter().find(|&distance| holds(distance))?);
+    for _ in 0..HALVINGS {
+        let middle = (low + high) / 2.0;
+        *if holds(middle) { &mut high } else { &mut low } = middle;
+    }
+    Some(high)
+}

@@ -1,0 +1,196 @@
+//! One part's report: its verdict, its overall figures and its list of groups.
+
+use std::collections::HashSet;
+
+use levelset_model::Column;
+use rayon::prelude::*;
+
+use super::{
+    AuditReport, GroupAudit, LeftOut, Verdict,
+    causes::{self, Cause},
+    evidence::{Finding, MIN_TESTED_ROWS, is_range},
+    examiner::Examiner,
+    figures::ENOUGH_EVENTS,
+    heat,
+    noise::{ENOUGH_TERMS, Run},
+    sums::Observed,
+};
+use crate::{Pooled, check::squared_gaps, family::Group, tables::lane};
+
+/// With fewer keys than the first, their spread is unknown; with fewer than the second, only large gaps are found.
+const LEAST_KEYS: f64 = 2.5;
+const FEW_KEYS: f64 = 30.0;
+
+const GROUPS_WITH_CURVES: usize = 200;
+const FOLDED_LISTED: usize = 10;
+
+/// Of a sample that is not all rows, this many tell how groups overlap.
+const OVERLAP_ROWS: usize = 1 << 17;
+
+const ALL_ROWS: Group = Group { face: 0, classes: Vec::new() };
+
+impl Examiner<'_> {
+    pub fn report(&self, counterpart: Option<&Examiner>, most_groups: usize) -> AuditReport {
+        let Self { judge, target, .. } = self;
+        let findings = judge.findings();
+        let (failing, others) = findings.split_at(findings.partition_point(Finding::fails));
+        let is_complete = self.audit.is_sample_complete;
+        let sample = Observed::of(&self.part.sample);
+        let causes =
+            causes::fold(judge, failing, if is_complete { sample } else { sample.first(OVERLAP_ROWS) }, is_complete);
+        let (cause_count, folded_count) = (causes.len(), causes.iter().map(|cause| cause.folded.len()).sum::<usize>());
+        let heat_map = heat::map(self, causes.iter().map(|cause| &cause.finding).chain(&findings));
+        let alone = others.iter().map(|finding| Cause { finding: finding.clone(), folded: Vec::new() });
+        let groups = self.list(causes.into_iter().chain(alone), counterpart, most_groups);
+
+        let cells = || findings.par_iter().map(|found| &found.group).filter(|group| !is_range(group));
+        let (all, overall) = (judge.whole(&ALL_ROWS), self.figures(&ALL_ROWS, true));
+        let mce_z = cells().map(|group| self.kuiper_z(group)).reduce(|| 0.0, f64::max);
+        let squared_gaps =
+            |group: &Group| squared_gaps(&judge.sums.plain, group.face, target.family.cells_of(group)[0]).sum();
+        let listed: usize = groups.iter().map(|group| 1 + group.folded_count).sum();
+        let left_out = LeftOut {
+            small_groups: judge.too_small,
+            unlisted_groups: cause_count + folded_count + others.len() - listed,
+            narrowed_intersections: self.narrowed_intersections(),
+            pooled: self.audit.encoder.setup.pooled.clone(),
+        };
+        let (expected_events, keys) =
+            (self.expected_events(&all), all.scatter.map(|scatter| scatter.concentration.recip()));
+        let name = target.design.property.risk().filter(|_| !target.aim.part.is_first()).map(|risk| risk.name());
+        AuditReport {
+            verdict: match () {
+                _ if !failing.is_empty() => Verdict::Fail,
+                _ if expected_events < ENOUGH_EVENTS || keys.is_some_and(|keys| keys < LEAST_KEYS) => {
+                    Verdict::InsufficientData
+                }
+                _ => Verdict::Pass,
+            },
+            name,
+            gap: if name.is_some() { "predicted minus observed risk" } else { target.property.gap_meaning() },
+            tolerance: judge.tolerance(&all.tally),
+            expected_events,
+            groups_tested: cause_count + folded_count + others.len(),
+            groups_failing: cause_count + folded_count,
+            causes: cause_count,
+            loss: judge.sums.loss.value() / all.tally.weight,
+            loss_name: target.property.loss_name(),
+            multicalibration_error: cells().map(squared_gaps).reduce(|| 0.0, f64::max) / all.tally.weight,
+            mce: mce_z * overall.kuiper_sigma,
+            mce_z,
+            overall,
+            groups,
+            notes: if name.is_some() { Vec::new() } else { notes(&left_out, keys, self.audit.impossible_share) },
+            left_out,
+            has_label_units: target.property.has_label_units(),
+            heat_map,
+            risk: None,
+        }
+    }
+
+    /// A group that the user named is listed wherever it ranks.
+    fn list(
+        &self,
+        ranked: impl Iterator<Item = Cause>,
+        counterpart: Option<&Examiner>,
+        most_groups: usize,
+    ) -> Vec<GroupAudit> {
+        let family = self.target.family;
+        let is_named = |found: &Finding| {
+            let mut columns = family.faces[found.group.face].axes.iter().map(|axis| family.views[axis.view].column);
+            found.group.classes.len() == 1
+                && columns.any(|column| matches!(self.target.columns[column], Column::Group { .. }))
+        };
+        let describe = |Finding { group, .. }: &Finding, has_curve: bool| GroupAudit {
+            name: self.name(group),
+            figures: self.figures(group, has_curve),
+            counterpart: counterpart
+                .filter(|other| other.has_rows_in(group))
+                .map(|other| other.figures(group, has_curve)),
+            folded_count: 0,
+            folded: Vec::new(),
+        };
+        let is_listed = |(rank, cause): &(usize, Cause)| {
+            *rank < most_groups || is_named(&cause.finding) || cause.folded.iter().any(is_named)
+        };
+        let listed: Vec<(usize, Cause)> = ranked.enumerate().filter(is_listed).collect();
+        let entry = |(rank, Cause { finding, folded }): &(usize, Cause)| {
+            let shown = folded.iter().enumerate().filter(|(rank, found)| *rank < FOLDED_LISTED || is_named(found));
+            GroupAudit {
+                folded_count: folded.len(),
+                folded: shown.map(|(_, found)| describe(found, false)).collect(),
+                ..describe(finding, *rank < GROUPS_WITH_CURVES)
+            }
+        };
+        listed.par_iter().map(entry).collect()
+    }
+
+    /// A model moves the bands of a pair's other part, so a group within them has no counterpart.
+    fn has_rows_in(&self, group: &Group) -> bool {
+        group.face < self.target.family.uncrossed && self.judge.whole(group).tally.weight > 0.0
+    }
+
+    fn kuiper_z(&self, group: &Group) -> f64 {
+        let whole = self.judge.whole(group);
+        let z = self.kuiper.of(&self.judge, group) / self.judge.noise.kuiper_sigma(&whole);
+        if z.is_finite() && (group.face == 0 || whole.tally.rows > MIN_TESTED_ROWS - 0.5) { z } else { 0.0 }
+    }
+
+    /// Rows with the rarer outcome, or all rows where V is not bounded.
+    fn expected_events(&self, Run { tally, .. }: &Run) -> f64 {
+        if !self.judge.subject.is_bounded() {
+            return tally.rows;
+        }
+        let [lowering, raising] = self.judge.noise.outcomes(tally);
+        let expected = lowering.min(raising).max(0.0) / tally.weight * tally.rows;
+        // Sampling that keeps more of the rarer outcome has more events than its weighted rate suggests.
+        let seen = self.judge.sums.moments.iter().map(|[count, ..]| count.value()).fold(f64::MAX, f64::min);
+        if seen >= ENOUGH_TERMS { expected.max(seen) } else { expected }
+    }
+
+    /// Those in which a value that could have made a testable group was pooled.
+    fn narrowed_intersections(&self) -> usize {
+        let (family, columns) = (self.target.family, self.target.columns);
+        let mut narrowed = HashSet::new();
+        for (face, grid) in family.faces.iter().enumerate().filter(|(_, grid)| grid.axes.len() == 1) {
+            let column = family.views[grid.axes[0].view].column;
+            let is_testable = |&cell: &usize| match &self.judge.sums.weighted {
+                Some(tables) => tables.total(face, cell, 1) >= MIN_TESTED_ROWS,
+                None => self.judge.sums.plain.total(face, cell, lane::WEIGHT) >= MIN_TESTED_ROWS,
+            };
+            if let (Column::Categorical { .. }, Some(last)) =
+                (&columns[column], family.named_cells(face, columns).into_iter().rfind(is_testable))
+            {
+                narrowed.extend(
+                    (0..family.views.len())
+                        .filter(|&view| family.views[view].column == column && family.views[view].classes - 1 <= last),
+                );
+            }
+        }
+        family.faces.iter().filter(|grid| grid.axes.iter().any(|axis| narrowed.contains(&axis.view))).count()
+    }
+}
+
+fn notes(left_out: &LeftOut, keys: Option<f64>, impossible_share: f64) -> Vec<String> {
+    let pooled = left_out.pooled.iter().map(|Pooled { column, values_kept, share_of_rows }| {
+        let percent = 100.0 * share_of_rows;
+        format!("`{column}` has too many values: the {values_kept} most frequent are tested, and {percent:.1}% of rows have another.")
+    });
+    let counts = [
+        (
+            left_out.narrowed_intersections,
+            "Sets of columns in which only the more frequent values were crossed".to_owned(),
+        ),
+        (left_out.small_groups, format!("Groups left out for having under {MIN_TESTED_ROWS} rows")),
+    ];
+    let counts = counts.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{what}: {count}."));
+    let keys = keys.filter(|&keys| keys < FEW_KEYS).map(|keys| match keys < LEAST_KEYS {
+        true => "Nearly all rows have one or two values of --split-by, which is too few to judge by.".to_owned(),
+        false => format!("The rows are worth about {keys:.0} values of --split-by, so only large gaps can be found."),
+    });
+    let impossible = (impossible_share > 0.0).then(|| {
+        let percent = 100.0 * impossible_share;
+        format!("{percent:.2}% of rows log a risk that cannot be right, such as a negative variance. They are judged as if they had the average one.")
+    });
+    pooled.chain(counts).chain(keys).chain(impossible).collect()
+}

@@ -1,0 +1,108 @@
+//! The whole page.
+
+use askama::Template;
+use levelset_methods::audit::{AuditReport, Verdict};
+
+use crate::{
+    Input, MOST_GROUPS, Story,
+    fit::{self, FitView},
+    part::{Part, PartView},
+    words::{self, clipped, count},
+};
+
+const MOST_NOTES: usize = 30;
+const NOTE_CHARS: usize = 400;
+
+#[derive(Template)]
+#[template(path = "page.html")]
+struct Page<'a> {
+    command: &'static str,
+    prediction: String,
+    /// The flags that say what was judged.
+    settings: Vec<(&'static str, String)>,
+    banner: Banner,
+    /// Other verdicts, in a line each.
+    asides: Vec<String>,
+    parts: Vec<PartView<'a>>,
+    fit: Option<FitView>,
+    rows: Vec<(String, String)>,
+    notes: Vec<String>,
+}
+
+struct Banner {
+    class: &'static str,
+    word: &'static str,
+    sentence: String,
+}
+
+pub fn page(input: &Input, story: Story) -> String {
+    let aside = |when: &str, audit: &AuditReport| {
+        format!("{when}: {}. {}", words::verdict(audit.verdict), words::finding(audit))
+    };
+    let (command, banner, asides, parts, fit) = match story {
+        Story::Audit { audit, before } => {
+            let class = match audit.verdict {
+                Verdict::Pass => "pass",
+                Verdict::Fail => "fail",
+                Verdict::InsufficientData => "unsure",
+            };
+            let banner = Banner { class, word: words::verdict(audit.verdict), sentence: words::finding(audit) };
+            let asides = before.iter().map(|before| aside("Before the model", before)).collect();
+            ("Audit", banner, asides, Part::of_audit(audit, before), None)
+        }
+        Story::Fit { fit, model, before, after } => {
+            let (class, word) = if fit.improved { ("pass", "improved") } else { ("unsure", "not improved") };
+            let after_the_fit = fit.improved.then(|| aside("Audit after, mostly on the rows that were fitted", after));
+            let asides = [aside("Audit before", before)].into_iter().chain(after_the_fit).collect();
+            (
+                "Fit",
+                Banner { class, word, sentence: fit::finding(fit) },
+                asides,
+                Part::of_fit(before, after),
+                Some((fit, model)),
+            )
+        }
+    };
+
+    let mut notes: Vec<&String> = fit.iter().flat_map(|(fit, _)| &fit.notes).collect();
+    notes.extend(&parts[0].listed.notes);
+    let heading = |part: &Part| {
+        let risk = input.property.risk()?;
+        Some(match part.listed.name {
+            Some(name) if risk.side() == 0.0 => format!("The {name}, given the first part"),
+            Some(name) => format!("The {name}, as its distance from the quantile"),
+            None => "The first part of the pair".to_owned(),
+        })
+    };
+    let read = input.used + input.skipped.iter().map(|(rows, _)| rows).sum::<u64>();
+    let rows = [
+        (format!("Read, from {}", words::counted(input.files, "file", "files")), read),
+        ("Used".to_owned(), input.used),
+    ];
+    let skipped = input.skipped.iter().map(|&(rows, why)| (why.to_owned(), rows));
+    let page = Page {
+        command,
+        prediction: words::name(&input.roles.prediction),
+        settings: settings(input),
+        banner,
+        asides,
+        notes: notes.into_iter().take(MOST_NOTES).map(|note| clipped(note, NOTE_CHARS)).collect(),
+        parts: parts.iter().map(|part| part.view(heading(part), MOST_GROUPS / parts.len())).collect(),
+        fit: fit.map(|(fit, model)| FitView::new(fit, model)),
+        rows: rows.into_iter().chain(skipped).map(|(what, rows)| (what, count(rows))).collect(),
+    };
+    page.to_string()
+}
+
+fn settings(Input { property, roles, filter, .. }: &Input) -> Vec<(&'static str, String)> {
+    let property = property.to_string();
+    let settings = [
+        ("property", Some(property.as_str())),
+        ("label", Some(roles.label.as_str())),
+        ("risk", roles.risk_prediction.as_deref()),
+        ("weight", roles.weight.as_deref()),
+        ("split by", roles.split_by.as_deref()),
+        ("where", *filter),
+    ];
+    settings.into_iter().filter_map(|(name, text)| Some((name, words::name(text?)))).collect()
+}
