@@ -1,17 +1,17 @@
-//! `apply`: write every row with its calibrated prediction, and publish all or nothing.
+//! `apply`: write every row with its calibrated prediction, interval or set, and publish all or nothing.
 
 use std::collections::BTreeMap;
 
 use arrow::datatypes::{DataType, Field};
-use levelset_model::Model;
+use levelset_model::{AnyModel, Model};
 use levelset_store::{Error, Location, Output, Result, Table};
 use serde::Serialize;
 
 use crate::{
     OutputOptions, RowCounts, Runner, SourceOptions,
     calibrate::{ApplySpec, Calibrator},
+    conformal::{self, load_any_model},
     driver::Driver,
-    load_model,
     scan::ScanSpec,
     wire::{Reply, Request, Update},
 };
@@ -39,7 +39,7 @@ pub struct ApplySummary {
 }
 
 pub fn apply(options: &ApplyOptions, runner: &Runner) -> Result<ApplySummary> {
-    let model = load_model(&options.model)?;
+    let model = load_any_model(&options.model)?;
     let listed = options.source.list()?;
     let read = listed.iter().map(|file| &file.entry.location).chain([&options.model]);
     let output = options.output.open(read)?;
@@ -47,8 +47,11 @@ pub fn apply(options: &ApplyOptions, runner: &Runner) -> Result<ApplySummary> {
 
     let mut driver = Driver::new(runner);
     let source = options.source.open(&files, &mut driver)?;
-    let names: Vec<String> = model.columns.iter().map(|column| column.name().to_owned()).collect();
-    let spec = spec(options, model, &source.table, &output)?;
+    let names: Vec<String> = model.columns().iter().map(|column| column.name().to_owned()).collect();
+    let spec = match model {
+        AnyModel::Fitted(model) => spec(options, model, &source.table, &output)?,
+        AnyModel::Conformal(model) => conformal::apply_spec(options, model, &source.table, &output)?,
+    };
     Calibrator::new(&spec, Some(&source.table))?;
     let (schema, columns) = (spec.append.schema.0.clone(), spec.append.added_names());
     driver.push(&Update::Apply(Box::new(spec)));
@@ -69,7 +72,7 @@ pub fn apply(options: &ApplyOptions, runner: &Runner) -> Result<ApplySummary> {
     Ok(ApplySummary { files: files.len(), rows: counts.rows, columns, clamped: counts.clamped, unseen })
 }
 
-fn spec(options: &ApplyOptions, model: Model, table: &Table, output: &Output) -> Result<ApplySpec> {
+fn spec(options: &ApplyOptions, model: Box<Model>, table: &Table, output: &Output) -> Result<ApplySpec> {
     let mut scan = ScanSpec::for_model(&model, &options.source, table);
     scan.prediction = options.prediction.clone().unwrap_or(scan.prediction);
     if options.risk_prediction.is_some() && scan.risk_prediction.is_none() {
@@ -78,5 +81,5 @@ fn spec(options: &ApplyOptions, model: Model, table: &Table, output: &Output) ->
     scan.risk_prediction = options.risk_prediction.clone().or(scan.risk_prediction);
     let names = ["calibrated"].into_iter().chain(model.risk.as_ref().map(|_| "calibrated_risk"));
     let added = names.map(|name| Field::new(name, DataType::Float64, true));
-    Ok(ApplySpec { scan, append: options.output.spec(table, output, added)?, model })
+    Ok(ApplySpec { scan, append: options.output.spec(table, output, added)?, model: AnyModel::Fitted(model) })
 }

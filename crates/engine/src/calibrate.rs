@@ -1,4 +1,4 @@
-//! A chunk as output rows: every input column, and the calibrated prediction.
+//! A chunk as output rows: every input column, and what the model makes of it.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use arrow::{
     array::{ArrayRef, Float64Array},
     buffer::NullBuffer,
 };
-use levelset_model::{Inputs, Model, Predictor, RoundTables};
+use levelset_model::{AnyModel, Inputs, Predictor, RoundTables};
 use levelset_store::{Error, Part, Result, Table};
 use serde::{Deserialize, Serialize};
 
@@ -14,13 +14,14 @@ use crate::{
     RowCounts,
     append::AppendSpec,
     binding::Binder,
+    conformal::Answerer,
     scan::{Reading, Scan, ScanSpec, Slice},
 };
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ApplySpec {
     pub scan: ScanSpec,
-    pub model: Model,
+    pub model: AnyModel,
     pub append: AppendSpec,
 }
 
@@ -43,45 +44,69 @@ impl Calibrated {
 
 pub(crate) struct Calibrator {
     scan: Scan,
-    predictor: Predictor,
-    rounds: Vec<RoundTables>,
+    model: Ready,
     append: AppendSpec,
+}
+
+enum Ready {
+    Fitted(Predictor, Vec<RoundTables>),
+    Conformal(Box<Answerer>),
 }
 
 impl Calibrator {
     pub fn new(spec: &ApplySpec, table: Option<&Table>) -> Result<Self> {
         let mut binder = Binder::new(&spec.scan.schema.0, table);
         binder.want_all()?;
-        let (predictor, rounds) = Predictor::for_model(&spec.model).map_err(Error::invalid)?;
-        Ok(Self { scan: Scan::new(&spec.scan, binder)?, predictor, rounds, append: spec.append.clone() })
+        let (model, scan) = match &spec.model {
+            AnyModel::Fitted(model) => {
+                let (predictor, rounds) = Predictor::for_model(model).map_err(Error::invalid)?;
+                (Ready::Fitted(predictor, rounds), Scan::new(&spec.scan, binder)?)
+            }
+            AnyModel::Conformal(model) => {
+                let answerer = Answerer::new(model, spec.append.format, &mut binder)?;
+                (Ready::Conformal(Box::new(answerer)), Scan::without_prediction(&spec.scan, binder)?)
+            }
+        };
+        Ok(Self { scan, model, append: spec.append.clone() })
     }
 
     pub fn write(&self, reading: Reading, buffer_bytes: usize, counts: &mut Calibrated) -> Result<Vec<Part>> {
         let mut writer = self.append.writer(buffer_bytes);
         self.scan.read(reading, |slice| {
-            let columns = slice.columns.iter().cloned().chain(self.calibrate(slice, counts)?);
+            let columns =
+                slice.columns.iter().cloned().chain(self.calibrate(slice, &reading.chunk.file.name, counts)?);
             writer.write(self.append.batch(columns, slice.decimal_commas)?)
         })?;
         writer.finish()
     }
 
-    fn calibrate(&self, slice: &Slice, counts: &mut Calibrated) -> Result<Vec<ArrayRef>> {
+    fn calibrate(&self, slice: &Slice, file: &str, counts: &mut Calibrated) -> Result<Vec<ArrayRef>> {
         let mut checker = self.scan.checker(slice);
-        let mut predictions = self.scan.predictions(&mut checker)?;
-        let risks = self.scan.risks(&mut checker)?;
         let features = self.scan.features(&mut checker)?;
+        let (columns, clamped, unseen) = match &self.model {
+            Ready::Fitted(predictor, rounds) => {
+                let mut predictions = self.scan.predictions(&mut checker)?;
+                let risks = self.scan.risks(&mut checker)?;
+                checker.invalid.iter().for_each(|&row| predictions[row] = f64::NAN);
+                let inputs = Inputs { predictions: &predictions, risks: risks.as_deref(), features: &features };
+                let predicted = predictor.predict(rounds, inputs);
+                let columns = std::iter::once(predicted.values).chain(predicted.risks).map(nullable).collect();
+                (columns, predicted.clamped, predicted.unseen)
+            }
+            Ready::Conformal(answerer) => {
+                let (columns, unseen) = answerer.columns(&mut checker, file, &features)?;
+                (columns, 0, unseen)
+            }
+        };
         let mut invalid = checker.invalid;
         invalid.sort_unstable();
         invalid.dedup();
-        invalid.iter().for_each(|&row| predictions[row] = f64::NAN);
-
-        let inputs = Inputs { predictions: &predictions, risks: risks.as_deref(), features: &features };
-        let predicted = self.predictor.predict(&self.rounds, inputs);
-        let columns: Vec<_> = std::iter::once(predicted.values).chain(predicted.risks).map(nullable).collect();
-        let nulls = columns.iter().map(|column| column.null_count()).max().unwrap_or(0);
+        // A row with an answer may still have no selected attribute.
+        let answers = columns.iter().take(if matches!(self.model, Ready::Fitted(..)) { columns.len() } else { 1 });
+        let nulls = answers.map(|column| column.null_count()).max().unwrap_or(0);
         let mut rows = RowCounts::default();
         rows.add(slice.len() as u64, (nulls - invalid.len()) as u64, 0, invalid.len() as u64);
-        counts.merge(&Calibrated { rows, clamped: predicted.clamped, unseen: predicted.unseen });
+        counts.merge(&Calibrated { rows, clamped, unseen });
         Ok(columns)
     }
 }

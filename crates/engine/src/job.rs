@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, atomic::Ordering};
 
-use levelset_methods::{Design, Encoder, Profile};
+use levelset_methods::{Block, Design, Encoder, Method, Profile};
 use levelset_model::RoundTables;
 use levelset_store::{
     Error, InputFile, Result,
@@ -81,6 +81,7 @@ impl Job {
                 Reply::Profile(Box::new((RowCounts::default(), Profile::new(&known(self.observations.as_ref())?.1))))
             }
             Request::Ask { question, .. } => Reply::Answer(question.blank(known(self.encoder.as_ref())?)),
+            Request::Count { question, .. } => Reply::Counts(question.blank()),
             Request::Apply => Reply::Applied(Calibrated::default(), Vec::new()),
             Request::Prevalence => Reply::Prevalence(Box::default()),
         })
@@ -100,6 +101,19 @@ impl Job {
             host.counters.rows_read.fetch_add(chunk.rows, Ordering::Relaxed);
             Ok::<_, Error>(Reading { chunk, footers: &self.footers, interrupt })
         };
+        let each_block = |visit: &mut dyn FnMut(&Encoder, &mut Block)| {
+            let (observations, encoder) = (&known(self.observations.as_ref())?.0, known(self.encoder.as_ref())?);
+            let mut visit = |block: &mut Block| interrupt.check().map(|()| visit(encoder, block));
+            let encode = |hand_over: &mut dyn FnMut(Block) -> Result<()>| {
+                let encode = |rows: &_| encoder.encode(rows).into_iter().try_for_each(&mut *hand_over);
+                observations.read(reading()?, &mut RowCounts::default(), encode)
+            };
+            match encoder.setup.design.method {
+                // An audit asks once, so its rows are not kept.
+                Method::Audit { .. } => encode(&mut |mut block| visit(&mut block)),
+                _ => self.cache.visit(item, &mut visit, encode),
+            }
+        };
         match (request, reply) {
             (Request::Survey, Reply::Surveys(surveys)) => {
                 surveys.push((item, Survey::of(known(self.files.get(item))?, &self.footers)?))
@@ -113,16 +127,12 @@ impl Job {
                 })?;
             }
             (Request::Ask { rounds, question }, Reply::Answer(answer)) => {
-                let (observations, encoder) = (&known(self.observations.as_ref())?.0, known(self.encoder.as_ref())?);
                 let rounds = known(self.rounds.get(..*rounds))?;
-                self.cache.visit(
-                    item,
-                    &mut |block| interrupt.check().map(|()| answer.add(question, encoder, rounds, block)),
-                    |hand_over| {
-                        let encode = |rows: &_| encoder.encode(rows).into_iter().try_for_each(&mut *hand_over);
-                        observations.read(reading()?, &mut RowCounts::default(), encode)
-                    },
-                )?;
+                each_block(&mut |encoder, block| answer.add(question, encoder, rounds, block))?;
+            }
+            (Request::Count { rounds, question }, Reply::Counts(counts)) => {
+                let rounds = known(self.rounds.get(..*rounds))?;
+                each_block(&mut |encoder, block| counts.add(question, encoder, rounds, block))?;
             }
             (Request::Apply, Reply::Applied(counts, parts)) => {
                 parts.push((

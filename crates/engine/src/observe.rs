@@ -12,6 +12,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{
     binding::{Binder, Bound, Use},
+    conformal::{Scorer, Scoring},
     scan::{Checker, Reading, Scan, ScanSpec, Slice, keep, keep_columns},
 };
 
@@ -51,11 +52,18 @@ pub(crate) struct ObserveSpec {
     pub seed: u64,
     /// Its output then stands in for the logged predictions.
     pub through: Option<Model>,
+    /// Conformal scores then stand in for the labels.
+    pub scoring: Option<Scoring>,
+}
+
+enum Outcome {
+    Label(Bound),
+    Score(Box<Scorer>),
 }
 
 pub(crate) struct Observations {
     scan: Scan,
-    label: Bound,
+    outcome: Outcome,
     weight: Option<Bound>,
     weights_are: WeightKind,
     split_by: Option<Bound>,
@@ -69,13 +77,16 @@ pub(crate) struct Observations {
 impl Observations {
     pub fn new(spec: &ObserveSpec, table: Option<&Table>) -> Result<Self> {
         let mut binder = Binder::new(&spec.scan.schema.0, table);
-        let label = binder.bind("--label", &spec.roles.label, Use::Number)?;
+        let outcome = match &spec.scoring {
+            None => Outcome::Label(binder.bind("--label", &spec.roles.label, Use::Number)?),
+            Some(scoring) => Outcome::Score(Box::new(Scorer::new(scoring, &mut binder)?)),
+        };
         let mut optional =
             |flag, text: &Option<String>, usage| text.as_ref().map(|text| binder.bind(flag, text, usage)).transpose();
         let mut scan = spec.scan.clone();
         scan.features.extend(spec.through.iter().flat_map(|model| &model.columns).map(Feature::of));
         Ok(Self {
-            label,
+            outcome,
             weight: optional("--weight", &spec.roles.weight, Use::Number)?,
             weights_are: spec.roles.weights_are,
             split_by: optional("--split-by", &spec.roles.split_by, Use::Category)?,
@@ -83,7 +94,11 @@ impl Observations {
             seed: spec.seed,
             through: spec.through.as_ref().map(Predictor::for_model).transpose().map_err(Error::invalid)?,
             own_features: spec.scan.features.len(),
-            scan: Scan::new(&scan, binder)?,
+            scan: if spec.scoring.is_some() {
+                Scan::without_prediction(&scan, binder)
+            } else {
+                Scan::new(&scan, binder)
+            }?,
         })
     }
 
@@ -93,21 +108,24 @@ impl Observations {
         counts: &mut RowCounts,
         mut visit: impl FnMut(&Rows) -> Result<()>,
     ) -> Result<()> {
-        let file_hash = xxh3_64_with_seed(reading.chunk.file.name.as_bytes(), self.seed);
-        self.scan.read(reading, |slice| visit(&self.rows(slice, file_hash, counts)?))
+        self.scan.read(reading, |slice| visit(&self.rows(slice, &reading.chunk.file.name, counts)?))
     }
 
-    fn rows(&self, slice: &Slice, file_hash: u64, counts: &mut RowCounts) -> Result<Rows> {
+    fn rows(&self, slice: &Slice, file: &str, counts: &mut RowCounts) -> Result<Rows> {
         let mut checker = self.scan.checker(slice);
+        let (labels, predictions) = match &self.outcome {
+            Outcome::Label(label) => (self.labels(label, &mut checker)?, self.scan.predictions(&mut checker)?),
+            Outcome::Score(scorer) => scorer.read(&mut checker, file)?,
+        };
         let mut rows = Rows {
-            labels: self.labels(&mut checker)?,
-            predictions: self.scan.predictions(&mut checker)?,
+            labels,
+            predictions,
             risks: self.scan.risks(&mut checker)?,
             weights: self.weight.as_ref().map(|weight| self.weights(weight, &mut checker)).transpose()?,
             features: self.scan.features(&mut checker)?,
             units: match &self.split_by {
                 Some(key) => self.key_hashes(&key.categories(slice)?),
-                None => slice.row_numbers.iter().map(|&row| mix(file_hash, row)).collect(),
+                None => slice.position_hashes(file, self.seed),
             },
             held_out: self
                 .holdout_where
@@ -157,8 +175,8 @@ impl Observations {
         })
     }
 
-    fn labels(&self, checker: &mut Checker) -> Result<Vec<f64>> {
-        let sql = self.label.as_sql();
+    fn labels(&self, label: &Bound, checker: &mut Checker) -> Result<Vec<f64>> {
+        let sql = label.as_sql();
         let fault = |value: f64| match value {
             _ if !self.scan.is_probability || value.is_infinite() => "is not a finite number".to_owned(),
             -1.0 => format!("is not from 0 to 1. If the labels are -1 and 1, use --label '{sql} > 0'"),
@@ -173,7 +191,7 @@ impl Observations {
             ),
             false => String::new(),
         };
-        checker.numbers(&self.label, self.scan.range(), fault, mend)
+        checker.numbers(label, self.scan.range(), fault, mend)
     }
 
     fn weights(&self, weight: &Bound, checker: &mut Checker) -> Result<Vec<f64>> {

@@ -6,7 +6,7 @@ use arrow::{
     array::{ArrayRef, BooleanArray, Float64Array},
     compute::FilterBuilder,
 };
-use levelset_methods::{Feature, FeatureKind};
+use levelset_methods::{Feature, FeatureKind, mix};
 use levelset_model::{Model, PropertyName, Roles};
 use levelset_store::{
     Error, Result, Table, WireSchema,
@@ -14,11 +14,15 @@ use levelset_store::{
     values,
 };
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{
     Interrupt, SourceOptions,
     binding::{Binder, Bound, Use},
 };
+
+/// Beyond this, the squares of labels and predictions would overflow.
+pub(crate) const LARGEST: f64 = 1e70;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ScanSpec {
@@ -68,6 +72,12 @@ impl Slice {
     pub fn len(&self) -> usize {
         self.row_numbers.len()
     }
+
+    /// A hash of each row's place: its file's name within the input, and its number.
+    pub fn position_hashes(&self, file: &str, seed: u64) -> Vec<u64> {
+        let file_hash = xxh3_64_with_seed(file.as_bytes(), seed);
+        self.row_numbers.iter().map(|&row| mix(file_hash, row)).collect()
+    }
 }
 
 /// What a process gives to the reading of a chunk.
@@ -81,7 +91,7 @@ pub(crate) struct Reading<'a> {
 pub(crate) struct Scan {
     wanted: Vec<Wanted>,
     filter: Option<Bound>,
-    prediction: Bound,
+    prediction: Option<Bound>,
     risk_prediction: Option<Bound>,
     features: Vec<(Bound, Use)>,
     skip_invalid: bool,
@@ -91,8 +101,13 @@ pub(crate) struct Scan {
 impl Scan {
     /// `binder` may already hold the columns of a command's own flags.
     pub fn new(spec: &ScanSpec, mut binder: Binder) -> Result<Self> {
-        let filter = spec.filter.as_ref().map(|sql| binder.bind("--where", sql, Use::Predicate)).transpose()?;
         let prediction = binder.bind("--prediction", &spec.prediction, Use::Number)?;
+        Ok(Self { prediction: Some(prediction), ..Self::without_prediction(spec, binder)? })
+    }
+
+    /// For a caller that has bound the logged values itself, and does not ask for [`Self::predictions`].
+    pub fn without_prediction(spec: &ScanSpec, mut binder: Binder) -> Result<Self> {
+        let filter = spec.filter.as_ref().map(|sql| binder.bind("--where", sql, Use::Predicate)).transpose()?;
         let risk_prediction = spec
             .risk_prediction
             .as_ref()
@@ -110,7 +125,7 @@ impl Scan {
         Ok(Self {
             wanted: binder.wanted,
             filter,
-            prediction,
+            prediction: None,
             risk_prediction,
             features,
             skip_invalid: spec.skip_invalid,
@@ -138,7 +153,8 @@ impl Scan {
     }
 
     pub fn predictions(&self, checker: &mut Checker) -> Result<Vec<f64>> {
-        let sql = self.prediction.as_sql();
+        let prediction = self.prediction.as_ref().expect("the scan was made with a prediction");
+        let sql = prediction.as_sql();
         let mend = |value: f64| match value {
             1.0..=100.0 => format!(
                 "is not a probability. If it is in percent, use --prediction '{sql} / 100'; if it is no probability, set --property"
@@ -148,7 +164,7 @@ impl Scan {
             ),
             _ => "is not a finite number".to_owned(),
         };
-        checker.numbers(&self.prediction, self.range(), mend, |_| String::new())
+        checker.numbers(prediction, self.range(), mend, |_| String::new())
     }
 
     pub fn risks(&self, checker: &mut Checker) -> Result<Option<Vec<f64>>> {
@@ -157,9 +173,9 @@ impl Scan {
         self.risk_prediction.as_ref().map(read).transpose()
     }
 
-    /// Where labels and predictions must lie. Beyond the wider range their squares would overflow.
+    /// Where labels and predictions must lie.
     pub fn range(&self) -> impl Fn(f64) -> bool + use<> {
-        let (least, most) = if self.is_probability { (0.0, 1.0) } else { (-1e70, 1e70) };
+        let (least, most) = if self.is_probability { (0.0, 1.0) } else { (-LARGEST, LARGEST) };
         move |value| (value >= least) & (value <= most)
     }
 
@@ -215,22 +231,24 @@ impl Checker<'_> {
         if values.iter().fold(false, |any, &value| any | is_wrong(value)) {
             wrong.extend((0..values.len()).filter(|&row| is_wrong(values[row])));
         }
-        match wrong.iter().min() {
-            Some(&row) if !self.skip_invalid => {
-                let shown = values::show(&array, row);
-                let fault = match values[row] {
-                    text if text.is_nan() => format!("is not a number{}", mend_for_text(&shown)),
-                    number => fault_of_number(number),
-                };
-                let (row, column) = (self.slice.row_numbers[row] + 1, bound.describe());
-                Err(Error::invalid(format!(
-                    "row {row}, {column}: `{shown}` {fault}. To skip such rows, give --skip-invalid"
-                )))
-            }
-            _ => {
-                self.invalid.extend(wrong);
-                Ok(values)
-            }
+        self.refuse(wrong, |row| {
+            let shown = values::show(&array, row);
+            let fault = match values[row] {
+                text if text.is_nan() => format!("is not a number{}", mend_for_text(&shown)),
+                number => fault_of_number(number),
+            };
+            format!("{}: `{shown}` {fault}", bound.describe())
+        })?;
+        Ok(values)
+    }
+
+    /// `fault` says where in a row the trouble lies, and what it is.
+    pub fn refuse(&mut self, rows: Vec<usize>, fault: impl FnOnce(usize) -> String) -> Result<()> {
+        if let Some(&row) = rows.iter().min().filter(|_| !self.skip_invalid) {
+            let (number, fault) = (self.slice.row_numbers[row] + 1, fault(row));
+            return Err(Error::invalid(format!("row {number}, {fault}. To skip such rows, give --skip-invalid")));
         }
+        self.invalid.extend(rows);
+        Ok(())
     }
 }

@@ -10,6 +10,7 @@ use serde::Serialize;
 use crate::{
     RowCounts, Runner, SourceOptions,
     binding::{Binder, Use},
+    conformal::Scoring,
     driver::Driver,
     formula,
     observe::{Observations, ObserveSpec},
@@ -55,21 +56,38 @@ impl<'a> Study<'a> {
         through: Option<&Model>,
         runner: &'a Runner,
     ) -> Result<(Self, Profile)> {
+        Self::open_as(spec, files, through, None, runner, |_| None)
+    }
+
+    /// With a `scoring`, the labels are conformal scores, and `start` may choose every row's prediction from the profile.
+    pub fn open_as(
+        spec: &Subject,
+        files: &[InputFile],
+        through: Option<&Model>,
+        scoring: Option<Scoring>,
+        runner: &'a Runner,
+        start: impl FnOnce(&mut Profile) -> Option<f64>,
+    ) -> Result<(Self, Profile)> {
         formula::bind(&spec.property)?;
         let mut driver = Driver::new(runner);
         let source = spec.source.open(files, &mut driver)?;
         let Subject { property, roles, method, depth, holdout, holdout_where, seed, .. } = spec.clone();
         let features = features(spec, &source.table)?;
         let scan = ScanSpec::new(&spec.source, &source.table, &roles, &property, features.clone());
-        let observe = ObserveSpec { scan, roles: roles.clone(), holdout_where, seed, through: through.cloned() };
+        let mut observe =
+            ObserveSpec { scan, roles: roles.clone(), holdout_where, seed, through: through.cloned(), scoring };
         Observations::new(&observe, Some(&source.table))?;
         let mut design = Design { property, roles, method, features, depth, holdout };
         if through.is_some_and(|model| model.risk.is_some()) {
             design.roles.risk_prediction.get_or_insert_default();
         }
-        driver.push(&Update::Observe(Box::new((observe, design.clone()))));
+        driver.push(&Update::Observe(Box::new((observe.clone(), design.clone()))));
 
-        let (rows, profile) = profile(spec, &source, &driver)?;
+        let (rows, mut profile) = profile(spec, &source, &driver)?;
+        if let Some((scoring, start)) = observe.scoring.as_mut().zip(start(&mut profile)) {
+            scoring.start = Some(start);
+            driver.push(&Update::Observe(Box::new((observe, design.clone()))));
+        }
         let setup = Arc::new(Setup::new(&design, &profile).map_err(Error::invalid)?);
         driver.push(&Update::Setup(setup.clone()));
         Ok((Self { driver, source, rows, setup, stage: "summing".to_owned(), rounds_sent: 0 }, profile))

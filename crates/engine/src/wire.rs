@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use levelset_methods::{Answer, Design, Profile, Question, Setup};
+use levelset_methods::{
+    Answer, Design, Profile, Question, Setup,
+    conformal::{CountQuestion, Counts},
+};
 use levelset_model::Round;
 use levelset_store::{
     Error, InputFile, Part, Result,
@@ -36,6 +39,7 @@ pub(crate) enum Request {
     Survey,
     Profile,
     Ask { rounds: usize, question: Question },
+    Count { rounds: usize, question: CountQuestion },
     Apply,
     Prevalence,
 }
@@ -45,6 +49,7 @@ pub(crate) enum Reply {
     Surveys(Vec<(usize, Survey)>),
     Profile(Box<(RowCounts, Profile)>),
     Answer(Answer),
+    Counts(Counts),
     Applied(Calibrated, Vec<(usize, Vec<Part>)>),
     Prevalence(Box<Counted>),
 }
@@ -58,6 +63,7 @@ impl Reply {
                 profiled.1.merge(other.1);
             }
             (Reply::Answer(answer), Reply::Answer(other)) => answer.merge(other),
+            (Reply::Counts(counts), Reply::Counts(other)) => counts.merge(&other),
             (Reply::Applied(counts, parts), Reply::Applied(other_counts, other_parts)) => {
                 counts.merge(&other_counts);
                 parts.extend(other_parts);

@@ -46,7 +46,7 @@ pub(crate) fn cluster_of(unit: u64) -> u16 {
     ((unit >> 1) % CLUSTERS as u64) as u16
 }
 
-fn uniform(hash: u64) -> f64 {
+pub(crate) fn uniform(hash: u64) -> f64 {
     ((hash >> 11) as i64 as f64 + 0.5) / (1u64 << 53) as f64
 }
 

@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::{Column, Level, ModelError, Part, Predictor, PropertyName, Round, Scale, Support};
+use crate::{
+    Column, Level, ModelError, Part, Predictor, PropertyName, Round, Scale, Support,
+    conformal::{ConformalModel, ConformalPredictor},
+};
 
 pub const FORMAT_VERSION: u64 = 1;
 
@@ -100,28 +103,62 @@ impl Model {
     }
 
     pub fn from_json(bytes: &[u8]) -> Result<Self, ModelError> {
+        match AnyModel::from_json(bytes)? {
+            AnyModel::Fitted(model) => Ok(*model),
+            AnyModel::Conformal(_) => Err(ModelError::Conformal),
+        }
+    }
+
+    fn check(&self) -> Result<(), ModelError> {
+        if self.risk.is_some() != self.property.risk().is_some() {
+            return Err(ModelError::Damaged("its property and its parts do not agree".into()));
+        }
+        if !self.scale.is_sound() || self.risk.as_ref().is_some_and(|risk| !risk.scale.is_sound()) {
+            return Err(ModelError::Damaged("its scale's step, origin and clamp do not agree".into()));
+        }
+        if let Some(column) = self.columns.iter().find(|column| !column.is_sound()) {
+            return Err(ModelError::Damaged(format!("column `{}` is too long or out of order", column.name())));
+        }
+        Predictor::for_model(self).map(drop)
+    }
+}
+
+/// What a model file holds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum AnyModel {
+    Fitted(Box<Model>),
+    Conformal(Box<ConformalModel>),
+}
+
+impl AnyModel {
+    pub fn from_json(bytes: &[u8]) -> Result<Self, ModelError> {
         #[derive(Deserialize)]
-        struct Versioned {
+        struct Head {
             format_version: u64,
+            #[serde(default)]
+            kind: serde_json::Value,
         }
         let damaged = |error: serde_json::Error| ModelError::Damaged(error.to_string());
         // A newer file may have any other fields, so its version is read alone.
-        match serde_json::from_slice::<Versioned>(bytes).map_err(damaged)?.format_version {
-            FORMAT_VERSION => {}
-            0 => return Err(ModelError::Damaged("there is no format version 0".into())),
-            newer => return Err(ModelError::Newer(newer)),
+        let head: Head = serde_json::from_slice(bytes).map_err(damaged)?;
+        match head.format_version {
+            FORMAT_VERSION if head.kind == "conformal" => {
+                let model = serde_json::from_slice(bytes).map_err(damaged)?;
+                ConformalPredictor::new(&model).map(|_| AnyModel::Conformal(Box::new(model)))
+            }
+            FORMAT_VERSION => {
+                let model: Model = serde_json::from_slice(bytes).map_err(damaged)?;
+                model.check().map(|()| AnyModel::Fitted(Box::new(model)))
+            }
+            0 => Err(ModelError::Damaged("there is no format version 0".into())),
+            newer => Err(ModelError::Newer(newer)),
         }
-        let model: Model = serde_json::from_slice(bytes).map_err(damaged)?;
-        if model.risk.is_some() != model.property.risk().is_some() {
-            return Err(ModelError::Damaged("its property and its parts do not agree".into()));
+    }
+
+    pub fn columns(&self) -> &[Column] {
+        match self {
+            AnyModel::Fitted(model) => &model.columns,
+            AnyModel::Conformal(model) => &model.columns,
         }
-        if !model.scale.is_sound() || model.risk.as_ref().is_some_and(|risk| !risk.scale.is_sound()) {
-            return Err(ModelError::Damaged("its scale's step, origin and clamp do not agree".into()));
-        }
-        if let Some(column) = model.columns.iter().find(|column| !column.is_sound()) {
-            return Err(ModelError::Damaged(format!("column `{}` is too long or out of order", column.name())));
-        }
-        Predictor::for_model(&model)?;
-        Ok(model)
     }
 }

@@ -4,6 +4,7 @@
 
 mod codebook;
 mod condition;
+pub mod conformal;
 mod file;
 pub mod grid;
 mod masks;
@@ -16,7 +17,7 @@ mod support;
 
 pub use codebook::{Code, Coder, Column, MAX_VALUES, NULL_CODE};
 pub use condition::{Condition, describe_group};
-pub use file::{FORMAT_VERSION, Kind, Model, RiskPart, Roles, WeightKind};
+pub use file::{AnyModel, FORMAT_VERSION, Kind, Model, RiskPart, Roles, WeightKind};
 pub use predict::{Inputs, PartOutput, Predictions, Predictor};
 pub use property::{Property, PropertyName, Risk};
 pub use round::{Part, Patch, Round, RoundTables, Track, bands_of};
@@ -29,4 +30,6 @@ pub enum ModelError {
     Damaged(String),
     #[error("it has format version {0}, and this levelset reads up to {FORMAT_VERSION}; upgrade levelset")]
     Newer(u64),
+    #[error("it is a model of `conformal`, and this needs one of `fit`")]
+    Conformal,
 }

@@ -21,7 +21,7 @@ Examples:
 pub struct Flags {
     #[command(flatten)]
     pub input: InputFlags,
-    /// The model that fit wrote
+    /// The model that fit or conformal wrote
     #[arg(long, value_name = "URL")]
     pub model: String,
     /// The prediction to calibrate: a column, or a SQL expression [default: the fit's]

@@ -1,1 +1,0 @@
-//! `conformal` against known truths.

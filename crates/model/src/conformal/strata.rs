@@ -1,0 +1,98 @@
+//! A number for each set of rows that is counted apart: per class, all rows, each column's levels and each pair of them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Code, Column};
+
+pub const MAX_STRATA: usize = 1 << 17;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Strata {
+    code_counts: Vec<usize>,
+    /// Sets of columns in rising order, each with its first number within a class.
+    faces: Vec<(Vec<usize>, usize)>,
+    per_class: usize,
+    classes: usize,
+}
+
+impl Strata {
+    /// Crosses up to `depth` columns, at most two. None when that makes more than [`MAX_STRATA`].
+    pub fn new(columns: &[Column], depth: usize, classes: usize) -> Option<Self> {
+        let code_counts: Vec<usize> = columns.iter().map(Column::code_count).collect();
+        let singles = (0..columns.len()).map(|column| vec![column]);
+        let pairs =
+            (0..columns.len()).flat_map(|first| (first + 1..columns.len()).map(move |second| vec![first, second]));
+        let (mut faces, mut per_class) = (Vec::new(), 0);
+        for face in [Vec::new()].into_iter().chain(singles).chain(pairs).take_while(|face| face.len() <= depth) {
+            let cells: usize = face.iter().map(|&column| code_counts[column]).product();
+            faces.push((face, per_class));
+            per_class += cells;
+            if per_class * classes > MAX_STRATA {
+                return None;
+            }
+        }
+        faces.sort();
+        Some(Self { code_counts, faces, per_class, classes })
+    }
+
+    pub fn count(&self) -> usize {
+        self.per_class * self.classes
+    }
+
+    pub fn classes(&self) -> usize {
+        self.classes
+    }
+
+    pub fn class_of(&self, stratum: usize) -> usize {
+        stratum / self.per_class
+    }
+
+    /// The stratum of all rows of a class.
+    pub fn whole(&self, class: usize) -> usize {
+        class * self.per_class
+    }
+
+    /// `codes` pairs columns, in rising order, with their codes. None if there is no such stratum.
+    pub fn find(&self, class: usize, codes: &[(usize, Code)]) -> Option<usize> {
+        let columns = || codes.iter().map(|(column, _)| column);
+        let face = self.faces.binary_search_by(|(face, _)| face.iter().cmp(columns())).ok()?;
+        let cell = codes.iter().try_fold(0, |cell, &(column, code)| {
+            (usize::from(code) < self.code_counts[column]).then(|| cell * self.code_counts[column] + usize::from(code))
+        })?;
+        (class < self.classes).then(|| self.whole(class) + self.faces[face].1 + cell)
+    }
+
+    /// Each stratum's number, class and codes.
+    pub fn all(&self) -> impl Iterator<Item = (usize, usize, Vec<(usize, Code)>)> {
+        let cells_of = |face: &[usize]| {
+            face.iter().fold(vec![Vec::new()], |cells: Vec<Vec<(usize, Code)>>, &column| {
+                let codes = 0..self.code_counts[column] as Code;
+                cells
+                    .iter()
+                    .flat_map(|cell| codes.clone().map(move |code| [cell, &[(column, code)][..]].concat()))
+                    .collect()
+            })
+        };
+        (0..self.classes).flat_map(move |class| {
+            self.faces.iter().flat_map(move |(face, first)| {
+                (self.whole(class) + first..).zip(cells_of(face)).map(move |(stratum, codes)| (stratum, class, codes))
+            })
+        })
+    }
+
+    /// For each face in turn, the stratum of every row.
+    pub fn locate(&self, classes: &[usize], codes: &[Vec<Code>]) -> impl Iterator<Item = Vec<usize>> {
+        self.faces.iter().map(move |(face, first)| {
+            let mut strata: Vec<usize> = classes.iter().map(|&class| self.whole(class) + first).collect();
+            let mut stride = 1;
+            for &column in face.iter().rev() {
+                strata
+                    .iter_mut()
+                    .zip(&codes[column])
+                    .for_each(|(stratum, &code)| *stratum += usize::from(code) * stride);
+                stride *= self.code_counts[column];
+            }
+            strata
+        })
+    }
+}

@@ -1,1 +1,0 @@
-//! `conformal`, as users run it.
