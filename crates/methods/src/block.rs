@@ -49,6 +49,18 @@ pub(crate) struct Encoded {
     pub tracks: Vec<Track>,
 }
 
+impl Encoded {
+    pub fn truncated(mut self, rows: usize) -> Self {
+        self.codes.iter_mut().chain([&mut self.clusters]).for_each(|codes| codes.truncate(rows));
+        [&mut self.labels, &mut self.weights].into_iter().for_each(|values| values.truncate(rows));
+        for track in &mut self.tracks {
+            track.inputs.truncate(rows);
+            [&mut track.input_levels, &mut track.shifts].into_iter().for_each(|levels| levels.truncate(rows));
+        }
+        self
+    }
+}
+
 impl Encoder {
     pub fn new(setup: Arc<Setup>) -> Self {
         Self { predictor: Predictor::new(&setup.model(&[])), setup }

@@ -40,7 +40,10 @@ pub(crate) fn describe(
                 Method::Audit { .. } => audit::NUMERIC_BUCKETS,
                 Method::Cell { .. } => COARSE_BUCKETS,
             };
-            let cuts = buckets::cuts(&distinct.iter().map(|(_, count)| *count).collect::<Vec<_>>(), wanted);
+            let counts: Vec<f64> = distinct.iter().map(|(_, count)| *count).collect();
+            // Common values can add buckets, and a tree's must fit in a byte.
+            let mut attempts = (1..=wanted).rev().map(|wanted| buckets::cuts(&counts, wanted));
+            let cuts = attempts.find(|cuts| cuts.len() < TREE_BUCKETS).unwrap_or_default();
             let mut edges: Vec<f64> =
                 cuts.iter().map(|&cut| buckets::edge_between(distinct[cut - 1].0, distinct[cut].0)).collect();
             edges.dedup();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use levelset_model::{Part, Round};
 
 use crate::{
-    Answer, Encoder, Method, MethodError, Profile, Progress, Question, Setup,
+    Answer, Encoder, Method, MethodError, Profile, Progress, Question, Setup, boost,
     cell::Cell,
     guide::Guide,
     pass::{Answered, Asked, Lens, Sums},
@@ -48,6 +48,7 @@ pub struct Fitter {
 
 #[derive(Clone, Copy)]
 enum Stage {
+    Trees(Part),
     /// `span` within groups alone.
     Span(Part),
     /// The method within groups and, for a pair, levels of the other part. These alternate until both parts settle.
@@ -86,6 +87,7 @@ impl Fitter {
         };
         let Self { encoder, guide, cells, progress, .. } = self;
         let (part, stepped) = match stage {
+            Stage::Trees(part) => (part, boost::step(encoder, guide, part, progress, oracle)?),
             Stage::Span(part) => (part, span::step(encoder, guide, (part, false), progress, oracle)?),
             Stage::Joint(part) if cells.is_empty() => {
                 (part, span::step(encoder, guide, (part, true), progress, oracle)?)
@@ -112,6 +114,7 @@ impl Fitter {
         let parts = self.encoder.setup.part_names();
         let opening: Vec<Stage> = match self.encoder.setup.design.method {
             Method::Cell { .. } => Vec::new(),
+            Method::Boost { .. } => parts.iter().flat_map(|&part| [Stage::Trees(part), Stage::Span(part)]).collect(),
             _ => parts.iter().map(|&part| Stage::Span(part)).collect(),
         };
         let Some(joint) = self.progress.stage.number.checked_sub(opening.len()) else {

@@ -49,17 +49,18 @@ impl Guide {
         Ok(self.block.after(&self.compiled[..rounds.len()]))
     }
 
-    /// A complete sample is used whole, so that a count weight equals copies.
-    fn distinct(&self, values: impl Iterator<Item = f64>) -> Vec<(f64, f64)> {
-        buckets::distinct(values.take(self.inflation.map_or(usize::MAX, |_| GLIMPSE)), &self.counts)
+    /// Its first rows before any round, and the rounds so far.
+    pub fn glimpse(&mut self, rows: usize) -> (Encoded, &[Arc<RoundTables>]) {
+        (self.block.after(&[]).truncated(rows), &self.compiled)
     }
 
-    /// The edges of about this many bands of equal size.
+    /// A complete sample is used whole, so that a count weight equals copies.
+    fn enough(&self) -> usize {
+        self.inflation.map_or(usize::MAX, |_| GLIMPSE).min(self.counts.len())
+    }
+
     pub fn even_edges(&self, levels: &[Level], bands: usize) -> Vec<Level> {
-        let distinct = self.distinct(levels.iter().map(|&level| f64::from(level)));
-        let counts: Vec<f64> = distinct.iter().map(|(_, count)| *count).collect();
-        let edge = |cut: usize| ((distinct[cut - 1].0 + distinct[cut].0) / 2.0).floor() as Level + 1;
-        buckets::cuts(&counts, bands).into_iter().map(edge).collect()
+        even_edges(&levels[..self.enough()], &self.counts, bands)
     }
 
     /// Even bands, and one more for the rows at either end of the clamp, whose true level is unknown.
@@ -83,8 +84,16 @@ impl Guide {
     pub fn window(&self, rows: &Aimed, scale: &Scale) -> f64 {
         let residuals =
             rows.outputs.iter().zip(&rows.labels).map(|(&output, label)| (output - label).abs() / scale.gain(output));
-        let typical = buckets::quantile(&self.distinct(residuals), 0.5);
+        let typical = buckets::quantile(&buckets::distinct(residuals.take(self.enough()), &self.counts), 0.5);
         let most = if scale.link == Link::Identity { f64::from(1 << 26) } else { scale.step.recip() };
         (WINDOW_SHARE * typical.min(most)).round().max(4.0)
     }
+}
+
+/// The edges of about this many bands of equal size.
+pub(crate) fn even_edges(levels: &[Level], counts: &[f64], bands: usize) -> Vec<Level> {
+    let distinct = buckets::distinct(levels.iter().map(|&level| f64::from(level)), counts);
+    let counts: Vec<f64> = distinct.iter().map(|(_, count)| *count).collect();
+    let edge = |cut: usize| ((distinct[cut - 1].0 + distinct[cut].0) / 2.0).floor() as Level + 1;
+    buckets::cuts(&counts, bands).into_iter().map(edge).collect()
 }

@@ -29,6 +29,7 @@ mod progress;
 mod report;
 mod sample;
 mod scaling;
+mod selection;
 mod setup;
 mod span;
 mod support;

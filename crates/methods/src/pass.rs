@@ -9,6 +9,7 @@ use crate::{
     Block, Encoder, ExactSum,
     audit::{AuditQuestion, AuditSums},
     block::Encoded,
+    boost::Forest,
     cell::{CellSums, Move, Targets},
     folds::{CLUSTERS, Fold},
     losses::LossSums,
@@ -27,6 +28,7 @@ pub(crate) enum Asked {
     Sums(Lens),
     Targets(Targets),
     Move(Move),
+    Forest(Forest),
     Audit(AuditQuestion),
 }
 
@@ -48,7 +50,7 @@ pub struct Answer(pub(crate) Answered);
 pub(crate) enum Answered {
     Sums(Box<Sums>),
     Targets(CellSums),
-    Move(Tables),
+    Tables(Tables),
     Audit(Box<AuditSums>),
 }
 
@@ -78,7 +80,8 @@ impl Question {
                 score: ExactSum::default(),
             })),
             Asked::Targets(_) => Answered::Targets(CellSums::new(target)),
-            Asked::Move(_) => Answered::Move(Tables::new(grids, 2, brief)),
+            Asked::Move(_) => Answered::Tables(Tables::new(grids, 2, brief)),
+            Asked::Forest(forest) => Answered::Tables(forest.blank(target)),
             Asked::Audit(asked) => Answered::Audit(Box::new(AuditSums::new(asked, encoder))),
         })
     }
@@ -93,7 +96,8 @@ impl Answer {
             (Asked::Sums(lens), Answered::Sums(sums)) => sums.add(lens, encoder, target, fold, rows()),
             _ if fold != Fold::Fit => {}
             (Asked::Targets(asked), Answered::Targets(sums)) => sums.add(asked, target, &encoder.aim(aim, rows())),
-            (Asked::Move(asked), Answered::Move(tables)) => asked.add_to(tables, target, &encoder.aim(aim, rows())),
+            (Asked::Move(asked), Answered::Tables(tables)) => asked.add_to(tables, target, &encoder.aim(aim, rows())),
+            (Asked::Forest(forest), Answered::Tables(tables)) => forest.add_to(tables, encoder, target, rows()),
             (Asked::Audit(asked), Answered::Audit(sums)) => sums.add(asked, encoder, rows()),
             _ => unreachable!("an answer belongs to its question"),
         }
@@ -104,7 +108,7 @@ impl Answer {
         match (&mut self.0, other.0) {
             (Answered::Sums(sums), Answered::Sums(other)) => sums.merge(&other),
             (Answered::Targets(sums), Answered::Targets(other)) => sums.merge(&other),
-            (Answered::Move(tables), Answered::Move(other)) => tables.merge(&other),
+            (Answered::Tables(tables), Answered::Tables(other)) => tables.merge(&other),
             (Answered::Audit(sums), Answered::Audit(other)) => sums.merge(&other),
             _ => unreachable!("only answers to one question merge"),
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use levelset_model::{Level, Round, Support};
 use serde::{Deserialize, Serialize};
 
-use crate::check::History;
+use crate::{boost::TreeProgress, check::History};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Progress {
@@ -28,6 +28,7 @@ pub(crate) struct StageProgress {
     pub first_round: usize,
     pub edges: Vec<Level>,
     pub other_edges: Option<Vec<Level>>,
+    pub trees: TreeProgress,
     /// For `cell`: the group and slot of each cell that no grid point improves, until its rows change.
     pub stuck: BTreeSet<(usize, usize)>,
 }

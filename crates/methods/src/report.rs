@@ -3,7 +3,15 @@
 use levelset_model::{Model, Part};
 use serde::Serialize;
 
-use crate::{CellReport, Fitter, GroupGaps, Holdout, MethodError, Pooled, RoundCheck, Verdict, notes, target::Aim};
+use crate::{
+    CellReport, Fitter, GroupGaps, Holdout, Method, MethodError, Pooled, RoundCheck, Verdict, boost::influence, notes,
+    target::Aim,
+};
+
+const ROWS_FOR_INFLUENCE: usize = 1 << 12;
+
+const NOT_FALLING: &str = "The rounds' updates are not falling as 1/√T, so they do not show that the multicalibration error is \
+    small: the later rounds were still finding gaps, or mostly noise. Audit the model on fresh rows.";
 
 #[derive(Debug, Serialize)]
 pub struct FitReport {
@@ -72,6 +80,25 @@ impl Fitter {
         if self.encoder.setup.joint.is_some() {
             notes.extend(notes::on_risk(&self.encoder, self.guide.after(&self.encoder, kept_rounds)?));
         }
+        let (mut checks, mut updates_are_falling, mut column_importance) =
+            (self.progress.history.checks.clone(), None, None);
+        if let Method::Boost { .. } = self.encoder.setup.design.method {
+            let rounds = &self.progress.rounds;
+            self.guide.after(&self.encoder, rounds)?;
+            let (rows, compiled) = self.guide.glimpse(ROWS_FOR_INFLUENCE);
+            column_importance =
+                Some(influence::column_importance(&self.encoder, &rows, &compiled[..kept_rounds.len()]));
+            let sizes = influence::update_sizes(&self.encoder, rows, rounds, compiled);
+            checks.iter_mut().skip(1).for_each(|check| check.update_size = Some(sizes[check.round - 1]));
+            let of_part = |part: Part| {
+                sizes.iter().zip(rounds).filter(move |(_, round)| round.part == part).map(|(size, _)| *size)
+            };
+            let are_falling = [Part::First, Part::Risk]
+                .into_iter()
+                .all(|part| influence::are_falling(&of_part(part).collect::<Vec<_>>()));
+            notes.extend((!are_falling).then(|| NOT_FALLING.to_owned()));
+            updates_are_falling = Some(are_falling);
+        }
         let Fitter { encoder, fold_rows, cells, progress, .. } = &self;
         let (setup, history) = (&encoder.setup, &progress.history);
         let (before, after) = (&history.checks[0], &history.checks[kept]);
@@ -128,12 +155,12 @@ impl Fitter {
                 multicalibration_error_after: read_after.holdout_error,
             },
             worst_groups,
-            rounds: history.checks.clone(),
+            rounds: checks,
             pooled: setup.pooled.clone(),
             cell,
             risk,
-            updates_are_falling: None,
-            column_importance: None,
+            updates_are_falling,
+            column_importance,
             notes,
         };
         Ok((model, report))

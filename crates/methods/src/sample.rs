@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
-    Design, FeatureKind, Rows,
-    folds::{Members, mix},
+    Design, FeatureKind, Method, Rows,
+    folds::{Members, cluster_of, mix},
 };
 
 const MOST_ROWS: usize = 1 << 18;
@@ -35,6 +35,7 @@ pub(crate) struct Sample {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct SampleRow {
     hash: u64,
+    cluster: u16,
     pub prediction: f64,
     /// Zero where none is logged.
     pub risk: f64,
@@ -46,8 +47,10 @@ pub(crate) struct SampleRow {
 
 impl Sample {
     pub fn new(design: &Design) -> Self {
+        // Trees take their shapes from the sample.
+        let most_values = MOST_VALUES * if matches!(design.method, Method::Boost { .. }) { 4 } else { 1 };
         Self {
-            capacity: (MOST_VALUES / design.features.len().max(1)).clamp(MOST_ROWS / 8, MOST_ROWS),
+            capacity: (most_values / design.features.len().max(1)).clamp(MOST_ROWS / 8, MOST_ROWS),
             threshold: u64::MAX,
             rows: Vec::new(),
             cells: Vec::new(),
@@ -75,7 +78,15 @@ impl Sample {
                 hash = words.chain([prediction, risk, label, weight].map(f64::to_bits)).fold(hash, mix);
             }
             if hash <= self.threshold {
-                self.rows.push(SampleRow { hash, prediction, risk, label, weight, copies: 1 });
+                self.rows.push(SampleRow {
+                    hash,
+                    cluster: cluster_of(rows.units[row]),
+                    prediction,
+                    risk,
+                    label,
+                    weight,
+                    copies: 1,
+                });
                 for values in &features {
                     let word = values.word(row, |text| self.intern(text));
                     self.cells.push(word);
@@ -179,7 +190,7 @@ impl Sample {
             labels: self.rows.iter().map(|row| row.label).collect(),
             weights: Some(self.rows.iter().map(|row| row.weight * row.copies as f64).collect()),
             features: design.features.iter().map(|feature| &feature.kind).enumerate().map(array).collect(),
-            units: self.rows.iter().map(|row| row.hash).collect(),
+            units: self.rows.iter().map(|row| u64::from(row.cluster) << 1).collect(),
             held_out: None,
         }
     }

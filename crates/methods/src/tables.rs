@@ -106,11 +106,13 @@ impl Tables {
         self.reach.iter_mut().zip(&other.reach).for_each(|(reach, other)| *reach += other);
     }
 
+    pub fn check_range(&self) -> Result<(), MethodError> {
+        if self.reach.iter().all(|&reach| reach < 0.99 * i64::MAX as f64) { Ok(()) } else { Err(MethodError::Overflow) }
+    }
+
     /// Turns sums over the family's cover into sums over its faces.
     pub fn by_face(&self, family: &Family) -> Result<Tables, MethodError> {
-        if !self.reach.iter().all(|&reach| reach < 0.99 * i64::MAX as f64) {
-            return Err(MethodError::Overflow);
-        }
+        self.check_range()?;
         let mut faces = Tables::new(&family.faces, self.slots, &self.units);
         let width = self.slots * self.lanes();
         for ((face, sums), &host) in family.faces.iter().zip(&mut faces.sums).zip(&family.cover.host_of) {

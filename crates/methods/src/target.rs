@@ -10,6 +10,7 @@ use crate::{
     block::Encoded,
     family::{Family, Group},
     scaling::Tolerated,
+    selection::gather,
     tables::Unit,
 };
 
@@ -52,6 +53,19 @@ pub(crate) struct Aimed {
 impl Aimed {
     pub fn levels(&self) -> Vec<Level> {
         self.input_levels.iter().zip(&self.shifts).map(|(level, shift)| level + shift).collect()
+    }
+
+    pub fn gather(&self, rows: &[u32]) -> Self {
+        Self {
+            codes: self.codes.iter().map(|codes| gather(codes, rows)).collect(),
+            inputs: gather(&self.inputs, rows),
+            input_levels: gather(&self.input_levels, rows),
+            shifts: gather(&self.shifts, rows),
+            outputs: gather(&self.outputs, rows),
+            labels: gather(&self.labels, rows),
+            weights: gather(&self.weights, rows),
+            clusters: if self.clusters.is_empty() { Vec::new() } else { gather(&self.clusters, rows) },
+        }
     }
 }
 
@@ -117,6 +131,12 @@ impl Encoder {
 }
 
 impl Target<'_> {
+    /// Whether rows with these sums are off by too little to matter.
+    pub fn tolerates(&self, gap: f64, weight: f64, slope: f64) -> bool {
+        // A share is set only under the log link, where the slope is a step's share of the predictions.
+        gap.abs() <= (self.tolerated.gap * weight).max(self.tolerated.share * slope / self.scale.step)
+    }
+
     pub fn patch(&self, group: &Group, levels: (Level, Level), shift: Level) -> Patch {
         let mut codes = self.family.codes_of(group);
         let other_levels = self.aim.other_edges.as_ref().and_then(|edges| {

@@ -1,1 +1,152 @@
-//! Shallow trees.
+//! Finding the groups with shallow trees over the columns and the current prediction. Their leaves are patches.
+
+mod bins;
+mod chain;
+mod exact;
+pub(crate) mod influence;
+mod refit;
+mod split;
+mod stopping;
+mod tree;
+
+use levelset_model::{Level, Part, Round};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::exact::Forest;
+use self::{
+    bins::levels_from,
+    chain::{Chain, Settings},
+    exact::ForestSums,
+    tree::Tree,
+};
+use crate::{
+    Encoder, ExactSum, Oracle, Progress, Question,
+    guide::Guide,
+    pass::{Answered, Asked, Terms},
+    progress::Stepped,
+    span,
+    target::{Aim, Aimed, Target},
+};
+
+const TREES_PER_ROUND: usize = 25;
+
+/// A part gets no more rounds of trees once they have this many leaves.
+const MAX_PATCHES: usize = 10_000;
+const MAX_ROUNDS: usize = 40;
+
+/// Beyond the plan, a round is followed by another if this many of its trees were confirmed.
+const CONFIRMED_TO_GO_ON: usize = 4;
+
+/// Under a log link, trees may move a row by a factor of e⁴.
+const LOOSENINGS: u32 = 2;
+
+pub(crate) struct Knobs {
+    ridge: f32,
+    min_rows: f32,
+    ordered: f32,
+    subset: f32,
+    smooth: f32,
+    own: f64,
+    rows: f64,
+    features: f64,
+    z: f32,
+    leaves: usize,
+    earn: f64,
+    rate: f64,
+}
+fn knobs() -> &'static Knobs {
+    static K: std::sync::LazyLock<Knobs> = std::sync::LazyLock::new(|| {
+        let k = |name: &str, default: f64| std::env::var(name).map_or(default, |value| value.parse().unwrap());
+        Knobs {
+            ridge: k("ridge", 10.0) as f32,
+            min_rows: k("min_rows", 10.0) as f32,
+            ordered: k("ordered", 0.5) as f32,
+            subset: k("subset", 0.5) as f32,
+            smooth: k("smooth", 50.0) as f32,
+            own: k("own", 0.5),
+            rows: k("rows", 0.6),
+            features: k("features", 0.7),
+            z: k("z", 4.0) as f32,
+            leaves: k("leaves", 32.0) as usize,
+            earn: k("earn", 0.001),
+            rate: k("rate", 0.06),
+        }
+    });
+    &K
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct TreeProgress {
+    /// How many trees the sample's folds called for.
+    planned: Option<usize>,
+    /// The tree that grows a level with each pass, from the histograms of all rows.
+    deep: Tree,
+    is_spent: bool,
+}
+
+/// One pass to check the last round, and one round of trees.
+pub(crate) fn step<O: Oracle>(
+    encoder: &Encoder,
+    guide: &mut Guide,
+    part: Part,
+    progress: &mut Progress,
+    oracle: &mut O,
+) -> Result<Stepped, O::Error> {
+    let (aim, encoded) = (Aim::at(part), guide.after(encoder, &progress.rounds)?);
+    let target = encoder.target(&aim);
+    let other_levels = levels_from(target, &encoded.tracks).into_iter().nth(1);
+    let rows = encoder.aim(&aim, encoded);
+    let (window, done) = (guide.window(&rows, target.scale), progress.stage_rounds());
+    span::sum_and_check(target, &guide.band_edges(&rows.levels(), target.scale), window, progress, oracle)?;
+
+    let max_shift = span::max_shift(target.scale, LOOSENINGS);
+    let Some(units) = typical_terms(target, &rows, &guide.counts, window) else { return Ok(Stepped::Reached) };
+    let settings = Settings { target, window, max_shift: max_shift.unwrap_or(1 << 29), rate: knobs().rate, units };
+    let leaves: usize = progress.rounds[progress.stage.first_round..].iter().map(|round| round.patches.len()).sum();
+    let state = &mut progress.stage.trees;
+    let planned = *state
+        .planned
+        .get_or_insert_with(|| stopping::tree_count(settings, &rows, &guide.counts, other_levels.as_deref()));
+    let (first, teaching) = (done * TREES_PER_ROUND, rows.labels.len());
+    let owed = planned.saturating_sub(first).min(TREES_PER_ROUND);
+    if (owed == 0 && (guide.inflation.is_none() || state.is_spent)) || leaves >= MAX_PATCHES || done == MAX_ROUNDS {
+        return Ok(Stepped::Reached);
+    }
+
+    let first_shifts = rows.shifts.clone();
+    let mut chain = Chain::new(settings, rows, guide.counts.clone(), other_levels, teaching);
+    chain.begin_round();
+    let count = if guide.inflation.is_none() { owed } else { TREES_PER_ROUND };
+    let trees: Vec<(Tree, Vec<Level>)> = (first..first + count).map(|number| chain.grow(number)).collect();
+    let patches: Vec<_> = if guide.inflation.is_none() {
+        trees.iter().flat_map(|(tree, shifts)| chain.binning.patches(target, tree, shifts)).collect()
+    } else {
+        let trees = std::iter::once(state.deep.clone()).chain(trees.into_iter().map(|(tree, _)| tree)).collect();
+        let forest = Forest { binning: chain.binning.clone(), trees, window };
+        let question = Question { aim: aim.clone(), asked: Asked::Forest(forest.clone()) };
+        let Answered::Tables(tables) = oracle.ask(&progress.rounds, &question)?.0 else {
+            unreachable!("an answer belongs to its question")
+        };
+        chain.rows.shifts = first_shifts;
+        let refitted = refit::refit(settings, chain, &forest, &ForestSums::new(&forest, tables, units)?, owed);
+        state.is_spent = refitted.confirmed < CONFIRMED_TO_GO_ON && refitted.deep.leaf_count() == 1;
+        state.deep = refitted.deep;
+        refitted.patches
+    };
+    if patches.is_empty() {
+        return Ok(Stepped::Reached);
+    }
+    progress.parts[part as usize].loosenings = LOOSENINGS;
+    progress.rounds.push(Round { part, max_shift, patches });
+    Ok(Stepped::Going)
+}
+
+/// A row's root mean square of wV, and its mean slope. None when there is nothing to learn from.
+fn typical_terms(target: Target, rows: &Aimed, counts: &[f64], window: f64) -> Option<(f64, f64)> {
+    let identified = target.property.identify_all(&rows.outputs, &rows.labels);
+    let squares = ExactSum::of(identified.iter().zip(&rows.weights).map(|(value, weight)| weight * value * value));
+    let terms = Terms::new(target, &rows.outputs, &rows.labels, &rows.weights, identified, window);
+    let total: f64 = counts.iter().sum();
+    Some(((squares / total).sqrt(), ExactSum::of(terms.slopes) / total))
+        .filter(|&(gap, slope)| gap > 0.0 && slope > 0.0)
+}

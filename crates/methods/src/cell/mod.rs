@@ -186,7 +186,7 @@ impl Cell {
         };
         let patch = target.patch(&from.group, (from.level, from.level), best as Level - slot as Level);
         let question = ask(Asked::Move(Move { from, to: best as Level + 1 }));
-        let Answered::Move(moved) = oracle.ask(&progress.rounds, &question)?.0 else {
+        let Answered::Tables(moved) = oracle.ask(&progress.rounds, &question)?.0 else {
             unreachable!("an answer belongs to its question")
         };
         let moved = moved.by_face(family)?;

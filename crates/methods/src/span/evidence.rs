@@ -11,7 +11,7 @@ use crate::{
 
 /// The lanes of a table entry, as numbers.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Tally {
+pub(super) struct Tally {
     pub gap: f64,
     pub weight: f64,
     pub slope: f64,
@@ -35,12 +35,6 @@ impl Tally {
 
     pub fn sum(tallies: &[Tally]) -> Self {
         tallies.iter().fold(Self::default(), |sum, &tally| sum + tally)
-    }
-
-    pub fn is_tolerated(&self, target: Target) -> bool {
-        // A share is set only under the log link, where the slope is a step's share of the predictions.
-        self.gap.abs()
-            <= (target.tolerated.gap * self.weight).max(target.tolerated.share * self.slope / target.scale.step)
     }
 
     fn combine(self, other: Self, how: impl Fn(f64, f64) -> f64) -> Self {
@@ -200,7 +194,7 @@ impl<'a> Judge<'a> {
             let (mut run, mut variance) = (Tally::default(), 0.0);
             for last in (first..bands.len()).filter(occupied) {
                 (run, variance) = (run + bands[last], variance + variances[last]);
-                if run.is_tolerated(self.target) || run.weight <= 0.0 {
+                if self.target.tolerates(run.gap, run.weight, run.slope) || run.weight <= 0.0 {
                     continue;
                 }
                 // Bernstein's term: with few expected events, a bounded V has a heavier tail than the normal.

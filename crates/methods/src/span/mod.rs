@@ -7,10 +7,16 @@ mod step;
 
 use levelset_model::{Level, Link, Part, Round, Scale};
 
-pub(crate) use self::evidence::Tally;
 use self::{evidence::Judge, search::Search, simulation::Simulation};
 use crate::{
-    Encoder, Oracle, Progress, fitter::ask_sums, guide::Guide, pass::Lens, progress::Stepped, support, target::Aim,
+    Encoder, Oracle, Progress,
+    fitter::ask_sums,
+    guide::Guide,
+    pass::Lens,
+    progress::Stepped,
+    support,
+    tables::Tables,
+    target::{Aim, Target},
 };
 
 pub(crate) const USUAL_BANDS: usize = 10;
@@ -50,18 +56,9 @@ pub(crate) fn step<O: Oracle>(
         progress.stage.other_edges = Some(other_edges(guide, &rows.tracks[part.other() as usize].levels()));
     }
     let aim = Aim { part, other_edges: progress.stage.other_edges.clone() };
-    let (target, rows, edges) = (encoder.target(&aim), encoder.aim(&aim, rows), &progress.stage.edges);
+    let (target, rows, edges) = (encoder.target(&aim), encoder.aim(&aim, rows), &progress.stage.edges.clone());
     let window = guide.window(&rows, target.scale);
-    let lens = Lens { edges: edges.clone(), window: Some(window), as_logged: false };
-    let sums = ask_sums(oracle, &progress.rounds, &aim, lens)?;
-    let is_first_pass = progress.history.checks.is_empty();
-    let exact = progress.history.record(target, &progress.rounds, &sums)?;
-    let clusters = sums.clusters.as_ref().map(|clusters| clusters.by_face(target.family)).transpose()?;
-    drop(sums);
-    if is_first_pass {
-        progress.support = support::measure(target, &exact, clusters.as_ref());
-    }
-
+    let (exact, clusters) = sum_and_check(target, edges, window, progress, oracle)?;
     let own = &mut progress.parts[part as usize];
     let max_shift = max_shift(target.scale, own.loosenings);
     let simulation = Simulation::new(target, rows, &exact, edges, window, max_shift, guide.inflation)?;
@@ -89,6 +86,26 @@ pub(crate) fn step<O: Oracle>(
         }
     };
     Ok(Stepped::FellShort(format!("Some significant gaps remain: {why}.")))
+}
+
+/// A full pass, noted in the history. It gives the fitting sums by band and, under a split key, by cluster.
+pub(crate) fn sum_and_check<O: Oracle>(
+    target: Target,
+    edges: &[Level],
+    window: f64,
+    progress: &mut Progress,
+    oracle: &mut O,
+) -> Result<(Tables, Option<Tables>), O::Error> {
+    let lens = Lens { edges: edges.to_vec(), window: Some(window), as_logged: false };
+    let sums = ask_sums(oracle, &progress.rounds, target.aim, lens)?;
+    let is_first_pass = progress.history.checks.is_empty();
+    let exact = progress.history.record(target, &progress.rounds, &sums)?;
+    let clusters = sums.clusters.as_ref().map(|clusters| clusters.by_face(target.family)).transpose()?;
+    drop(sums);
+    if is_first_pass {
+        progress.support = support::measure(target, &exact, clusters.as_ref());
+    }
+    Ok((exact, clusters))
 }
 
 /// Always as many edges, so that each coarse band holds about its share. Where levels are tied, edges repeat.

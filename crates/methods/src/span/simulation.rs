@@ -11,6 +11,7 @@ use crate::{
     exact::ExactSum,
     family::Group,
     pass::{self, Terms},
+    selection::{gather, positions},
     tables::{Tables, lane, scatter},
     target::{Aimed, Target},
 };
@@ -163,8 +164,7 @@ impl<'a> Simulation<'a> {
     pub fn select(&self, group: &Group, bands: &Range<usize>) -> Selection {
         let axes = &self.target.family.faces[group.face].axes;
         let tests = axes.iter().map(|axis| &self.classes[axis.view]).zip(&group.classes).chain([(&self.bands, bands)]);
-        let mut inside = vec![1u8; self.bands.len().next_multiple_of(8)];
-        inside[self.bands.len()..].fill(0);
+        let mut inside = vec![1u8; self.bands.len()];
         for (classes, wanted) in tests {
             let (first, len) = (wanted.start as Code, wanted.len() as Code);
             inside
@@ -172,14 +172,7 @@ impl<'a> Simulation<'a> {
                 .zip(classes)
                 .for_each(|(inside, class)| *inside &= u8::from(class.wrapping_sub(first) < len));
         }
-        let mut indices = Vec::new();
-        for (word, bytes) in inside.as_chunks::<8>().0.iter().enumerate() {
-            let mut bits = u64::from_le_bytes(*bytes);
-            while bits != 0 {
-                indices.push(word as u32 * 8 + bits.trailing_zeros() / 8);
-                bits &= bits - 1;
-            }
-        }
+        let indices = positions(inside);
         let rows = &self.rows;
         Selection {
             inputs: gather(&rows.inputs, &indices),
@@ -293,8 +286,4 @@ impl Face {
             change: vec![[0; 4]; cells * exact.slots],
         }
     }
-}
-
-fn gather<T: Copy>(values: &[T], indices: &[u32]) -> Vec<T> {
-    indices.iter().map(|&index| values[index as usize]).collect()
 }

@@ -1,0 +1,236 @@
+//! Boosting on rows in memory: one tree after another, each from a part of the rows and of the features.
+
+use std::ops::Range;
+
+use levelset_model::{Code, Level, Link};
+
+use super::{
+    bins::Binning,
+    knobs,
+    split::{self, Bin, GAP, Histogram, ROWS, SLOPE, best_split, minus, plus},
+    tree::{Split, Tree},
+};
+use crate::{
+    guide::even_edges,
+    mix, pass,
+    target::{Aimed, Target},
+};
+
+const MAX_DEPTH: usize = 8;
+const LEVEL_BANDS: usize = 48;
+
+/// Band edges are taken from this many rows.
+const ROWS_FOR_EDGES: usize = 1 << 13;
+
+/// A full step is at most this many windows: 2 on the logit scale.
+const LARGEST_STEP_WINDOWS: f64 = 6.7;
+
+#[derive(Clone, Copy)]
+pub(super) struct Settings<'a> {
+    pub target: Target<'a>,
+    pub window: f64,
+    pub max_shift: Level,
+    /// The share of a Newton step that a tree takes.
+    pub rate: f64,
+    /// What a typical row adds to a bin's gap and slope.
+    pub units: (f64, f64),
+}
+
+pub(super) struct Chain<'a> {
+    settings: Settings<'a>,
+    pub rows: Aimed,
+    counts: Vec<f64>,
+    other_levels: Option<Vec<Level>>,
+    /// The rows before this one teach; the others only follow.
+    pub teaching: usize,
+    pub binning: Binning,
+    pub bins: Vec<Vec<u8>>,
+    /// The same by row, then feature.
+    by_row: Vec<u8>,
+}
+
+struct Leaf {
+    total: Bin,
+    depth: usize,
+    histograms: Vec<Histogram>,
+    best: Option<split::Found>,
+}
+
+impl Settings<'_> {
+    /// A leaf's shift, as this share of the Newton step.
+    pub fn shift(&self, sums: Bin, share: f64) -> Level {
+        let step = f64::from(-sums[GAP] / (sums[SLOPE] + knobs().ridge)) * self.units.0 / self.units.1;
+        let most = LARGEST_STEP_WINDOWS * self.window;
+        (share * step.clamp(-most, most)).round() as Level
+    }
+
+    /// What each of these rows adds to a bin.
+    pub fn terms(&self, rows: &Aimed, counts: &[f64], range: Range<usize>) -> Vec<Bin> {
+        let Self { target, window, units, .. } = *self;
+        let (labels, weights) = (&rows.labels[range.clone()], &rows.weights[range.clone()]);
+        let outputs = outputs(target, rows, range.clone());
+        let identified = target.property.identify_all(&outputs, labels);
+        let variances = target.property.variance_all(&outputs, &identified);
+        let widths = pass::widths(target, &outputs, window);
+        let mut slopes = target.property.slope_all(&outputs, labels, &widths);
+        let per_level = |slopes: &mut [f64]| {
+            slopes.iter_mut().zip(&widths).for_each(|(slope, width)| *slope *= width * window.recip())
+        };
+        // Where the slope depends on the label, as a density does, a leaf's own is noisy: each is drawn to the mean.
+        let steady = |slopes: &mut [f64]| {
+            let mean = slopes.iter().sum::<f64>() / slopes.len() as f64;
+            slopes.iter_mut().for_each(|slope| *slope = mean + knobs().own * (*slope - mean));
+        };
+        if target.property.has_label_units() {
+            steady(&mut slopes);
+            per_level(&mut slopes);
+        } else {
+            per_level(&mut slopes);
+            steady(&mut slopes);
+        }
+        let (per_gap, per_slope) = (units.0.recip(), units.1.recip());
+        let is_sampling = target.design.has_sampling_weights();
+        let rows = identified.iter().zip(slopes).zip(variances).zip(weights).zip(&counts[range]);
+        rows.map(|((((gap, slope), variance), weight), &count)| {
+            let second = if is_sampling { weight * weight } else { *weight };
+            [weight * gap * per_gap, weight * slope * per_slope, count, second * variance * per_gap * per_gap]
+                .map(|term| term as f32)
+        })
+        .collect()
+    }
+}
+
+fn outputs(target: Target, rows: &Aimed, range: Range<usize>) -> Vec<f64> {
+    target.output.outputs(&rows.inputs[range.clone()], &rows.input_levels[range.clone()], &rows.shifts[range])
+}
+
+impl<'a> Chain<'a> {
+    /// The rows must be in no particular order, since runs of them serve as random subsets.
+    pub fn new(
+        settings: Settings<'a>,
+        rows: Aimed,
+        counts: Vec<f64>,
+        other_levels: Option<Vec<Level>>,
+        teaching: usize,
+    ) -> Self {
+        let binning = Binning::new(&[], Vec::new());
+        Self { settings, rows, counts, other_levels, teaching, binning, bins: Vec::new(), by_row: Vec::new() }
+    }
+
+    /// Freezes the levels that the round's trees split on.
+    pub fn begin_round(&mut self) {
+        let levels: Vec<Vec<Level>> = std::iter::once(self.rows.levels()).chain(self.other_levels.clone()).collect();
+        let edges = levels
+            .iter()
+            .map(|levels| even_edges(&levels[..self.teaching.min(ROWS_FOR_EDGES)], &self.counts, LEVEL_BANDS));
+        self.binning = Binning::new(self.settings.target.columns, edges.collect());
+        let known = self.bins.len().min(self.rows.codes.len());
+        let new_codes: &[Vec<Code>] = &self.rows.codes[known..];
+        self.bins.splice(known.., self.binning.bins(new_codes, &levels));
+        let width = self.bins.len();
+        self.by_row.resize(self.teaching * width, 0);
+        for (feature, bins) in self.bins.iter().enumerate().skip(known) {
+            self.by_row.chunks_exact_mut(width).zip(bins).for_each(|(row, &bin)| row[feature] = bin);
+        }
+    }
+
+    pub fn terms(&self, range: Range<usize>) -> Vec<Bin> {
+        self.settings.terms(&self.rows, &self.counts, range)
+    }
+
+    /// Grows the tree of this number, best split first, and moves all rows by it.
+    pub fn grow(&mut self, number: usize) -> (Tree, Vec<Level>) {
+        let draw = |salt: usize| mix(number as u64, salt as u64);
+        let len = ((self.teaching as f64 * knobs().rows) as usize).max(1);
+        let start = (draw(0) % self.teaching as u64) as usize;
+        let runs = [start..(start + len).min(self.teaching), 0..(start + len).saturating_sub(self.teaching)];
+        let terms = runs.clone().map(|run| self.terms(run));
+        let mut features: Vec<usize> = (0..self.bins.len()).collect();
+        features.sort_by_key(|&feature| draw(feature + 1));
+        features.truncate(((features.len() as f64 * knobs().features).ceil() as usize).max(3));
+        features.sort_unstable();
+
+        let mut places = vec![0; self.rows.labels.len()];
+        let histograms_of = |leaf: u8, places: &[u8]| {
+            let mut histograms = vec![[Bin::default(); 256]; features.len()];
+            for (run, terms) in runs.iter().zip(&terms) {
+                self.add_rows(&mut histograms, &features, run.start, terms, &members(&places[run.clone()], leaf));
+            }
+            histograms
+        };
+        let leaf = |total: Bin, depth: usize, histograms: Vec<Histogram>| {
+            let search =
+                || best_split(features.iter().copied().zip(&histograms), &self.binning.features, total, knobs().z);
+            Leaf { total, depth, best: (depth < MAX_DEPTH).then(search).flatten(), histograms }
+        };
+        let root = histograms_of(0, &places);
+        let (mut tree, mut leaves) =
+            (Tree::default(), vec![leaf(root[0].into_iter().fold(Bin::default(), plus), 0, root)]);
+        while leaves.len() < knobs().leaves {
+            let merits = leaves.iter().enumerate().filter_map(|(at, leaf)| Some((at, leaf.best.as_ref()?.merit)));
+            let Some((at, _)) = merits.max_by(|a, b| a.1.total_cmp(&b.1)) else { break };
+            let Some(found) = leaves[at].best.take() else { break };
+            tree.split(
+                Split { leaf: at as u8, feature: found.feature, leaving: found.leaving },
+                &self.bins,
+                &mut places,
+            );
+            let (stayers, depth) = (minus(leaves[at].total, found.leavers), leaves[at].depth + 1);
+            // Only the smaller side is summed; the other is what remains.
+            let are_leavers_fewer = found.leavers[ROWS] < stayers[ROWS];
+            let smaller = histograms_of(if are_leavers_fewer { leaves.len() } else { at } as u8, &places);
+            let mut larger = std::mem::take(&mut leaves[at].histograms);
+            for ((larger, smaller), &feature) in larger.iter_mut().zip(&smaller).zip(&features) {
+                let bins = larger.iter_mut().zip(smaller).take(self.binning.features[feature].bins);
+                bins.for_each(|(larger, &smaller)| *larger = minus(*larger, smaller));
+            }
+            let (staying, leaving) = if are_leavers_fewer { (larger, smaller) } else { (smaller, larger) };
+            leaves[at] = leaf(stayers, depth, staying);
+            leaves.push(leaf(found.leavers, depth, leaving));
+        }
+        let shifts: Vec<Level> =
+            leaves.iter().map(|leaf| self.settings.shift(leaf.total, self.settings.rate)).collect();
+        self.shift_rows(&places, &shifts);
+        (tree, shifts)
+    }
+
+    /// `members` count from `first`, as `terms` do.
+    fn add_rows(&self, histograms: &mut [Histogram], features: &[usize], first: usize, terms: &[Bin], members: &[u32]) {
+        let width = self.bins.len();
+        for &member in members {
+            let (bins, term) = (&self.by_row[(first + member as usize) * width..][..width], terms[member as usize]);
+            for (histogram, &feature) in histograms.iter_mut().zip(features) {
+                let bin = &mut histogram[usize::from(bins[feature])];
+                *bin = plus(*bin, term);
+            }
+        }
+    }
+
+    pub fn shift_rows(&mut self, places: &[u8], shifts: &[Level]) {
+        let (mut table, most) = ([0; 256], self.settings.max_shift);
+        table[..shifts.len()].copy_from_slice(shifts);
+        let rows = self.rows.shifts.iter_mut().zip(places);
+        rows.for_each(|(shift, &leaf)| *shift = shift.wrapping_add(table[usize::from(leaf)]).max(-most).min(most));
+    }
+
+    /// The weighted loss of each row that does not teach.
+    pub fn validation_losses(&self) -> Vec<f64> {
+        let (target, range) = (self.settings.target, self.teaching..self.rows.labels.len());
+        let (outputs, labels) = (outputs(target, &self.rows, range.clone()), &self.rows.labels[range.clone()]);
+        let losses = match !target.aim.part.is_first() && target.scale.link == Link::Log {
+            // The squared error of a score would be all noise; this is Poisson's deviance, up to a constant.
+            true => outputs
+                .iter()
+                .zip(labels)
+                .map(|(&risk, score)| risk - score * libm::log(target.scale.clamped(risk)))
+                .collect(),
+            false => target.property.loss_all(&outputs, labels),
+        };
+        pass::weighted(losses, &self.rows.weights[range])
+    }
+}
+
+/// The positions of the rows in a leaf.
+fn members(places: &[u8], leaf: u8) -> Vec<u32> {
+    crate::selection::positions(places.iter().map(|&place| u8::from(place == leaf)).collect())
+}

@@ -1,0 +1,88 @@
+//! How many trees to grow: as many as lower the loss on folds of the sample that they did not see.
+
+use levelset_model::Level;
+use rayon::prelude::*;
+
+use super::{
+    MAX_PATCHES, TREES_PER_ROUND,
+    chain::{Chain, Settings},
+    knobs,
+};
+use crate::{folds::CLUSTERS, selection::gather, target::Aimed};
+
+const FOLDS: usize = 4;
+
+/// With this many rows, half of the folds say enough.
+const AMPLE_ROWS: usize = 50_000;
+const TREES_PER_CHECK: usize = 5;
+
+/// Trees are grown at all only if their best gain is this many standard errors.
+const CLEARLY: f64 = 2.0;
+
+/// A fold's chain, and its loss before any tree.
+struct Trial<'a> {
+    chain: Chain<'a>,
+    start: Vec<f64>,
+    clusters: Vec<u16>,
+    leaves: usize,
+}
+
+pub(super) fn tree_count(settings: Settings, rows: &Aimed, counts: &[f64], other_levels: Option<&[Level]>) -> usize {
+    let len = rows.labels.len();
+    // Rows of one key share a fold, and else each row's cluster is its place in the sample.
+    let cluster_of = |row: usize| rows.clusters.get(row).copied().unwrap_or((row % CLUSTERS) as u16);
+    let trial = |fold: usize| {
+        let (mut order, held): (Vec<u32>, Vec<u32>) =
+            (0..len as u32).partition(|&row| usize::from(cluster_of(row as usize)) % FOLDS != fold);
+        let (teaching, clusters) = (order.len(), held.iter().map(|&row| cluster_of(row as usize)).collect());
+        order.extend(held);
+        let chain = Chain::new(
+            settings,
+            rows.gather(&order),
+            gather(counts, &order),
+            other_levels.map(|levels| gather(levels, &order)),
+            teaching,
+        );
+        (teaching > 0).then(|| Trial { start: chain.validation_losses(), chain, clusters, leaves: 0 })
+    };
+    let mut trials: Vec<Trial> =
+        (0..if len < AMPLE_ROWS { FOLDS } else { FOLDS / 2 }).into_par_iter().filter_map(trial).collect();
+
+    let (mut best, mut best_gain, mut is_clear, mut grown) = (0, 0.0, false, 0);
+    while grown < best + TREES_PER_ROUND.max(best / 4) && trials.first().is_some_and(|trial| trial.leaves < MAX_PATCHES)
+    {
+        let curves: Vec<_> = trials.par_iter_mut().map(|trial| trial.round(grown)).collect();
+        for check in 0..TREES_PER_ROUND / TREES_PER_CHECK {
+            grown += TREES_PER_CHECK;
+            let gains: Vec<f64> = (0..CLUSTERS)
+                .map(|cluster| curves.iter().map(|curve| curve[check][cluster]).sum())
+                .filter(|&gain| gain != 0.0)
+                .collect();
+            let gain: f64 = gains.iter().sum();
+            let spread: f64 = gains.iter().map(|own| (own - gain / gains.len() as f64).powi(2)).sum();
+            is_clear |= gains.len() > FOLDS && gain > CLEARLY * spread.sqrt();
+            // More trees must earn their size.
+            if gain > best_gain * (1.0 + knobs().earn) {
+                (best, best_gain) = (grown, gain);
+            }
+        }
+    }
+    if is_clear { best } else { 0 }
+}
+
+impl Trial<'_> {
+    /// The gain of each cluster, at each check of a round.
+    fn round(&mut self, grown: usize) -> Vec<[f64; CLUSTERS]> {
+        self.chain.begin_round();
+        let check = |first: usize| {
+            (first..first + TREES_PER_CHECK).for_each(|number| self.leaves += self.chain.grow(number).1.len());
+            let mut gains = [0.0; CLUSTERS];
+            for ((before, after), &cluster) in self.start.iter().zip(self.chain.validation_losses()).zip(&self.clusters)
+            {
+                gains[usize::from(cluster)] += before - after;
+            }
+            gains
+        };
+        (grown..grown + TREES_PER_ROUND).step_by(TREES_PER_CHECK).map(check).collect()
+    }
+}

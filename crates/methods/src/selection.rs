@@ -1,0 +1,24 @@
+//! From a byte per row to a list of rows.
+
+/// The positions of the ones among zeros, found eight at a time.
+pub(crate) fn positions(mut flags: Vec<u8>) -> Vec<u32> {
+    flags.resize(flags.len().next_multiple_of(64), 0);
+    let mut positions = Vec::with_capacity(flags.iter().map(|&flag| u32::from(flag)).sum::<u32>() as usize);
+    for (block, bytes) in flags.as_chunks::<64>().0.iter().enumerate() {
+        // The product gathers the low bit of each byte into the top one.
+        let packed = |(at, bytes): (usize, &[u8; 8])| {
+            (u64::from_le_bytes(*bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56) << (8 * at)
+        };
+        let mut bits: u64 = bytes.as_chunks::<8>().0.iter().enumerate().map(packed).sum();
+        positions.extend((0..bits.count_ones()).map(|_| {
+            let position = block as u32 * 64 + bits.trailing_zeros();
+            bits &= bits - 1;
+            position
+        }));
+    }
+    positions
+}
+
+pub(crate) fn gather<T: Copy>(values: &[T], positions: &[u32]) -> Vec<T> {
+    positions.iter().map(|&position| values[position as usize]).collect()
+}
