@@ -32,13 +32,15 @@ fn workers_give_the_same_model_and_rows_as_one_process() {
 #[test]
 fn later_rounds_read_input_only_if_it_was_not_kept() {
     let sandbox = Sandbox::with_logs();
-    for (flags, is_kept) in [("", true), ("--memory-limit 1M --spill-dir spill", true), ("--memory-limit 1M", false)] {
+    for (flags, readings) in
+        [("", Some(1)), ("--memory-limit 1M --spill-dir spill", Some(2)), ("--memory-limit 1M", None)]
+    {
         let worker = Worker::start(&sandbox, flags);
         let summary = sandbox.ok(&format!("fit --input logs {CLICKS} --model model.json --workers {}", worker.address));
         let passes = summary["rounds"].as_array().unwrap().len() as u64;
         assert!(passes > 1);
-        // One reading profiles the rows, and one encodes them.
-        assert_eq!(worker.metric("rows_read_total"), 18_000 * if is_kept { 2 } else { 1 + passes }, "{flags}");
+        // The profile reads all rows, and only encoded ones are spilled.
+        assert_eq!(worker.metric("rows_read_total"), 18_000 * readings.unwrap_or(1 + passes), "{flags}");
         assert_eq!(sandbox.text("model.json"), sandbox.text("expected.json"));
     }
 }

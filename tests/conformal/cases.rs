@@ -21,7 +21,9 @@ fn the_threshold_of_nineteen_scores_is_the_eighteenth() {
 fn eighteen_scores_are_too_few_for_95_percent() {
     let sandbox = ranked(18);
     for method in ["multivalid", "split", "replicable", "adaptive"] {
-        let line = format!("conformal --input old.parquet --score s --by g --coverage 0.95 --method {method} --model model.json");
+        let line = format!(
+            "conformal --input old.parquet --score s --by g --coverage 0.95 --method {method} --model model.json"
+        );
         sandbox.run(&line).fails(2, &["too little data", "at least 19"]);
         assert!(!sandbox.path("model.json").exists());
     }
@@ -59,7 +61,10 @@ fn bounds_never_cross() {
     // Two shops are predicted perfectly, so their corrections push the threshold down as far as it goes.
     let (sandbox, base) = (Sandbox::new(), visits(6000, 1));
     let (centres, labels) = (numbers(&base, "p"), numbers(&base, "y"));
-    sandbox.parquet("old.parquet", &with(&base, "y", floats((0..6000).map(|row| if row % 3 < 2 { centres[row] } else { labels[row] }))));
+    sandbox.parquet(
+        "old.parquet",
+        &with(&base, "y", floats((0..6000).map(|row| if row % 3 < 2 { centres[row] } else { labels[row] }))),
+    );
     calibrate(&sandbox, &format!("{INTERVALS} --range 0,30"));
     let is_ordered = |output: &RecordBatch| half_widths(output).iter().all(|&width| width >= 0.0);
     let output = applied(&sandbox, "old.parquet");

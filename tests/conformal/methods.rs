@@ -23,13 +23,18 @@ fn a_given_score_needs_no_label_and_new_rows_need_no_score() {
     calibrate(&sandbox, "--score 'y - p' --by shop --coverage 0.25");
     sandbox.parquet("shops.parquet", &table([("shop", texts(SHOPS))]));
     let thresholds = numbers(&applied(&sandbox, "shops.parquet"), "threshold");
-    assert!(thresholds.iter().zip([-0.5, -1.0, -3.0]).all(|(found, truth)| (found / truth - 1.0).abs() < 0.15), "{thresholds:?}");
+    assert!(
+        thresholds.iter().zip([-0.5, -1.0, -3.0]).all(|(found, truth)| (found / truth - 1.0).abs() < 0.15),
+        "{thresholds:?}"
+    );
 }
 
 #[test]
 fn adaptive_names_the_attribute_that_it_protects() {
     let sandbox = with_visits(6000);
-    for (flags, variant) in [(SETS, ""), (SETS, "--always-select"), (SETS, "--label-conditional"), (INTERVALS, "--attributes 2")] {
+    for (flags, variant) in
+        [(SETS, ""), (SETS, "--always-select"), (SETS, "--label-conditional"), (INTERVALS, "--attributes 2")]
+    {
         calibrate(&sandbox, &format!("{flags} --method adaptive {variant}"));
         let output = applied(&sandbox, "new.parquet");
         assert!(output["selected_attribute"].as_string::<i32>().iter().all(|names| names.unwrap().starts_with("shop")));
@@ -61,7 +66,10 @@ fn two_sites_that_share_a_plan_write_the_same_file() {
     assert!((plan["density"].as_f64().unwrap() * 18.0 - 1.0).abs() < 0.2, "{plan}");
 
     let site = |name: &str, seed: u64| {
-        let line = format!("conformal --input {name}.parquet {flags} --seed {seed} --grid-width {} --model {name}.json --summary -", plan["grid_width"]);
+        let line = format!(
+            "conformal --input {name}.parquet {flags} --seed {seed} --grid-width {} --model {name}.json --summary -",
+            plan["grid_width"]
+        );
         let finished = sandbox.run(&line);
         assert!(finished.stderr.contains("30000 rows are too few") && finished.summary()["enough_rows"] == false);
         (finished.summary()["fingerprint"].clone(), sandbox.text(&format!("{name}.json")))
@@ -71,7 +79,9 @@ fn two_sites_that_share_a_plan_write_the_same_file() {
     assert_ne!(first.0, site("new", 8).0);
 
     let relaxed = calibrate(&sandbox, &format!("{flags} --seedless --excess 0.08"));
-    assert!(relaxed["enough_rows"] == true && relaxed["notes"] == serde_json::json!([]) && relaxed["grid_offset"] == 0.0);
+    assert!(
+        relaxed["enough_rows"] == true && relaxed["notes"] == serde_json::json!([]) && relaxed["grid_offset"] == 0.0
+    );
 }
 
 #[test]
@@ -115,9 +125,11 @@ fn rows_without_a_prediction_are_skipped_and_then_left_null() {
 /// Fixtures are never rewritten; a new version adds one.
 #[test]
 fn version_1_models_answer_as_they_did() {
-    let (sandbox, fixtures) = (Sandbox::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fixtures/conformal-v1"));
+    let (sandbox, fixtures) =
+        (Sandbox::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fixtures/conformal-v1"));
     for name in ["multivalid", "split", "replicable", "adaptive", "outliers"] {
-        sandbox.ok(&format!("apply --input '{fixtures}/rows.csv' --model '{fixtures}/{name}.json' --output {name}.csv"));
+        sandbox
+            .ok(&format!("apply --input '{fixtures}/rows.csv' --model '{fixtures}/{name}.json' --output {name}.csv"));
         let expected = std::fs::read_to_string(format!("{fixtures}/{name}.csv")).unwrap();
         assert_eq!(sandbox.text(&format!("{name}.csv")), expected);
     }

@@ -18,13 +18,16 @@ fn visits(count: usize, seed: u64) -> RecordBatch {
     let mut rng = StdRng::seed_from_u64(seed);
     let centres: Vec<f64> = (0..count).map(|_| rng.random_range(10.0..20.0)).collect();
     let labels = floats((0..count).map(|row| centres[row] + [1.0, 2.0, 6.0][row % 3] * rng.random_range(-1.0..1.0)));
-    let likeliest: Vec<(usize, f64)> = (0..count).map(|_| (rng.random_range(0..3), rng.random_range(0.4..0.98))).collect();
+    let likeliest: Vec<(usize, f64)> =
+        (0..count).map(|_| (rng.random_range(0..3), rng.random_range(0.4..0.98))).collect();
     let pet = |row: usize| {
         let is_wrong = rng.random_bool([0.02, 0.05, 0.4][row % 3]);
         PETS[(likeliest[row].0 + if is_wrong { rng.random_range(1..3) } else { 0 }) % 3]
     };
     let pets = texts((0..count).map(pet));
-    let chances = |pet: usize| floats(likeliest.iter().map(|&(top, p)| [p, (1.0 - p) * 0.7, (1.0 - p) * 0.3][(pet + 3 - top) % 3]));
+    let chances = |pet: usize| {
+        floats(likeliest.iter().map(|&(top, p)| [p, (1.0 - p) * 0.7, (1.0 - p) * 0.3][(pet + 3 - top) % 3]))
+    };
     table([
         ("shop", texts((0..count).map(|row| SHOPS[row % 3]))),
         ("age", wholes((0..count).map(|_| rng.random_range(18..80)))),
@@ -61,7 +64,9 @@ fn covered(output: &RecordBatch) -> Vec<bool> {
     let rows = 0..output.num_rows();
     if let Some(sets) = output.column_by_name("prediction_set") {
         let (sets, pets) = (sets.as_list::<i32>(), output["pet"].as_string::<i32>());
-        return rows.map(|row| sets.value(row).as_string::<i32>().iter().any(|pet| pet == Some(pets.value(row)))).collect();
+        return rows
+            .map(|row| sets.value(row).as_string::<i32>().iter().any(|pet| pet == Some(pets.value(row))))
+            .collect();
     }
     let [lower, labels, upper] = ["lower", "y", "upper"].map(|name| numbers(output, name));
     rows.map(|row| (lower[row]..=upper[row]).contains(&labels[row])).collect()

@@ -133,6 +133,9 @@ pub struct ProcessFlags {
     /// Keep the encoded rows that do not fit in memory here, instead of reading them again
     #[arg(long, value_name = "DIR")]
     pub spill_dir: Option<PathBuf>,
+    /// The widest vector instructions to use: baseline, avx2 or avx512. Results are the same [default: the processor's]
+    #[arg(long, value_name = "WIDTH")]
+    pub simd: Option<levelset_model::simd::Width>,
     /// A file with the secret that coordinators and workers share; LEVELSET_TOKEN may hold it instead
     #[arg(long, value_name = "FILE")]
     pub token_file: Option<PathBuf>,

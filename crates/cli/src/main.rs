@@ -26,6 +26,7 @@ fn main() -> ExitCode {
     };
     let (flags, process) = (command.flags(), command.flags().process());
     if let Some(process) = process {
+        process.simd.into_iter().for_each(levelset_model::simd::limit);
         progress::start_logs(process, matches!(command, Command::Worker(_)));
     }
     let mut ending = Ending {

@@ -7,12 +7,12 @@ use std::{
     ops::Range,
     path::PathBuf,
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicUsize, Ordering},
     },
 };
 
-use levelset_methods::Block;
+use levelset_methods::{Block, RawBatch};
 use levelset_store::{Error, Result};
 
 use crate::wire;
@@ -60,9 +60,13 @@ struct Kept {
     reservation: Reservation,
 }
 
+/// All the batches of one chunk as the profile left them.
+struct Packed(Vec<RawBatch>, Reservation);
+
 pub(crate) struct Cache {
     budget: Arc<Budget>,
     chunks: Mutex<HashMap<usize, Kept>>,
+    packed: Mutex<HashMap<usize, Packed>>,
     spill_dir: Option<PathBuf>,
     /// Unnamed, so that it goes with the job even after a crash.
     spill_file: Mutex<Option<File>>,
@@ -72,7 +76,33 @@ pub(crate) type VisitBlock<'a> = &'a mut dyn FnMut(&mut Block) -> Result<()>;
 
 impl Cache {
     pub fn new(budget: Arc<Budget>, spill_dir: Option<PathBuf>) -> Self {
-        Self { budget, chunks: Mutex::default(), spill_dir, spill_file: Mutex::default() }
+        Self { budget, chunks: Mutex::default(), packed: Mutex::default(), spill_dir, spill_file: Mutex::default() }
+    }
+
+    fn packed(&self) -> MutexGuard<'_, HashMap<usize, Packed>> {
+        self.packed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Keeps the batches that `pack` hands over, if all of them fit.
+    pub fn keep_packed(&self, chunk: usize, pack: impl FnOnce(&mut dyn FnMut(RawBatch)) -> Result<()>) -> Result<()> {
+        self.take_packed(chunk);
+        let mut kept = Some(Packed(Vec::new(), Reservation { budget: self.budget.clone(), bytes: 0 }));
+        pack(&mut |batch| {
+            kept.take_if(|Packed(_, reservation)| !reservation.grow(batch.bytes()));
+            if let Some(Packed(batches, _)) = &mut kept {
+                batches.push(batch);
+            }
+        })?;
+        self.packed().extend(kept.map(|kept| (chunk, kept)));
+        Ok(())
+    }
+
+    pub fn take_packed(&self, chunk: usize) -> Option<Vec<RawBatch>> {
+        self.packed().remove(&chunk).map(|Packed(batches, _)| batches)
+    }
+
+    pub fn forget_packed(&self) {
+        self.packed().clear();
     }
 
     /// Visits each block of a chunk. On a miss, `encode` must hand over all of them.

@@ -158,9 +158,6 @@ impl Host {
                 self.counters.items_done.fetch_add(1, Ordering::Relaxed);
                 item_done(item);
             }
-            if let Reply::Profile(profiled) = &mut reply {
-                profiled.1.settle();
-            }
             Ok(reply)
         };
         let mut shares: Vec<_> = std::thread::scope(|scope| {
@@ -181,6 +178,9 @@ impl Host {
         let mut shares = shares.into_iter().map(|share| share.map_err(|(_, error)| error));
         let mut reply = shares.next().expect("there is at least one thread")?;
         shares.try_for_each(|share| share.map(|other| reply.merge(other)))?;
+        if let Reply::Profile(profiled) = &mut reply {
+            profiled.1.settle();
+        }
         Ok(reply)
     }
 }

@@ -59,7 +59,10 @@ impl Job {
         match update {
             Update::Files(files) => self.files = Arc::new(files),
             Update::Chunks(chunks) => self.chunks = Arc::new(chunks),
-            Update::Observe(parts) => self.observations = Some(Arc::new((Observations::new(&parts.0, None)?, parts.1))),
+            Update::Observe(parts) => {
+                self.cache.forget_packed();
+                self.observations = Some(Arc::new((Observations::new(&parts.0, None)?, parts.1)))
+            }
             Update::Setup(setup) => {
                 formula::bind(&setup.design.property)?;
                 self.encoder = Some(Arc::new(Encoder::new(setup)))
@@ -77,8 +80,11 @@ impl Job {
     pub fn blank_reply(&self, request: &Request) -> Result<Reply> {
         Ok(match request {
             Request::Survey => Reply::Surveys(Vec::new()),
-            Request::Profile => {
-                Reply::Profile(Box::new((RowCounts::default(), Profile::new(&known(self.observations.as_ref())?.1))))
+            Request::Profile { expected_rows } => {
+                let design = &known(self.observations.as_ref())?.1;
+                let mut profile = Profile::new(design);
+                expected_rows.inspect(|&rows| profile.expect(rows, design));
+                Reply::Profile(Box::new((RowCounts::default(), profile)))
             }
             Request::Ask { question, .. } => Reply::Answer(question.blank(known(self.encoder.as_ref())?)),
             Request::Count { question, .. } => Reply::Counts(question.blank()),
@@ -105,6 +111,9 @@ impl Job {
             let (observations, encoder) = (&known(self.observations.as_ref())?.0, known(self.encoder.as_ref())?);
             let mut visit = |block: &mut Block| interrupt.check().map(|()| visit(encoder, block));
             let encode = |hand_over: &mut dyn FnMut(Block) -> Result<()>| {
+                if let Some(batches) = self.cache.take_packed(item) {
+                    return batches.into_iter().flat_map(|batch| encoder.finish(batch)).try_for_each(hand_over);
+                }
                 let encode = |rows: &_| encoder.encode(rows).into_iter().try_for_each(&mut *hand_over);
                 observations.read(reading()?, &mut RowCounts::default(), encode)
             };
@@ -118,12 +127,14 @@ impl Job {
             (Request::Survey, Reply::Surveys(surveys)) => {
                 surveys.push((item, Survey::of(known(self.files.get(item))?, &self.footers)?))
             }
-            (Request::Profile, Reply::Profile(profiled)) => {
+            (Request::Profile { .. }, Reply::Profile(profiled)) => {
                 let ((observations, design), (counts, profile)) =
                     (&**known(self.observations.as_ref())?, &mut **profiled);
-                observations.read(reading()?, counts, |rows| {
-                    profile.add(rows, design);
-                    Ok(())
+                self.cache.keep_packed(item, |keep| {
+                    observations.read(reading()?, counts, |rows| {
+                        keep(profile.add_and_pack(rows, design));
+                        Ok(())
+                    })
                 })?;
             }
             (Request::Ask { rounds, question }, Reply::Answer(answer)) => {

@@ -5,7 +5,7 @@ use arrow::{
     datatypes::Int32Type,
 };
 use levelset_methods::{Feature, Rows, mix};
-use levelset_model::{Inputs, Model, Predictor, Roles, RoundTables, WeightKind};
+use levelset_model::{Inputs, Model, Predictor, Roles, RoundTables, WeightKind, simd::Wide};
 use levelset_store::{Error, Result, Table};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -142,6 +142,13 @@ impl Observations {
             (rows.predictions, rows.risks) = (predicted.values, predicted.risks);
         }
 
+        let weights = rows.weights.as_deref().unwrap_or_default();
+        let roles = [&rows.labels, &rows.predictions, rows.risks.as_deref().unwrap_or_default(), weights];
+        let is_any_missing = roles.iter().any(|values| values.iter().any_wide(|value| value.is_nan()));
+        if checker.invalid.is_empty() && !is_any_missing && !weights.iter().any_wide(|&weight| weight == 0.0) {
+            counts.add(slice.len() as u64, 0, 0, 0);
+            return Ok(rows);
+        }
         let mut usable = vec![true; slice.len()];
         checker.invalid.iter().for_each(|&row| usable[row] = false);
         let mut remaining = slice.len();
@@ -152,17 +159,10 @@ impl Observations {
             let left = usable.iter().map(|&usable| usize::from(usable)).sum();
             (std::mem::replace(&mut remaining, left) - left) as u64
         };
-        let weights = rows.weights.as_deref().unwrap_or_default();
         let invalid = drop_unless(&[], |_| true);
-        let missing = drop_unless(
-            &[&rows.labels, &rows.predictions, rows.risks.as_deref().unwrap_or_default(), weights],
-            |value| !value.is_nan(),
-        );
+        let missing = drop_unless(&roles, |value| !value.is_nan());
         let zero_weight = drop_unless(&[weights], |weight| weight > 0.0);
         counts.add(slice.len() as u64, missing, zero_weight, invalid);
-        if remaining == slice.len() {
-            return Ok(rows);
-        }
         let kept = BooleanArray::from(usable);
         Ok(Rows {
             predictions: keep(&rows.predictions, &kept),

@@ -121,7 +121,7 @@ impl PrevalenceSpec {
         }
         let scan = ScanSpec::new(&options.source, table, &roles, &model.property, features);
         let is_sampling = options.weight.is_some() && options.weights_are == WeightKind::Sampling;
-        let observe = ObserveSpec { scan, roles, holdout_where: None, seed: 0, through: None };
+        let observe = ObserveSpec { scan, roles, holdout_where: None, seed: 0, through: None, scoring: None };
         Observations::new(&observe, Some(table))?;
         Ok(Self { observe, model, weighting: Weighting { is_sampling, unit: 1.0 }, has_key: options.per.is_some() })
     }
@@ -148,14 +148,18 @@ pub(crate) struct Counter {
 
 impl Counter {
     pub fn new(spec: &PrevalenceSpec) -> Result<Self> {
-        let counter = prevalence::Counter::new(&spec.model, spec.weighting).map_err(|error| Error::invalid(error).at("--model"))?;
+        let counter = prevalence::Counter::new(&spec.model, spec.weighting)
+            .map_err(|error| Error::invalid(error).at("--model"))?;
         Ok(Self { observations: Observations::new(&spec.observe, None)?, counter, has_key: spec.has_key })
     }
 
     pub fn add(&self, reading: Reading, counted: &mut Counted) -> Result<()> {
         self.observations.read(reading, &mut counted.rows, |rows| {
-            let keys = rows.features.last().filter(|_| self.has_key).map(|keys| cast(keys, &DataType::Utf8)).transpose()?;
-            self.counter.add(rows, keys.as_ref().map(|keys| keys.as_string()), &mut counted.tallies).map_err(Error::invalid)
+            let keys =
+                rows.features.last().filter(|_| self.has_key).map(|keys| cast(keys, &DataType::Utf8)).transpose()?;
+            self.counter
+                .add(rows, keys.as_ref().map(|keys| keys.as_string()), &mut counted.tallies)
+                .map_err(Error::invalid)
         })
     }
 }

@@ -7,7 +7,7 @@ use arrow::{
     compute::FilterBuilder,
 };
 use levelset_methods::{Feature, FeatureKind, mix};
-use levelset_model::{Model, PropertyName, Roles};
+use levelset_model::{Model, PropertyName, Roles, simd::Wide};
 use levelset_store::{
     Error, Result, Table, WireSchema,
     read::{Chunk, Footers, Wanted},
@@ -76,7 +76,7 @@ impl Slice {
     /// A hash of each row's place: its file's name within the input, and its number.
     pub fn position_hashes(&self, file: &str, seed: u64) -> Vec<u64> {
         let file_hash = xxh3_64_with_seed(file.as_bytes(), seed);
-        self.row_numbers.iter().map(|&row| mix(file_hash, row)).collect()
+        self.row_numbers.iter().map(|&row| mix(file_hash, row)).collect_wide()
     }
 }
 
@@ -228,7 +228,7 @@ impl Checker<'_> {
             values::numbers(&array, self.slice.decimal_commas).map_err(|error| error.at(bound.describe()))?;
         let is_wrong = |value: f64| !is_valid(value) & !value.is_nan();
         let mut wrong = unreadable;
-        if values.iter().fold(false, |any, &value| any | is_wrong(value)) {
+        if values.iter().any_wide(|&value| is_wrong(value)) {
             wrong.extend((0..values.len()).filter(|&row| is_wrong(values[row])));
         }
         self.refuse(wrong, |row| {

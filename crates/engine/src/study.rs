@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use levelset_methods::{Answer, Design, Feature, FeatureKind, Method, MethodError, Oracle, Profile, Question, Setup};
 use levelset_model::{Model, PropertyName, Roles, Round};
-use levelset_store::{Error, InputFile, Result, Table, values::plain_type};
+use levelset_store::{Error, InputFile, Result, Table};
 use serde::Serialize;
 
 use crate::{
@@ -130,10 +130,18 @@ impl Oracle for Study<'_> {
 }
 
 fn profile(spec: &Subject, source: &Source, driver: &Driver) -> Result<(RowCounts, Profile)> {
-    let Reply::Profile(profiled) = driver.run("profiling", &Request::Profile, &source.chunk_rows)? else {
-        unreachable!("a reply belongs to its request")
+    let run = |expected_rows| {
+        let Reply::Profile(mut profiled) =
+            driver.run("profiling", &Request::Profile { expected_rows }, &source.chunk_rows)?
+        else {
+            unreachable!("a reply belongs to its request")
+        };
+        profiled.1.settle();
+        Ok::<_, Error>(*profiled)
     };
-    match *profiled {
+    let is_foreseeable = spec.source.filter.is_none() && spec.holdout_where.is_none() && spec.roles.split_by.is_none();
+    let profiled = run(is_foreseeable.then(|| source.chunk_rows.iter().sum()))?;
+    match if profiled.1.is_short() { run(None)? } else { profiled } {
         (RowCounts { read: 0, .. }, _) => Err(spec.source.no_rows()),
         (RowCounts { used: 0, missing, zero_weight, invalid, .. }, _) => Err(Error::invalid(format!(
             "there are no rows to use: {missing} lack a label, prediction or weight, {zero_weight} have zero weight, and {invalid} are invalid"
@@ -156,9 +164,7 @@ pub(crate) fn features(spec: &Subject, table: &Table) -> Result<Vec<Feature>> {
     }
     let mut features: Vec<Feature> = Vec::new();
     for bound in by {
-        let holds_numbers =
-            plain_type(&bound.data_type).is_numeric() || (bound.is_column() && table.is_meant_as_numbers(&bound.text));
-        let is_numeric = holds_numbers && categorical.iter().all(|named| named.text != bound.text);
+        let is_numeric = bound.holds_numbers(table) && categorical.iter().all(|named| named.text != bound.text);
         if features.iter().all(|feature| feature.name != bound.text) {
             features.push(Feature {
                 name: bound.text,

@@ -37,7 +37,7 @@ pub(crate) enum Update {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
     Survey,
-    Profile,
+    Profile { expected_rows: Option<u64> },
     Ask { rounds: usize, question: Question },
     Count { rounds: usize, question: CountQuestion },
     Apply,

@@ -80,7 +80,8 @@ impl Variables {
 
     /// A variable, and values of it that hold as near half of the rules as can be, wholly, and none of the others.
     fn best_split(&self, rules: &[&Rule]) -> Option<(usize, Ranges)> {
-        let shared = rules[0].region.keys().filter(|variable| rules.iter().all(|rule| rule.region.contains_key(variable)));
+        let shared =
+            rules[0].region.keys().filter(|variable| rules.iter().all(|rule| rule.region.contains_key(variable)));
         let split = |&variable: &usize| {
             let clusters = clusters(rules.iter().map(|rule| &rule.region[&variable]));
             let count = |side: &[(Ranges, usize)]| side.iter().map(|(_, count)| count).sum::<usize>();

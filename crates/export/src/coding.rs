@@ -14,7 +14,8 @@ pub(crate) fn code_name(column: usize) -> String {
 
 /// For each column that a patch names, the working column with its text, number or truth.
 pub(crate) fn read(model: &Model, stages: &[Stage], query: &mut Query) -> Result<BTreeMap<usize, String>> {
-    let named: BTreeSet<&usize> = stages.iter().flat_map(|stage| &stage.rules).flat_map(|rule| rule.region.keys()).collect();
+    let named: BTreeSet<&usize> =
+        stages.iter().flat_map(|stage| &stage.rules).flat_map(|rule| rule.region.keys()).collect();
     let mut values = BTreeMap::new();
     for (index, column) in model.columns.iter().enumerate().filter(|(index, _)| named.contains(index)) {
         let sql = match column {
@@ -34,20 +35,29 @@ pub(crate) fn read(model: &Model, stages: &[Stage], query: &mut Query) -> Result
     Ok(values)
 }
 
-pub(crate) fn encode(model: &Model, stages: &[Stage], values: &BTreeMap<usize, String>, query: &mut Query) -> Result<()> {
+pub(crate) fn encode(
+    model: &Model,
+    stages: &[Stage],
+    values: &BTreeMap<usize, String>,
+    query: &mut Query,
+) -> Result<()> {
     let dialect = query.dialect;
     for (&index, value) in values {
         let column = &model.columns[index];
         let sets = stages.iter().flat_map(|stage| &stage.rules).filter_map(|rule| rule.region.get(&index));
         // The codes that some patch tells from the one before. They and null stand for the codes that follow them.
-        let starts: BTreeSet<Code> =
-            sets.flat_map(|set| set.iter()).flat_map(|(first, last)| [first as Code, last as Code + 1]).chain([1]).collect();
+        let starts: BTreeSet<Code> = sets
+            .flat_map(|set| set.iter())
+            .flat_map(|(first, last)| [first as Code, last as Code + 1])
+            .chain([1])
+            .collect();
         let stand_in = |code: Code| starts.range(..=code).next_back().copied().unwrap_or(NULL_CODE);
         let otherwise = stand_in(column.code_count() as Code - 1);
         let arms = match column {
             Column::Numeric { edges, .. } => {
                 let cuts = (2..).zip(edges).filter(|(code, _)| starts.contains(code));
-                let arm = |(code, &edge)| format!(" WHEN {value} < {} THEN {}", dialect.double(edge), stand_in(code - 1));
+                let arm =
+                    |(code, &edge)| format!(" WHEN {value} < {} THEN {}", dialect.double(edge), stand_in(code - 1));
                 cuts.map(arm).collect()
             }
             Column::Categorical { name, values } => {
@@ -56,7 +66,8 @@ pub(crate) fn encode(model: &Model, stages: &[Stage], values: &BTreeMap<usize, S
             }
             Column::Group { .. } => unreachable!("a group is coded as it is read"),
         };
-        query.define(code_name(index), format!("CASE WHEN {value} IS NULL THEN {NULL_CODE}{arms} ELSE {otherwise} END"));
+        query
+            .define(code_name(index), format!("CASE WHEN {value} IS NULL THEN {NULL_CODE}{arms} ELSE {otherwise} END"));
     }
     Ok(())
 }
@@ -95,7 +106,8 @@ fn category_arms(
         [only] => format!(" WHEN {text} = {only} THEN {code}"),
         _ => format!(" WHEN {text} IN ({}) THEN {code}", spellings.join(", ")),
     });
-    let any_case = truths.iter().map(|(word, value)| format!(" WHEN LOWER({text}) = '{word}' THEN {}", stand_in(code_of(value))));
+    let any_case =
+        truths.iter().map(|(word, value)| format!(" WHEN LOWER({text}) = '{word}' THEN {}", stand_in(code_of(value))));
     Ok(exact.chain(any_case).collect())
 }
 

@@ -84,15 +84,19 @@ impl Translator<'_, '_> {
         let not = |negated: &bool| if *negated { "NOT " } else { "" };
         Ok(match node {
             Expr::Identifier(name) => self.query.read(&[&name.value], Dialect::without_nan)?,
-            Expr::CompoundIdentifier(parts) => {
-                self.query.read(&parts.iter().map(|part| part.value.as_str()).collect::<Vec<_>>(), Dialect::without_nan)?
-            }
+            Expr::CompoundIdentifier(parts) => self
+                .query
+                .read(&parts.iter().map(|part| part.value.as_str()).collect::<Vec<_>>(), Dialect::without_nan)?,
             Expr::Nested(inner) => self.translate(inner)?,
             Expr::Value(literal) => self.literal(&literal.value)?,
             Expr::TypedString(typed) => self.cast(&Expr::Value(typed.value.clone()), &typed.data_type)?,
-            Expr::Cast { kind: CastKind::Cast | CastKind::DoubleColon, expr, data_type, array: false, format: None } => {
-                self.cast(expr, data_type)?
-            }
+            Expr::Cast {
+                kind: CastKind::Cast | CastKind::DoubleColon,
+                expr,
+                data_type,
+                array: false,
+                format: None,
+            } => self.cast(expr, data_type)?,
             Expr::UnaryOp { op: op @ (UnaryOperator::Not | UnaryOperator::Minus | UnaryOperator::Plus), expr } => {
                 format!("({op} {})", self.translate(expr)?)
             }
@@ -130,7 +134,9 @@ impl Translator<'_, '_> {
             Expr::Ceil { expr, field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime) } => {
                 self.call("ceil", &[expr])?
             }
-            Expr::Trim { expr, trim_where: None, trim_what: None, trim_characters: None } => self.call("trim", &[expr])?,
+            Expr::Trim { expr, trim_where: None, trim_what: None, trim_characters: None } => {
+                self.call("trim", &[expr])?
+            }
             Expr::Substring { expr, substring_from: Some(from), substring_for, .. } => {
                 self.call("substr", &[&**expr, from].into_iter().chain(substring_for.as_deref()).collect::<Vec<_>>())?
             }
@@ -186,7 +192,12 @@ impl Translator<'_, '_> {
         })
     }
 
-    fn case(&mut self, operand: &Option<Box<Expr>>, arms: &[CaseWhen], otherwise: &Option<Box<Expr>>) -> Result<String> {
+    fn case(
+        &mut self,
+        operand: &Option<Box<Expr>>,
+        arms: &[CaseWhen],
+        otherwise: &Option<Box<Expr>>,
+    ) -> Result<String> {
         let mut words = vec!["CASE".to_owned()];
         words.extend(self.all(operand.as_deref())?);
         for CaseWhen { condition, result } in arms {

@@ -26,7 +26,10 @@ impl Translator<'_, '_> {
         // Engines differ on positions under 1.
         let has_plain_counts = nodes.iter().skip(1).all(|node| number_literal(node).is_some_and(|count| count >= 1.0));
         Ok(match (name, &arguments[..]) {
-            ("abs" | "lower" | "upper", [_]) | ("nullif", [_, _]) | ("replace", [_, _, _]) | ("coalesce", [_, _, ..]) => {
+            ("abs" | "lower" | "upper", [_])
+            | ("nullif", [_, _])
+            | ("replace", [_, _, _])
+            | ("coalesce", [_, _, ..]) => {
                 format!("{upper}({list})")
             }
             ("nvl" | "ifnull", [_, _]) => format!("COALESCE({list})"),
@@ -34,7 +37,9 @@ impl Translator<'_, '_> {
             ("power" | "pow", [x, y]) => format!("POWER({}, {})", dialect.to_double(x), dialect.to_double(y)),
             ("sqrt", [x]) => format!("CASE WHEN {x} >= 0 THEN SQRT({}) END", dialect.to_double(x)),
             ("ln", [x]) => logarithm("LN(", x, dialect),
-            ("log" | "log10", [x]) => logarithm(if dialect == Dialect::Snowflake { "LOG(10, " } else { "LOG10(" }, x, dialect),
+            ("log" | "log10", [x]) => {
+                logarithm(if dialect == Dialect::Snowflake { "LOG(10, " } else { "LOG10(" }, x, dialect)
+            }
             // PostgreSQL would round a half to the even side.
             ("round", [x]) if dialect == Dialect::Postgres => format!("(SIGN({x}) * FLOOR(ABS({x}) + 0.5))"),
             ("round", [_]) => format!("ROUND({list})"),

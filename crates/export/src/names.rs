@@ -51,7 +51,9 @@ fn quoted_part(mut rest: &str, quote: char) -> Option<(String, &str)> {
 /// The `--column` of exactly this name, or else one that differs just in case.
 pub(crate) fn declared<'a>(name: &str, options: &'a Options) -> Option<&'a String> {
     let columns = || options.columns.iter();
-    columns().find(|known| *known == name).or_else(|| columns().find(|known| known.to_lowercase() == name.to_lowercase()))
+    columns()
+        .find(|known| *known == name)
+        .or_else(|| columns().find(|known| known.to_lowercase() == name.to_lowercase()))
 }
 
 /// `a.b` is a column of that name, unless only `a` was declared: then it is a field of that struct.

@@ -8,7 +8,12 @@ use crate::{
 };
 
 /// Each column's name and SQL. They may use any working column defined so far.
-pub(crate) fn columns(model: &Model, inputs: &Inputs, tracks: &[Track], query: &mut Query) -> Vec<(&'static str, String)> {
+pub(crate) fn columns(
+    model: &Model,
+    inputs: &Inputs,
+    tracks: &[Track],
+    query: &mut Query,
+) -> Vec<(&'static str, String)> {
     let value = tracks[0].output(model, query.dialect);
     let value = format!("CASE WHEN {} IS NOT NULL THEN {value} END", inputs.prediction);
     let Some(risk) = model.property.risk() else { return vec![("calibrated", value)] };

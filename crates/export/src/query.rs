@@ -22,7 +22,8 @@ pub(crate) struct Query<'a> {
 
 impl<'a> Query<'a> {
     pub fn new(options: &'a Options) -> Result<Self> {
-        let table = names::table(&options.table, options.dialect).map_err(|error| error.at("--table", &options.table))?;
+        let table =
+            names::table(&options.table, options.dialect).map_err(|error| error.at("--table", &options.table))?;
         Ok(Self { options, dialect: options.dialect, table, reads: vec![], read_names: vec![], steps: vec![vec![]] })
     }
 
@@ -59,7 +60,8 @@ impl<'a> Query<'a> {
     pub fn render(&self, outputs: &[String], expressions: &[String]) -> Result<String> {
         let working: Vec<&str> = self.filled_steps().flatten().map(|definition| definition.name.as_str()).collect();
         self.check_names(outputs, working.len())?;
-        let named = |(name, sql): (&String, &String)| Ok(format!("\n  {sql} AS {}", names::output(name, self.dialect)?));
+        let named =
+            |(name, sql): (&String, &String)| Ok(format!("\n  {sql} AS {}", names::output(name, self.dialect)?));
         let added = outputs.iter().zip(expressions).map(named).collect::<Result<Vec<_>>>()?.join(",");
         let (table, steps, last) = (&self.table, self.with_clause(), self.step_count());
         let own = match self.dialect {
@@ -79,7 +81,8 @@ impl<'a> Query<'a> {
 
     fn with_clause(&self) -> String {
         let step = |(before, definitions): (usize, &Vec<Definition>)| {
-            let list: Vec<_> = definitions.iter().map(|Definition { name, sql }| format!("\n  {sql} AS {name}")).collect();
+            let list: Vec<_> =
+                definitions.iter().map(|Definition { name, sql }| format!("\n  {sql} AS {name}")).collect();
             let (kept, source) = match (before, self.dialect) {
                 (0, Dialect::Postgres) => ("", String::new()),
                 // Spark 3 cannot leave columns out of `*` either.

@@ -92,7 +92,9 @@ impl Ranges {
         match listed[..] {
             [] => {}
             [only] => tests.push(format!("{name} = {only}")),
-            _ => tests.push(format!("{name} IN ({})", listed.iter().map(Level::to_string).collect::<Vec<_>>().join(","))),
+            _ => {
+                tests.push(format!("{name} IN ({})", listed.iter().map(Level::to_string).collect::<Vec<_>>().join(",")))
+            }
         }
         if tests.len() == 1 { tests.remove(0) } else { format!("({})", chain(tests, " OR ")) }
     }

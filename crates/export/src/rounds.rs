@@ -36,7 +36,9 @@ pub(crate) fn resolve(model: &Model) -> Result<Vec<Stage>> {
             let (column, codes) = condition.resolve(&model.columns).map_err(ExportError)?;
             region.insert(column, codes.into_iter().map(|code| (code.into(), code.into())).collect());
         }
-        for (part, levels) in [(part, patch.levels)].into_iter().chain(patch.other_levels.map(|ends| (part.other(), ends))) {
+        for (part, levels) in
+            [(part, patch.levels)].into_iter().chain(patch.other_levels.map(|ends| (part.other(), ends)))
+        {
             let variable = level_variable(model, part);
             region.insert(variable, Ranges::spanning(levels).intersection(&possible[variable]));
         }
@@ -59,7 +61,8 @@ pub(crate) fn advance(model: &Model, stages: &[Stage], tracks: &mut [Track], que
         for (index, stage) in stages.iter().enumerate() {
             let (track, variable) = (&mut tracks[stage.part as usize], level_variable(model, stage.part));
             query.next_step();
-            track.level = query.define(format!("_ls_r{}", index + 1), next_level(stage, track, variable, &mut variables));
+            track.level =
+                query.define(format!("_ls_r{}", index + 1), next_level(stage, track, variable, &mut variables));
             variables.names[variable] = track.level.clone();
         }
         return;
@@ -144,13 +147,18 @@ fn fold(dialect: Dialect, first: &str, body: &str, count: usize) -> String {
         Dialect::DuckDb => {
             // Its list must have the state's type, so a pair's counter comes in an array.
             let (counters, body) = match first.starts_with('[') {
-                true => (format!("list_transform(range({count}), lambda _ls_k: [_ls_k])"), body.replace("_ls_k", "_ls_k[1]")),
+                true => (
+                    format!("list_transform(range({count}), lambda _ls_k: [_ls_k])"),
+                    body.replace("_ls_k", "_ls_k[1]"),
+                ),
                 false => (format!("range({count})"), body.to_owned()),
             };
             format!("list_reduce({counters}, lambda _ls_s, _ls_k: {body}, {first})")
         }
         Dialect::Spark => format!("aggregate(sequence(0, {}), {first}, (_ls_s, _ls_k) -> {body})", count - 1),
-        Dialect::Snowflake => format!("REDUCE(ARRAY_GENERATE_RANGE(0, {count}), {first}, (_ls_s, _ls_k INT) -> {body})"),
+        Dialect::Snowflake => {
+            format!("REDUCE(ARRAY_GENERATE_RANGE(0, {count}), {first}, (_ls_s, _ls_k INT) -> {body})")
+        }
         Dialect::Postgres => format!(
             "(WITH RECURSIVE _ls_loop(_ls_k, _ls_s) AS (SELECT 0, {first}\n  \
              UNION ALL SELECT _ls_k + 1, {body}\n  FROM _ls_loop WHERE _ls_k < {count})\n  \

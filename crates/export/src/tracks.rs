@@ -55,7 +55,10 @@ pub(crate) fn start<'a>(model: &'a Model, inputs: &Inputs, query: &mut Query) ->
             Link::Logit => format!("LN({clamped} / (1 - {clamped}))"),
         };
         let [origin, step, half] = [scale.origin, scale.step, 0.5].map(|value| dialect.double(value));
-        query.define(input_level.clone(), dialect.to_integer(&format!("FLOOR(({linked} - {origin}) / {step} + {half})")));
+        query.define(
+            input_level.clone(),
+            dialect.to_integer(&format!("FLOOR(({linked} - {origin}) / {step} + {half})")),
+        );
     }
     tracks
 }
@@ -68,7 +71,11 @@ fn starting_excess(model: &Model, inputs: &Inputs, dialect: Dialect) -> Option<S
         1.0 => format!("({logged} - {})", inputs.prediction),
         _ => format!("({} - {logged})", inputs.prediction),
     };
-    Some(if risk.is_impossible(-1.0) { format!("CASE WHEN {excess} >= 0 THEN {excess} ELSE {start} END") } else { excess })
+    Some(if risk.is_impossible(-1.0) {
+        format!("CASE WHEN {excess} >= 0 THEN {excess} ELSE {start} END")
+    } else {
+        excess
+    })
 }
 
 fn clamp(value: &str, scale: &Scale, dialect: Dialect) -> String {
@@ -94,7 +101,9 @@ impl Track<'_> {
         let moved = match scale.link {
             Link::Identity => format!("{clamped} + ({level} - {input_level}) * {step}"),
             Link::Log => format!("{clamped} * EXP(({level} - {input_level}) * {step})"),
-            Link::Logit => format!("{clamped} / ({clamped} + (1 - {clamped}) * EXP(({input_level} - {level}) * {step}))"),
+            Link::Logit => {
+                format!("{clamped} / ({clamped} + (1 - {clamped}) * EXP(({input_level} - {level}) * {step}))")
+            }
         };
         format!("CASE WHEN {level} = {input_level} THEN {input} ELSE {} END", clamp(&moved, scale, dialect))
     }

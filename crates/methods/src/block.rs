@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use levelset_model::{Code, Predictor, Round, RoundTables, Track};
+use arrow::array::{Float64Array, StringArray};
+use levelset_model::{Code, Coder, NULL_CODE, Predictor, Round, RoundTables, Track, simd::Wide};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    MethodError, Rows, Setup,
-    folds::{self, FOLDS, Fold, Members},
+    MethodError, RawBatch, Rows, Setup,
+    folds::Fold,
     packed::{Floats, Integers},
+    raw::RawRows,
 };
 
 /// A [`Setup`] made ready to encode rows and to answer questions about them.
@@ -71,39 +73,48 @@ impl Encoder {
     }
 
     pub fn encode(&self, rows: &Rows) -> Vec<Block> {
-        let codes = self.predictor.encode(&rows.features);
-        let folds = FOLDS.into_iter().zip(folds::split(rows, &self.setup.design));
-        let occupied = folds.filter(|(_, members)| !members.rows.is_empty());
-        occupied.map(|(fold, members)| self.encode_fold(rows, &codes, fold, &members)).collect()
+        self.finish(RawBatch::new(rows, &self.setup.design))
     }
 
-    pub(crate) fn encode_fold(&self, rows: &Rows, codes: &[Vec<Code>], fold: Fold, members: &Members) -> Block {
-        let len = members.rows.len();
-        let clusters: Vec<Code> = match self.setup.design.is_clustered() {
-            true => members.gather(&rows.units).into_iter().map(folds::cluster_of).collect(),
-            false => Vec::new(),
+    pub fn finish(&self, batch: RawBatch) -> Vec<Block> {
+        let of_entries = |(column, entries): (usize, &Option<StringArray>)| {
+            entries.as_ref().map(|entries| [vec![NULL_CODE], self.predictor.coder(column).encode(entries)].concat())
         };
-        let weights = members.weights.as_ref().map_or(Floats::Whole(Integers::Same(1, len)), |weights| {
-            Floats::pack(weights.iter().map(|&weight| self.setup.scaled_weight(weight)).collect())
+        let code_of_key: Vec<Option<Vec<Code>>> = batch.entries.iter().enumerate().map(of_entries).collect();
+        batch.folds.into_iter().map(|rows| self.block(rows, &code_of_key)).collect()
+    }
+
+    fn block(&self, rows: RawRows, code_of_key: &[Option<Vec<Code>>]) -> Block {
+        let RawRows { fold, len, features, labels, predictions, risks, weights, clusters } = rows;
+        let codes =
+            |(column, values): (usize, Floats)| match (self.predictor.coder(column), &code_of_key[column], values) {
+                (_, Some(codes), keys) => Integers::pack(&keys.whole().unpack(|key| codes[key as usize])),
+                (Coder::Group, _, flags) => flags.whole().clone(),
+                (coder, _, Floats::Whole(Integers::Bytes(least, above))) => {
+                    let possible =
+                        Float64Array::from_iter_values((0..256).map(|above| f64::from(least) + f64::from(above)));
+                    let codes = coder.encode(&possible);
+                    Integers::pack(&above.iter().map(|&above| codes[usize::from(above)]).collect::<Vec<_>>())
+                }
+                (coder, _, numbers) => Integers::pack(&coder.encode(&Float64Array::from(numbers.unpack()))),
+            };
+        let weights = weights.map_or(Floats::Whole(Integers::Same(1, len)), |weights| {
+            Floats::pack(weights.unpack().iter().map(|&weight| self.setup.scaled_weight(weight)).collect_wide())
         });
-        let risks = rows.risks.as_ref().map(|risks| members.gather(risks));
+        let tracks = self.predictor.tracks(predictions.unpack(), risks.map(|risks| risks.unpack()).as_deref());
+        let mut packed_inputs = Some(predictions);
         let pack = |track: Track| PackedTrack {
             levels: Integers::pack(&track.input_levels),
-            inputs: Floats::pack(track.inputs),
+            inputs: packed_inputs.take().unwrap_or_else(|| Floats::pack(track.inputs)),
             shifts: Integers::Same(0, len),
         };
         Block {
             fold,
-            codes: codes.iter().map(|column| Integers::pack(&members.gather(column))).collect(),
-            labels: Floats::pack(members.gather(&rows.labels)),
+            codes: features.into_iter().enumerate().map(codes).collect(),
+            labels,
             weights,
-            clusters: Integers::pack(&clusters),
-            tracks: self
-                .predictor
-                .tracks(members.gather(&rows.predictions), risks.as_deref())
-                .into_iter()
-                .map(pack)
-                .collect(),
+            clusters,
+            tracks: tracks.into_iter().map(pack).collect(),
             rounds_taken: 0,
         }
     }

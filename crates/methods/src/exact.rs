@@ -1,9 +1,15 @@
 //! A sum of floats that is the same in any order, for totals whose size is not known beforehand.
 
+use levelset_model::simd::Wide;
 use serde::{Deserialize, Serialize};
 
 const EXPONENTS_PER_BIN: u64 = 16;
 const BINS: usize = 2048 / EXPONENTS_PER_BIN as usize;
+
+const SIZE_BITS: u64 = u64::MAX >> 1;
+
+/// Three slices of bits nearly always leave nothing of a term.
+const MOST_SLICES: usize = 4;
 
 /// Each term goes whole into the integer bin of its exponent. A bin has room for 2⁵⁸ terms.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -19,7 +25,7 @@ impl Default for ExactSum {
 impl ExactSum {
     pub fn of(terms: impl IntoIterator<Item = f64>) -> f64 {
         let mut sum = Self::default();
-        sum.extend(terms);
+        sum.add_all(terms.into_iter().collect());
         sum.value()
     }
 
@@ -28,21 +34,61 @@ impl ExactSum {
         let exponent = (bits >> 52) & 0x7ff;
         let mantissa = ((bits & ((1 << 52) - 1)) | u64::from(exponent > 0) << 52) as i64;
         let signed = if term.is_sign_negative() { -mantissa } else { mantissa };
-        let exponent = exponent.max(1);
-        self.0[(exponent / EXPONENTS_PER_BIN) as usize] += i128::from(signed) * (1 << (exponent % EXPONENTS_PER_BIN));
+        self.add_steps(signed, exponent.max(1));
+    }
+
+    /// Steps of the last place of a float with this biased exponent.
+    fn add_steps(&mut self, steps: i64, exponent: u64) {
+        self.0[(exponent / EXPONENTS_PER_BIN) as usize] += i128::from(steps) << (exponent % EXPONENTS_PER_BIN);
     }
 
     pub fn extend(&mut self, terms: impl IntoIterator<Item = f64>) {
         terms.into_iter().for_each(|term| self.add(term));
     }
 
+    /// The same as [`Self::extend`], in vector units: the leading bits of all terms are sliced off and summed as
+    /// integers, until nothing is left (Rump, Ogita and Oishi, "Accurate floating-point summation", 2008).
+    pub fn add_all(&mut self, mut terms: Vec<f64>) {
+        let headroom = u64::from((terms.len() + 1).ilog2().saturating_sub(8)).max(3);
+        let mut largest = terms.iter().fold_wide(0, |largest, term| (term.to_bits() & SIZE_BITS).max(largest));
+        for _ in 0..MOST_SLICES {
+            let exponent = (largest >> 52) + headroom;
+            if largest == 0 || exponent >= 0x7ff {
+                break;
+            }
+            let rounder = f64::from_bits(exponent << 52 | 1 << 51);
+            let steps;
+            (steps, largest) = terms.iter_mut().fold_wide((0i64, 0), move |(steps, largest), term| {
+                let rounded = *term + rounder;
+                *term -= rounded - rounder;
+                let own = rounded.to_bits().wrapping_sub(rounder.to_bits()) as i64;
+                (steps.wrapping_add(own), (term.to_bits() & SIZE_BITS).max(largest))
+            });
+            self.add_steps(steps, exponent);
+        }
+        if largest != 0 {
+            self.extend(terms);
+        }
+    }
+
     pub fn merge(&mut self, other: &Self) {
         self.0.iter_mut().zip(other.0.iter()).for_each(|(bin, other)| *bin += other);
     }
 
+    /// Carrying first makes it depend on the total alone, and not on how the bins came to share it.
     pub fn value(&self) -> f64 {
+        let digits = |sign: i128| {
+            let mut digits = self.0.map(|bin| sign * bin);
+            for bin in 1..BINS {
+                digits[bin] += digits[bin - 1] >> EXPONENTS_PER_BIN;
+                digits[bin - 1] &= (1 << EXPONENTS_PER_BIN) - 1;
+            }
+            digits
+        };
+        let sign = if digits(1)[BINS - 1] < 0 { -1 } else { 1 };
         let worth = |bin: usize| (bin as u64 * EXPONENTS_PER_BIN) as i32 - 1075;
-        self.0.iter().enumerate().map(|(bin, &total)| libm::scalbn(total as f64, worth(bin))).sum()
+        let used = digits(sign).into_iter().enumerate().filter(|&(_, digit)| digit != 0);
+        used.fold(0.0, |sum, (bin, digit)| sum + libm::scalbn((sign * digit) as f64, worth(bin)))
     }
 }
 
@@ -68,6 +114,19 @@ mod tests {
     fn keeps_what_a_float_sum_loses() {
         assert_eq!(ExactSum::of([1e300, 1.5, -1e300, 0.25, -0.0]), 1.75);
         assert_eq!(ExactSum::of([5e-324, 5e-324]), 1e-323);
+    }
+
+    #[test]
+    fn slicing_equals_adding_one_by_one() {
+        for (len, spread) in [(1, 1.0), (70_000, 0.0), (5000, 30.0), (5000, 700.0)] {
+            let term =
+                |k: i32| (1.999 + libm::sin(f64::from(k)) * spread) * libm::exp(spread * libm::cos(f64::from(3 * k)));
+            let mut sum = ExactSum::default();
+            sum.extend((0..len).map(term));
+            assert_eq!(ExactSum::of((0..len).map(term)), sum.value());
+            sum.add_all((0..len).map(|k| -term(k)).collect());
+            assert_eq!(sum.value(), 0.0);
+        }
     }
 
     #[test]

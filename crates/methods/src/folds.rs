@@ -1,8 +1,9 @@
 //! Which rows fit, which select the round to keep, and which give the reported figures.
 
+use levelset_model::simd::Wide;
 use serde::{Deserialize, Serialize};
 
-use crate::{Design, Rows};
+use crate::{Design, Rows, selection::positions};
 
 /// Rows that share a split key share one of this many clusters.
 pub(crate) const CLUSTERS: usize = 64;
@@ -36,6 +37,7 @@ impl Members {
 }
 
 /// A well-mixed hash of two words: Steele, Lea and Flood's SplitMix64 constants.
+#[inline(always)]
 pub fn mix(state: u64, word: u64) -> u64 {
     let scramble = |bits: u64, shift: u32, odd: u64| (bits ^ (bits >> shift)).wrapping_mul(odd);
     let start = state.wrapping_add(word.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
@@ -46,6 +48,7 @@ pub(crate) fn cluster_of(unit: u64) -> u16 {
     ((unit >> 1) % CLUSTERS as u64) as u16
 }
 
+#[inline(always)]
 pub(crate) fn uniform(hash: u64) -> f64 {
     ((hash >> 11) as i64 as f64 + 0.5) / (1u64 << 53) as f64
 }
@@ -67,11 +70,15 @@ pub(crate) fn split(rows: &Rows, design: &Design) -> [Members; 3] {
             }
         }
         weights => {
-            for (row, &unit) in rows.units.iter().enumerate() {
-                let is_held = usize::from(uniform(unit) < holdout_of(row));
-                folds[is_held << (unit & 1)].rows.push(row as u32);
-            }
-            for fold in &mut folds {
+            let (fold_of, holdout) = (|unit: u64, is_held: bool| u8::from(is_held) << (unit & 1), design.holdout);
+            let places = match &rows.held_out {
+                Some(held) => {
+                    rows.units.iter().zip(held).map(|(&unit, &is_held)| fold_of(unit, is_held)).collect_wide()
+                }
+                None => rows.units.iter().map(|&unit| fold_of(unit, uniform(unit) < holdout)).collect_wide(),
+            };
+            for (fold, place) in folds.iter_mut().zip(0..) {
+                fold.rows = positions(places.iter().map(move |&own| u8::from(own == place)).collect_wide());
                 fold.weights = weights.as_ref().map(|weights| fold.gather(weights));
             }
         }

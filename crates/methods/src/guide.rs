@@ -5,11 +5,7 @@ use std::sync::Arc;
 use levelset_model::{Level, Link, Round, RoundTables, Scale};
 
 use crate::{
-    Block, Encoder, MethodError, Profile,
-    block::Encoded,
-    buckets,
-    family::MIN_GROUP_ROWS,
-    folds::{Fold, Members},
+    Block, Encoder, MethodError, Profile, RawBatch, block::Encoded, buckets, family::MIN_GROUP_ROWS, folds::Members,
     target::Aimed,
 };
 
@@ -35,7 +31,7 @@ impl Guide {
         let design = &encoder.setup.design;
         let rows = profile.sample.to_rows(design);
         let members = Members { rows: (0..rows.labels.len() as u32).collect(), weights: rows.weights.clone() };
-        let block = encoder.encode_fold(&rows, &encoder.predictor.encode(&rows.features), Fold::Fit, &members);
+        let block = encoder.finish(RawBatch::of(&rows, design, &[members])).remove(0);
         let counts = profile.sample.counts(design);
         let inflation =
             (!profile.sample.is_complete()).then(|| profile.folds[0].rows as f64 / counts.iter().sum::<f64>());

@@ -26,6 +26,7 @@ mod pass;
 pub mod prevalence;
 mod profile;
 mod progress;
+mod raw;
 mod report;
 mod sample;
 mod scaling;
@@ -48,6 +49,7 @@ pub use folds::mix;
 pub use pass::{Answer, Question};
 pub use profile::Profile;
 pub use progress::Progress;
+pub use raw::RawBatch;
 pub use report::{ColumnImportance, FitFigures, FitReport, RiskReport};
 pub use setup::Setup;
 

@@ -1,6 +1,6 @@
 //! The loss that a fit is judged by, and its sums.
 
-use levelset_model::Risk;
+use levelset_model::{Risk, float::ln, simd::Wide};
 use serde::{Deserialize, Serialize};
 
 use crate::{ExactSum, Setup, block::Encoded, folds::CLUSTERS, glance::Glance, pass::weighted};
@@ -26,13 +26,11 @@ impl JointScore {
         Self { origin: if is_positive { 0.0 } else { least - typical }, floor: typical / 1024.0 }
     }
 
+    #[inline(always)]
     fn of(&self, risk: f64, shortfall: f64) -> f64 {
         let risk = risk - self.origin;
-        if risk >= self.floor {
-            return libm::log(risk) + shortfall / risk;
-        }
-        let under = 1.0 - risk / self.floor;
-        libm::log(self.floor) - under - under * under / 2.0 + (1.0 + under) * shortfall / self.floor
+        let (floored, under) = if risk >= self.floor { (risk, 0.0) } else { (self.floor, 1.0 - risk / self.floor) };
+        ln(floored) - under - under * under / 2.0 + (1.0 + under) * shortfall / floored
     }
 }
 
@@ -43,9 +41,13 @@ impl Setup {
         let Some((risk, joint)) = self.design.property.risk().zip(self.joint.as_ref()) else {
             return self.design.property.loss_all(first, labels);
         };
-        let rows = risk.observed(first, labels).into_iter().zip(first).zip(parts[1].as_ref());
-        rows.map(|((observed, first), excess)| joint.score.of(risk.side() * first + excess, observed - excess))
-            .collect()
+        let (observed, score, side) = (risk.observed(first, labels), joint.score, risk.side());
+        let rows = observed.iter().zip(first).zip(parts[1].as_ref());
+        rows.map(
+            #[inline(always)]
+            move |((observed, first), excess)| score.of(side * first + excess, observed - excess),
+        )
+        .collect_wide()
     }
 
     pub fn loss_name(&self) -> &'static str {
@@ -74,27 +76,32 @@ impl LossSums {
     pub fn add(&mut self, setup: &Setup, rows: &Encoded, outputs: &[Vec<f64>], is_held_out: bool) {
         let (design, losses) = (&setup.design, setup.losses(outputs, &rows.labels));
         match design.roles.weight {
-            Some(_) => self.weight.extend(rows.weights.iter().copied()),
+            Some(_) => self.weight.add_all(rows.weights.clone()),
             None => self.weight.add(losses.len() as f64),
         }
         if is_held_out {
             let before = setup.losses(&rows.tracks.iter().map(|track| &track.inputs).collect::<Vec<_>>(), &rows.labels);
-            for (row, (before, after)) in before.iter().zip(&losses).enumerate() {
-                let (gain, weight) = (before - after, rows.weights[row]);
-                self.gain.add(weight * gain);
-                if let Some(&cluster) = rows.clusters.get(row) {
-                    self.clusters.resize_with(CLUSTERS, Default::default);
-                    let [total_weight, total_gain] = &mut self.clusters[usize::from(cluster)];
-                    total_weight.add(weight);
-                    total_gain.add(weight * gain);
-                } else {
-                    let square = if design.has_counts() { weight } else { weight * weight };
-                    let terms = [square, square * gain, square * gain * gain];
-                    self.moments.iter_mut().zip(terms).for_each(|(sum, term)| sum.add(term));
+            let gains = before.iter().zip(&losses).map(|(before, after)| before - after).collect_wide();
+            let weighted_gains = weighted(gains.clone(), &rows.weights);
+            if rows.clusters.is_empty() {
+                let mut terms = rows.weights.clone();
+                if !design.has_counts() {
+                    terms = weighted(terms, &rows.weights);
+                }
+                for moment in &mut self.moments {
+                    moment.add_all(terms.clone());
+                    terms = weighted(terms, &gains);
                 }
             }
+            for ((&cluster, &weight), &gain) in rows.clusters.iter().zip(&rows.weights).zip(&weighted_gains) {
+                self.clusters.resize_with(CLUSTERS, Default::default);
+                let [total_weight, total_gain] = &mut self.clusters[usize::from(cluster)];
+                total_weight.add(weight);
+                total_gain.add(gain);
+            }
+            self.gain.add_all(weighted_gains);
         }
-        self.loss.extend(weighted(losses, &rows.weights));
+        self.loss.add_all(weighted(losses, &rows.weights));
     }
 
     pub fn merge(&mut self, other: &LossSums) {

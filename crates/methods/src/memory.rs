@@ -35,11 +35,11 @@ pub fn prepare(
     batches: &[Rows],
 ) -> Result<(Arc<Setup>, Profile, impl Oracle<Error = MethodError> + use<>), MethodError> {
     let mut profile = Profile::new(design);
-    batches.iter().for_each(|rows| profile.add(rows, design));
+    let packed: Vec<_> = batches.iter().map(|rows| profile.add_and_pack(rows, design)).collect();
     profile.settle();
     let setup = Arc::new(Setup::new(design, &profile)?);
     let encoder = Encoder::new(setup.clone());
-    let blocks = batches.iter().flat_map(|rows| encoder.encode(rows)).collect();
+    let blocks = packed.into_iter().flat_map(|batch| encoder.finish(batch)).collect();
     Ok((setup, profile, Blocks { encoder, blocks, rounds: Vec::new() }))
 }
 

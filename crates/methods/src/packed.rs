@@ -1,8 +1,11 @@
 //! Columns of a block in the narrowest type that loses nothing.
 
+use levelset_model::{float::nearest, simd::Wide};
 use serde::{Deserialize, Serialize};
 
-#[derive(Serialize, Deserialize)]
+use crate::selection::gather;
+
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Integers {
     Same(i32, usize),
     Bytes(i32, Vec<u8>),
@@ -12,23 +15,39 @@ pub(crate) enum Integers {
 
 impl Integers {
     pub fn pack<T: Copy + Ord + Into<i32>>(values: &[T]) -> Self {
-        let least = values.iter().copied().min().map_or(0, T::into);
-        let most = values.iter().copied().max().map_or(0, T::into);
-        let above = values.iter().map(|&value| value.into().wrapping_sub(least));
+        let widen = |(least, most): (T, T), &value: &T| (least.min(value), most.max(value));
+        let (least, most) = values.first().map_or((0, 0), |&first| {
+            let (least, most) = values.iter().fold_wide((first, first), widen);
+            (least.into(), most.into())
+        });
+        let above = values.iter().map(move |&value| value.into().wrapping_sub(least));
         match most.abs_diff(least) {
             0 => Self::Same(least, values.len()),
-            1..=0xff => Self::Bytes(least, above.map(|value| value as u8).collect()),
-            0x100..=0xffff => Self::Words(least, above.map(|value| value as u16).collect()),
-            _ => Self::Wide(values.iter().map(|&value| value.into()).collect()),
+            1..=0xff => Self::Bytes(least, above.map(|value| value as u8).collect_wide()),
+            0x100..=0xffff => Self::Words(least, above.map(|value| value as u16).collect_wide()),
+            _ => Self::Wide(values.iter().map(|&value| value.into()).collect_wide()),
+        }
+    }
+
+    pub fn gather(&self, rows: &[u32]) -> Self {
+        match self {
+            Self::Same(value, _) => Self::Same(*value, rows.len()),
+            Self::Bytes(least, above) => Self::Bytes(*least, gather(above, rows)),
+            Self::Words(least, above) => Self::Words(*least, gather(above, rows)),
+            Self::Wide(values) => Self::Wide(gather(values, rows)),
         }
     }
 
     pub fn unpack<T: Clone>(&self, convert: impl Fn(i32) -> T) -> Vec<T> {
         match self {
             Self::Same(value, len) => vec![convert(*value); *len],
-            Self::Bytes(least, above) => above.iter().map(|&value| convert(least + i32::from(value))).collect(),
-            Self::Words(least, above) => above.iter().map(|&value| convert(least + i32::from(value))).collect(),
-            Self::Wide(values) => values.iter().map(|&value| convert(value)).collect(),
+            &Self::Bytes(least, ref above) => {
+                above.iter().map(move |&value| convert(least + i32::from(value))).collect_wide()
+            }
+            &Self::Words(least, ref above) => {
+                above.iter().map(move |&value| convert(least + i32::from(value))).collect_wide()
+            }
+            Self::Wide(values) => values.iter().map(|&value| convert(value)).collect_wide(),
         }
     }
 
@@ -42,7 +61,7 @@ impl Integers {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Floats {
     Whole(Integers),
     Single(Vec<f32>),
@@ -51,19 +70,43 @@ pub(crate) enum Floats {
 
 impl Floats {
     pub fn pack(values: Vec<f64>) -> Self {
-        if values.iter().all(|&value| f64::from(value as i32) == value) {
-            Self::Whole(Integers::pack(&values.iter().map(|&value| value as i32).collect::<Vec<_>>()))
-        } else if values.iter().all(|&value| f64::from(value as f32) == value) {
-            Self::Single(values.iter().map(|&value| value as f32).collect())
-        } else {
-            Self::Double(values)
+        Self::narrowed(&values).unwrap_or(Self::Double(values))
+    }
+
+    pub fn of(values: &[f64]) -> Self {
+        Self::narrowed(values).unwrap_or_else(|| Self::Double(values.to_vec()))
+    }
+
+    fn narrowed(values: &[f64]) -> Option<Self> {
+        if all(values, |value| f64::from(nearest(value) as i32) == value) {
+            return Some(Self::Whole(Integers::pack(
+                &values.iter().map(|&value| nearest(value) as i32).collect_wide(),
+            )));
+        }
+        all(values, |value| (f64::from(value as f32) == value) | value.is_nan())
+            .then(|| Self::Single(values.iter().map(|&value| value as f32).collect_wide()))
+    }
+
+    pub fn gather(&self, rows: &[u32]) -> Self {
+        match self {
+            Self::Whole(values) => Self::Whole(values.gather(rows)),
+            Self::Single(values) => Self::Single(gather(values, rows)),
+            Self::Double(values) => Self::Double(gather(values, rows)),
+        }
+    }
+
+    /// For values that are known to be whole.
+    pub fn whole(&self) -> &Integers {
+        match self {
+            Self::Whole(values) => values,
+            _ => unreachable!("keys and flags are whole"),
         }
     }
 
     pub fn unpack(&self) -> Vec<f64> {
         match self {
             Self::Whole(values) => values.unpack(f64::from),
-            Self::Single(values) => values.iter().map(|&value| f64::from(value)).collect(),
+            Self::Single(values) => values.iter().map(|&value| f64::from(value)).collect_wide(),
             Self::Double(values) => values.clone(),
         }
     }
@@ -75,4 +118,9 @@ impl Floats {
             Self::Double(values) => size_of_val(&values[..]),
         }
     }
+}
+
+/// The first few values mostly settle it.
+fn all(values: &[f64], test: impl Fn(f64) -> bool) -> bool {
+    values.iter().take(16).all(|&value| test(value)) && !values.iter().any_wide(move |&value| !test(value))
 }

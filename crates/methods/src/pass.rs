@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use levelset_model::{Code, Level, RoundTables, bands_of};
+use levelset_model::{Code, Level, RoundTables, bands_of, simd::Wide};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -138,7 +138,7 @@ impl Sums {
                 }
             }
             (Fold::Fit, None) => {
-                self.score.extend(weighted(property.score_all(outputs, &rows.labels), &rows.weights));
+                self.score.add_all(weighted(property.score_all(outputs, &rows.labels), &rows.weights));
                 self.fitting.add(grids, &classes, &bands, &[&weighted(identified, &rows.weights), &rows.weights]);
             }
             _ => self.reporting.add(grids, &classes, &bands, &[&weighted(identified, &rows.weights), &rows.weights]),
@@ -178,7 +178,7 @@ impl Terms {
         let widths = widths(target, outputs, window);
         let mut slopes = property.slope_all(outputs, labels, &widths);
         let per_level = window.recip();
-        slopes.iter_mut().zip(&widths).for_each(|(slope, width)| *slope *= width * per_level);
+        slopes.iter_mut().zip(&widths).for_each_wide(move |(slope, width)| *slope *= width * per_level);
         let mut variances = weighted(property.variance_all(outputs, &identified), weights);
         let (mut squared_weights, mut ones) = (Vec::new(), Vec::new());
         if target.design.has_sampling_weights() {
@@ -201,10 +201,11 @@ impl Terms {
 
 /// A window of levels, in the label's units at each prediction.
 pub(crate) fn widths(target: Target, outputs: &[f64], window: f64) -> Vec<f64> {
-    outputs.iter().map(|&output| window * target.scale.gain(output)).collect()
+    let scale = target.scale.clone();
+    outputs.iter().map(move |&output| window * scale.gain(output)).collect_wide()
 }
 
 pub(crate) fn weighted(mut values: Vec<f64>, weights: &[f64]) -> Vec<f64> {
-    values.iter_mut().zip(weights).for_each(|(value, weight)| *value *= weight);
+    values.iter_mut().zip(weights).for_each_wide(|(value, weight)| *value *= weight);
     values
 }

@@ -1,14 +1,18 @@
 //! What the first pass learns of the rows. Nothing in it depends on their order.
 
-use arrow::array::{Array, ArrayRef};
+use arrow::array::{Array, StringArray};
 use foldhash::HashMap;
+use levelset_model::simd::Wide;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Design, FeatureKind, Rows,
+    Design, FeatureKind, RawBatch, Rows,
     exact::ExactSum,
-    folds::{self, Members},
-    sample::{Sample, Texts},
+    folds,
+    packed::Floats,
+    pass::weighted,
+    raw::{RawRows, text_of},
+    sample::Sample,
 };
 
 /// Past this many distinct values, a column's frequent ones are taken from the sample.
@@ -48,7 +52,15 @@ impl Default for Bounds {
 
 impl Bounds {
     pub fn of(values: &[f64]) -> Self {
-        values.iter().fold(Self::default(), |bounds, &value| bounds.with(Self { least: value, most: value }))
+        // As these integers, floats keep their order, and vector units may take them in any.
+        let ordered = |bits: i64| bits ^ ((bits >> 63) as u64 >> 1) as i64;
+        let key = move |value: f64| ordered(value.to_bits() as i64);
+        let (least, most) = values.iter().fold_wide((key(f64::MAX), key(f64::MIN)), |(least, most), &value| {
+            let (low, high) = if value.is_nan() { (i64::MAX, i64::MIN) } else { (key(value), key(value)) };
+            (least.min(low), most.max(high))
+        });
+        let [least, most] = [least, most].map(|key| f64::from_bits(ordered(key) as u64) + 0.0);
+        Self { least, most }
     }
 
     pub fn with(self, other: Self) -> Self {
@@ -60,27 +72,26 @@ impl Bounds {
 }
 
 impl Extent {
-    fn add(&mut self, rows: &Rows, members: &Members, design: &Design) {
-        let labels = members.gather(&rows.labels);
+    fn add(&mut self, rows: &RawRows, design: &Design) {
+        let labels = rows.labels.unpack();
         self.labels = self.labels.with(Bounds::of(&labels));
-        self.predictions = self.predictions.with(Bounds::of(&members.gather(&rows.predictions)));
+        self.predictions = self.predictions.with(Bounds::of(&rows.predictions.unpack()));
         if let Some(risks) = &rows.risks {
-            self.risks = self.risks.with(Bounds::of(&members.gather(risks)));
+            self.risks = self.risks.with(Bounds::of(&risks.unpack()));
         }
-        match &members.weights {
+        match rows.weights.as_ref().map(Floats::unpack) {
             Some(weights) => {
                 let counted = design.has_counts().then(|| weights.iter().map(|&count| count as u64).sum());
-                self.rows = self.rows.saturating_add(counted.unwrap_or(weights.len() as u64));
-                self.weights = self.weights.with(Bounds::of(weights));
-                self.weight.extend(weights.iter().copied());
-                self.weighted_labels.extend(weights.iter().zip(labels).map(|(weight, label)| weight * label));
+                self.rows = self.rows.saturating_add(counted.unwrap_or(rows.len as u64));
+                self.weights = self.weights.with(Bounds::of(&weights));
+                self.weighted_labels.add_all(weighted(labels, &weights));
+                self.weight.add_all(weights);
             }
-            None if labels.is_empty() => {}
             None => {
-                self.rows += labels.len() as u64;
+                self.rows += rows.len as u64;
                 self.weights = Bounds { least: 1.0, most: 1.0 };
-                self.weight.add(labels.len() as f64);
-                self.weighted_labels.extend(labels);
+                self.weight.add(rows.len as f64);
+                self.weighted_labels.add_all(labels);
             }
         }
     }
@@ -103,23 +114,39 @@ impl Profile {
         Self { folds: Default::default(), tallies, sample: Sample::new(design) }
     }
 
+    /// Saves time by sampling only as densely as this many usable rows call for. See [`Self::is_short`].
+    pub fn expect(&mut self, rows: u64, design: &Design) {
+        self.sample.expect(rows as f64 * (1.0 - design.holdout));
+    }
+
+    /// Whether far fewer rows came than were expected, so that the profile must be made again without expecting any.
+    pub fn is_short(&self) -> bool {
+        self.sample.is_short()
+    }
+
     pub fn add(&mut self, rows: &Rows, design: &Design) {
+        self.add_and_pack(rows, design);
+    }
+
+    pub fn add_and_pack(&mut self, rows: &Rows, design: &Design) -> RawBatch {
         let folds = folds::split(rows, design);
-        for (extent, members) in self.folds.iter_mut().zip(&folds) {
-            extent.add(rows, members, design);
-        }
-        self.sample.add(rows, &folds[0], design);
-        for (tally, array) in self.tallies.iter_mut().zip(&rows.features) {
-            if let Some(counts) = tally {
-                count_values(counts, array, &folds[0], design);
+        let batch = RawBatch::of(rows, design, &folds);
+        batch.folds.iter().for_each(|rows| self.folds[rows.fold as usize].add(rows, design));
+        let Some(fitting) = batch.fitting() else { return batch };
+        self.sample.add(fitting, &batch.entries, &folds[0].gather(&rows.units), design);
+        let copies = folds[0].weights.as_deref().filter(|_| design.has_counts());
+        for ((tally, entries), keys) in self.tallies.iter_mut().zip(&batch.entries).zip(&fitting.features) {
+            if let Some((counts, entries)) = tally.as_mut().zip(entries.as_ref()) {
+                count_values(counts, entries, &keys.whole().unpack(|key| key as u32), copies);
             }
             tally.take_if(|counts| counts.len() > MOST_COUNTED);
         }
+        batch
     }
 
     pub fn merge(&mut self, other: Profile) {
         self.folds.iter_mut().zip(&other.folds).for_each(|(extent, other)| extent.merge(other));
-        self.sample.merge(&other.sample);
+        self.sample.merge(other.sample);
         for (tally, other) in self.tallies.iter_mut().zip(other.tallies) {
             let merged = tally.take().zip(other).map(|(mut counts, other)| {
                 other.into_iter().for_each(|(value, count)| *counts.entry(value).or_default() += count);
@@ -139,17 +166,14 @@ impl Profile {
     }
 }
 
-fn count_values(counts: &mut HashMap<String, u64>, array: &ArrayRef, fitting: &Members, design: &Design) {
-    let texts = Texts::new(array);
-    let copies = fitting.weights.as_ref().filter(|_| design.has_counts());
-    let mut per_entry = vec![0u64; texts.entries.len()];
-    for (member, &row) in fitting.rows.iter().enumerate() {
-        if let Some(entry) = texts.entry(row as usize) {
-            per_entry[entry] += copies.map_or(1, |copies| copies[member] as u64);
-        }
+fn count_values(counts: &mut HashMap<String, u64>, entries: &StringArray, keys: &[u32], copies: Option<&[f64]>) {
+    let mut per_key = vec![0u64; entries.len() + 1];
+    match copies {
+        Some(copies) => keys.iter().zip(copies).for_each(|(&key, &copies)| per_key[key as usize] += copies as u64),
+        None => keys.iter().for_each(|&key| per_key[key as usize] += 1),
     }
-    let used = per_entry.into_iter().enumerate().filter(|&(_, count)| count > 0);
-    for (text, count) in used.filter_map(|(entry, count)| Some((texts.text(entry)?, count))) {
+    let used = per_key.into_iter().enumerate().filter(|&(_, count)| count > 0);
+    for (text, count) in used.filter_map(|(key, count)| Some((text_of(entries, key)?, count))) {
         match counts.get_mut(text) {
             Some(total) => *total += count,
             None => _ = counts.insert(text.to_owned(), count),

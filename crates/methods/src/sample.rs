@@ -2,21 +2,25 @@
 
 use std::sync::Arc;
 
-use arrow::{
-    array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, StringArray},
-    datatypes::{Float64Type, Int32Type},
-};
+use arrow::array::{Array, ArrayRef, BooleanArray, DictionaryArray, Float64Array, Int32Array, StringArray};
 use foldhash::HashMap;
+use levelset_model::simd::Wide;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
     Design, FeatureKind, Method, Rows,
-    folds::{Members, cluster_of, mix},
+    folds::{cluster_of, mix},
+    packed::Floats,
+    raw::{RawRows, text_of},
+    selection::{gather, positions},
 };
 
 const MOST_ROWS: usize = 1 << 18;
 const MOST_VALUES: usize = 1 << 22;
+
+/// A guess at the sample's density leaves room for a third of the rows to be unusable.
+const MARGIN: f64 = 1.5;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Sample {
@@ -24,12 +28,7 @@ pub(crate) struct Sample {
     /// Rows of greater hash cannot enter any more.
     threshold: u64,
     pub rows: Vec<SampleRow>,
-    /// Row by row, a word per feature: a number's bits, a flag, or 1 + a position in `texts` (0 is null).
-    cells: Vec<u64>,
-    texts: Vec<String>,
-    #[serde(skip)]
-    text_positions: HashMap<String, u64>,
-    is_text: Vec<bool>,
+    features: Vec<SampleColumn>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -45,52 +44,104 @@ pub(crate) struct SampleRow {
     pub copies: u64,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
+enum SampleColumn {
+    /// Or flags. NaN is null.
+    Numbers(Vec<f64>),
+    /// Key 0 is null, and key k is text k − 1.
+    Texts(Vec<u32>, Texts),
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Texts {
+    listed: Vec<String>,
+    #[serde(skip)]
+    keys: HashMap<String, u32>,
+}
+
+impl Texts {
+    fn get(&self, key: usize) -> Option<&str> {
+        key.checked_sub(1).map(|position| self.listed[position].as_str())
+    }
+
+    /// Turns keys into another list of `len` texts into keys of this one.
+    fn adopt<'a>(&mut self, keys: &mut [u32], len: usize, text_of: impl Fn(usize) -> Option<&'a str>) {
+        if self.keys.len() < self.listed.len() {
+            self.keys = self.listed.iter().cloned().zip(1..).collect();
+        }
+        let mut adopted = vec![None; len + 1];
+        for key in keys {
+            let old = *key as usize;
+            *key = *adopted[old].get_or_insert_with(|| text_of(old).map_or(0, |text| self.intern(text)));
+        }
+    }
+
+    fn intern(&mut self, text: &str) -> u32 {
+        if let Some(&key) = self.keys.get(text) {
+            return key;
+        }
+        self.listed.push(text.to_owned());
+        self.keys.insert(text.to_owned(), self.listed.len() as u32);
+        self.listed.len() as u32
+    }
+}
+
 impl Sample {
     pub fn new(design: &Design) -> Self {
         // Trees take their shapes from the sample.
         let most_values = MOST_VALUES * if matches!(design.method, Method::Boost { .. }) { 4 } else { 1 };
+        let column = |kind: &FeatureKind| match kind {
+            FeatureKind::Categorical => SampleColumn::Texts(Vec::new(), Texts::default()),
+            _ => SampleColumn::Numbers(Vec::new()),
+        };
         Self {
             capacity: (most_values / design.features.len().max(1)).clamp(MOST_ROWS / 8, MOST_ROWS),
             threshold: u64::MAX,
             rows: Vec::new(),
-            cells: Vec::new(),
-            texts: Vec::new(),
-            text_positions: HashMap::default(),
-            is_text: design.features.iter().map(|feature| feature.kind == FeatureKind::Categorical).collect(),
+            features: design.features.iter().map(|feature| column(&feature.kind)).collect(),
         }
+    }
+
+    pub fn expect(&mut self, fitting_rows: f64) {
+        self.threshold = (MARGIN * self.capacity as f64 / fitting_rows * u64::MAX as f64) as u64;
     }
 
     pub fn is_complete(&self) -> bool {
         self.threshold == u64::MAX
     }
 
-    pub fn add(&mut self, rows: &Rows, fitting: &Members, design: &Design) {
-        let features: Vec<_> =
-            rows.features.iter().zip(&design.features).map(|(a, f)| Values::new(a, &f.kind)).collect();
-        for (member, &row) in fitting.rows.iter().enumerate() {
-            let row = row as usize;
-            let weight = fitting.weights.as_ref().map_or(1.0, |weights| weights[member]);
-            let (prediction, label) = (rows.predictions[row], rows.labels[row]);
-            let risk = rows.risks.as_ref().map_or(0.0, |risks| risks[row]);
-            let mut hash = mix(rows.units[row], 2);
-            if design.is_clustered() {
-                let words = features.iter().map(|values| values.word(row, |text| xxh3_64(text.as_bytes())));
-                hash = words.chain([prediction, risk, label, weight].map(f64::to_bits)).fold(hash, mix);
-            }
-            if hash <= self.threshold {
-                self.rows.push(SampleRow {
-                    hash,
-                    cluster: cluster_of(rows.units[row]),
-                    prediction,
-                    risk,
-                    label,
-                    weight,
-                    copies: 1,
-                });
-                for values in &features {
-                    let word = values.word(row, |text| self.intern(text));
-                    self.cells.push(word);
+    pub fn is_short(&self) -> bool {
+        !self.is_complete() && self.rows.len() < self.capacity
+    }
+
+    pub fn add(&mut self, rows: &RawRows, entries: &[Option<StringArray>], units: &[u64], design: &Design) {
+        let mut hashes = units.iter().map(|&unit| mix(unit, 2)).collect_wide();
+        if design.is_clustered() {
+            mix_in_values(&mut hashes, rows, entries);
+        }
+        let threshold = self.threshold;
+        let chosen = positions(hashes.iter().map(|&hash| u8::from(hash <= threshold)).collect_wide());
+        let of = |values: &Floats| values.gather(&chosen).unpack();
+        let (predictions, labels) = (of(&rows.predictions), of(&rows.labels));
+        let (risks, weights) = (rows.risks.as_ref().map(of), rows.weights.as_ref().map(of));
+        self.rows.extend(chosen.iter().enumerate().map(|(at, &row)| SampleRow {
+            hash: hashes[row as usize],
+            cluster: cluster_of(units[row as usize]),
+            prediction: predictions[at],
+            risk: risks.as_ref().map_or(0.0, |risks| risks[at]),
+            label: labels[at],
+            weight: weights.as_ref().map_or(1.0, |weights| weights[at]),
+            copies: 1,
+        }));
+        for ((column, values), entries) in self.features.iter_mut().zip(&rows.features).zip(entries) {
+            match (column, entries) {
+                (SampleColumn::Texts(keys, texts), Some(entries)) => {
+                    let mut new = values.whole().gather(&chosen).unpack(|key| key as u32);
+                    texts.adopt(&mut new, entries.len(), |key| text_of(entries, key));
+                    keys.extend(new);
                 }
+                (SampleColumn::Numbers(numbers), _) => numbers.extend(of(values).into_iter().map(canonical)),
+                _ => unreachable!("categories come with their entries"),
             }
         }
         if self.rows.len() >= 2 * self.capacity {
@@ -98,16 +149,37 @@ impl Sample {
         }
     }
 
-    pub fn merge(&mut self, other: &Sample) {
+    /// It may need pruning afterwards.
+    pub fn merge(&mut self, other: Sample) {
         self.threshold = self.threshold.min(other.threshold);
-        self.copy_from(other, 0..other.rows.len());
-        self.prune();
+        self.rows.extend(other.rows);
+        for columns in self.features.iter_mut().zip(other.features) {
+            match columns {
+                (SampleColumn::Numbers(numbers), SampleColumn::Numbers(other)) => numbers.extend(other),
+                (SampleColumn::Texts(keys, texts), SampleColumn::Texts(mut new, other)) => {
+                    texts.adopt(&mut new, other.listed.len(), |key| other.get(key));
+                    keys.extend(new);
+                }
+                _ => unreachable!("only samples of one design merge"),
+            }
+        }
+        if self.rows.len() >= 2 * self.capacity {
+            self.prune();
+        }
     }
 
     /// Keeps the rows of least hash, in order of hash.
     pub fn prune(&mut self) {
-        let mut order: Vec<(u64, u32)> = self.rows.iter().zip(0..).map(|(row, index)| (row.hash, index)).collect();
-        order.sort_unstable();
+        let is_within = |row: &SampleRow| row.hash <= self.threshold;
+        if self.rows.len() <= self.capacity
+            && self.rows.is_sorted_by(|a, b| a.hash < b.hash)
+            && self.rows.last().is_none_or(is_within)
+        {
+            return;
+        }
+        let numbered = self.rows.iter().zip(0..).filter(|(row, _)| is_within(row));
+        let mut order: Vec<(u64, u32)> = numbered.map(|(row, index)| (row.hash, index)).collect();
+        order.sort_unstable_by_key(|&(hash, _)| hash);
         order.dedup_by(|later, first| {
             let is_equal = later.0 == first.0;
             if is_equal {
@@ -116,57 +188,32 @@ impl Sample {
             is_equal
         });
         if order.len() > self.capacity {
-            self.threshold = self.threshold.min(order[self.capacity - 1].0);
+            self.threshold = order[self.capacity - 1].0;
         }
-        let mut kept = Sample {
-            rows: Vec::new(),
-            cells: Vec::new(),
-            texts: Vec::new(),
-            text_positions: HashMap::default(),
-            is_text: self.is_text.clone(),
-            ..*self
-        };
-        kept.copy_from(self, order.into_iter().map(|(_, index)| index as usize));
-        *self = kept;
-    }
-
-    fn copy_from(&mut self, other: &Sample, rows: impl Iterator<Item = usize>) {
-        if self.text_positions.len() < self.texts.len() {
-            self.text_positions = self.texts.iter().cloned().zip(1..).collect();
-        }
-        let (width, threshold) = (self.is_text.len(), self.threshold);
-        let mut renumbered = vec![0; other.texts.len() + 1];
-        for row in rows.filter(|&row| other.rows[row].hash <= threshold) {
-            self.rows.push(other.rows[row]);
-            for (feature, &word) in other.cells[row * width..][..width].iter().enumerate() {
-                let is_text = self.is_text[feature] && word > 0;
-                if is_text && renumbered[word as usize] == 0 {
-                    renumbered[word as usize] = self.intern(&other.texts[word as usize - 1]);
+        let kept: Vec<u32> = order.into_iter().take(self.capacity).map(|(_, index)| index).collect();
+        self.rows = gather(&self.rows, &kept);
+        for column in &mut self.features {
+            match column {
+                SampleColumn::Numbers(numbers) => *numbers = gather(numbers, &kept),
+                SampleColumn::Texts(keys, texts) => {
+                    let old = std::mem::take(texts);
+                    *keys = gather(keys, &kept);
+                    texts.adopt(keys, old.listed.len(), |key| old.get(key));
                 }
-                self.cells.push(if is_text { renumbered[word as usize] } else { word });
             }
         }
     }
 
-    fn intern(&mut self, text: &str) -> u64 {
-        if let Some(&position) = self.text_positions.get(text) {
-            return position;
-        }
-        self.texts.push(text.to_owned());
-        self.text_positions.insert(text.to_owned(), self.texts.len() as u64);
-        self.texts.len() as u64
-    }
-
-    fn words(&self, feature: usize) -> impl Iterator<Item = u64> {
-        self.cells.iter().skip(feature).step_by(self.is_text.len()).copied()
-    }
-
     pub fn numbers(&self, feature: usize) -> impl Iterator<Item = f64> {
-        self.words(feature).map(f64::from_bits)
+        let SampleColumn::Numbers(numbers) = &self.features[feature] else { unreachable!("it is a numeric feature") };
+        numbers.iter().copied()
     }
 
     pub fn texts(&self, feature: usize) -> impl Iterator<Item = Option<&str>> {
-        self.words(feature).map(|word| word.checked_sub(1).map(|position| self.texts[position as usize].as_str()))
+        let SampleColumn::Texts(keys, texts) = &self.features[feature] else {
+            unreachable!("it is a categorical feature")
+        };
+        keys.iter().map(|&key| texts.get(key as usize))
     }
 
     /// How many rows of the input each sample row stands for.
@@ -175,13 +222,17 @@ impl Sample {
     }
 
     pub fn to_rows(&self, design: &Design) -> Rows {
-        let array = |(index, kind): (usize, &FeatureKind)| -> ArrayRef {
-            match kind {
-                FeatureKind::Categorical => Arc::new(self.texts(index).collect::<StringArray>()),
-                FeatureKind::Numeric => Arc::new(Float64Array::from_iter_values(self.numbers(index))),
-                FeatureKind::Group { .. } => {
-                    Arc::new(self.words(index).map(|word| Some(word == 1)).collect::<BooleanArray>())
+        let array = |(column, kind): (&SampleColumn, &FeatureKind)| -> ArrayRef {
+            match (column, kind) {
+                (SampleColumn::Texts(keys, texts), _) => {
+                    let entries: StringArray = (0..=texts.listed.len()).map(|key| texts.get(key)).collect();
+                    let keys = Int32Array::from_iter_values(keys.iter().map(|&key| key as i32));
+                    Arc::new(DictionaryArray::new(keys, Arc::new(entries)))
                 }
+                (SampleColumn::Numbers(flags), FeatureKind::Group { .. }) => {
+                    Arc::new(BooleanArray::from_iter(flags.iter().map(|&flag| flag == 1.0)))
+                }
+                (SampleColumn::Numbers(numbers), _) => Arc::new(Float64Array::from(numbers.clone())),
             }
         };
         Rows {
@@ -189,60 +240,35 @@ impl Sample {
             risks: design.roles.risk_prediction.as_ref().map(|_| self.rows.iter().map(|row| row.risk).collect()),
             labels: self.rows.iter().map(|row| row.label).collect(),
             weights: Some(self.rows.iter().map(|row| row.weight * row.copies as f64).collect()),
-            features: design.features.iter().map(|feature| &feature.kind).enumerate().map(array).collect(),
+            features: self
+                .features
+                .iter()
+                .zip(design.features.iter().map(|feature| &feature.kind))
+                .map(array)
+                .collect(),
             units: self.rows.iter().map(|row| u64::from(row.cluster) << 1).collect(),
             held_out: None,
         }
     }
 }
 
-enum Values<'a> {
-    Texts(Texts<'a>),
-    Numbers(&'a Float64Array),
-    Flags(&'a BooleanArray),
+/// All NaNs are one value, and so are −0 and 0.
+fn canonical(number: f64) -> f64 {
+    if number.is_nan() { f64::NAN } else { number + 0.0 }
 }
 
-impl<'a> Values<'a> {
-    fn new(array: &'a ArrayRef, kind: &FeatureKind) -> Self {
-        match kind {
-            FeatureKind::Categorical => Values::Texts(Texts::new(array)),
-            FeatureKind::Numeric => Values::Numbers(array.as_primitive::<Float64Type>()),
-            FeatureKind::Group { .. } => Values::Flags(array.as_boolean()),
-        }
-    }
-
-    fn word(&self, row: usize, of_text: impl FnOnce(&str) -> u64) -> u64 {
-        match self {
-            Values::Texts(texts) => texts.entry(row).and_then(|entry| texts.text(entry)).map_or(0, of_text),
-            // Adding zero makes −0 and 0 one value.
-            Values::Numbers(numbers) if numbers.is_valid(row) && !numbers.value(row).is_nan() => {
-                (numbers.value(row) + 0.0).to_bits()
+/// Under a split key, a row's hash is of its key and its values, and not of its place.
+fn mix_in_values(hashes: &mut [u64], rows: &RawRows, entries: &[Option<StringArray>]) {
+    let roles = [&rows.predictions, &rows.labels].into_iter().chain(&rows.risks).chain(&rows.weights);
+    for (values, entries) in rows.features.iter().zip(entries).chain(roles.map(|values| (values, &None))) {
+        let words = match entries {
+            Some(entries) => {
+                let hash = |key| text_of(entries, key).map_or(0, |text| xxh3_64(text.as_bytes()));
+                let of_key: Vec<u64> = (0..=entries.len()).map(hash).collect();
+                values.whole().unpack(|key| of_key[key as usize])
             }
-            Values::Numbers(_) => f64::NAN.to_bits(),
-            Values::Flags(flags) => u64::from(flags.is_valid(row) && flags.value(row)),
-        }
-    }
-}
-
-/// A categorical array, with or without a dictionary.
-pub(crate) struct Texts<'a> {
-    keys: Option<&'a arrow::array::Int32Array>,
-    pub entries: &'a StringArray,
-}
-
-impl<'a> Texts<'a> {
-    pub fn new(array: &'a ArrayRef) -> Self {
-        match array.as_dictionary_opt::<Int32Type>() {
-            Some(dictionary) => Self { keys: Some(dictionary.keys()), entries: dictionary.values().as_string() },
-            None => Self { keys: None, entries: array.as_string() },
-        }
-    }
-
-    pub fn entry(&self, row: usize) -> Option<usize> {
-        self.keys.map_or(Some(row), |keys| keys.is_valid(row).then(|| keys.values()[row] as usize))
-    }
-
-    pub fn text(&self, entry: usize) -> Option<&'a str> {
-        self.entries.is_valid(entry).then(|| self.entries.value(entry))
+            None => values.unpack().iter().map(|&number| canonical(number).to_bits()).collect_wide(),
+        };
+        hashes.iter_mut().zip(&words).for_each_wide(|(hash, &word)| *hash = mix(*hash, word));
     }
 }

@@ -1,9 +1,11 @@
 //! From a byte per row to a list of rows.
 
+use levelset_model::simd::Wide;
+
 /// The positions of the ones among zeros, found eight at a time.
 pub(crate) fn positions(mut flags: Vec<u8>) -> Vec<u32> {
     flags.resize(flags.len().next_multiple_of(64), 0);
-    let mut positions = Vec::with_capacity(flags.iter().map(|&flag| u32::from(flag)).sum::<u32>() as usize);
+    let mut positions = Vec::with_capacity(flags.iter().fold_wide(0, |ones, &flag| ones + u32::from(flag)) as usize);
     for (block, bytes) in flags.as_chunks::<64>().0.iter().enumerate() {
         // The product gathers the low bit of each byte into the top one.
         let packed = |(at, bytes): (usize, &[u8; 8])| {

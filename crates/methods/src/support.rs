@@ -31,7 +31,8 @@ impl Fitter {
         let levels = self.guide.after(&self.encoder, rounds)?.tracks[0].levels();
         let bands = self.guide.band_edges(&levels, target.scale);
         // Any window will do: it brings the variances, and the slopes are not read.
-        let sums = ask_sums(oracle, rounds, &aim, Lens { edges: bands.clone(), window: Some(1.0), as_logged: kept == 0 })?;
+        let sums =
+            ask_sums(oracle, rounds, &aim, Lens { edges: bands.clone(), window: Some(1.0), as_logged: kept == 0 })?;
         let fitting = sums.fitting.by_face(target.family)?;
         let clusters = sums.clusters.as_ref().map(|clusters| clusters.by_face(target.family)).transpose()?;
 
@@ -40,7 +41,8 @@ impl Fitter {
         let mut support = Support { bands, ..Support::default() };
         for face in kept_faces(family) {
             let views: Vec<&View> = family.faces[face].axes.iter().map(|axis| &family.views[axis.view]).collect();
-            let cells = (0..family.faces[face].cells()).map(|cell| rows_and_gap(|lane| fitting.total(face, cell, lane)));
+            let cells =
+                (0..family.faces[face].cells()).map(|cell| rows_and_gap(|lane| fitting.total(face, cell, lane)));
             support.add_table(&views, inflation(face), cells);
         }
         let classes = fitting.slots;
@@ -76,7 +78,8 @@ fn kept_faces(family: &Family) -> Vec<usize> {
 fn inflation(family: &Family, face: usize, fitting: &Tables, clusters: &Tables) -> f64 {
     let (mut between, mut independent, mut freedom) = (0.0, 0.0, 0.0);
     for cell in 0..family.faces[face].cells() {
-        let [gap, weight, variance] = [lane::GAP, lane::WEIGHT, lane::VARIANCE].map(|lane| fitting.total(face, cell, lane));
+        let [gap, weight, variance] =
+            [lane::GAP, lane::WEIGHT, lane::VARIANCE].map(|lane| fitting.total(face, cell, lane));
         let share = |cluster| clusters.get(face, cell, cluster, lane::WEIGHT) / weight;
         let concentration: f64 = (0..CLUSTERS).map(|cluster| share(cluster).powi(2)).sum();
         // A cell that lies in one cluster cannot show how clusters differ.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use levelset_model::{Code, grid::Grid};
+use levelset_model::{Code, float::nearest, grid::Grid, simd::Wide};
 use serde::{Deserialize, Serialize};
 
 use crate::{MethodError, family::Family};
@@ -23,8 +23,7 @@ pub(crate) mod lane {
     pub const ROWS: usize = 5;
 }
 
-/// Adding this leaves a smaller float's nearest integer in its low bits, which vector units can do.
-const ROUNDER: f64 = (3u64 << 51) as f64;
+/// Beyond this, [`nearest`] fails.
 const LARGEST_TERM: f64 = (1u64 << 51) as f64;
 
 /// How many integer steps make 1 in a lane.
@@ -38,8 +37,9 @@ impl Unit {
         Self(libm::scalbn(1.0, exponent(60, total).min(exponent(44, term))))
     }
 
+    #[inline(always)]
     pub fn steps(self, value: f64) -> i64 {
-        (value * self.0 + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()) as i64
+        nearest(value * self.0)
     }
 
     pub fn value(self, steps: i64) -> f64 {
@@ -48,8 +48,15 @@ impl Unit {
 
     /// An upper bound on what these terms add to any sum, in steps; infinite when one is too large to round.
     fn reach(self, terms: &[f64]) -> f64 {
-        let (quads, rest) = terms.as_chunks::<4>();
-        let sums = quads.iter().fold([0.0; 4], |sums, quad| std::array::from_fn(|i| sums[i] + quad[i].abs()));
+        let (runs, rest) = terms.as_chunks::<32>();
+        let sums = runs.iter().fold_wide(
+            [0.0; 32],
+            #[inline(always)]
+            |mut sums, run| {
+                sums.iter_mut().zip(run).for_each(|(sum, term)| *sum += term.abs());
+                sums
+            },
+        );
         let total = sums.iter().chain(rest).map(|term| term.abs()).sum::<f64>() * self.0;
         let fits = total < LARGEST_TERM || terms.iter().all(|term| (term * self.0).abs() < LARGEST_TERM);
         if fits { total } else { f64::INFINITY }
@@ -80,22 +87,33 @@ impl Tables {
         for ((reach, unit), terms) in self.reach.iter_mut().zip(&self.units).zip(terms) {
             *reach += unit.reach(terms);
         }
+        let steps = |lane: usize| {
+            let unit = self.units[lane];
+            terms[lane][..slots.len()].iter().map(move |&term| unit.steps(term))
+        };
+        let pairs = |lane: usize| steps(lane).zip(steps(lane + 1));
         match self.lanes() {
-            2 => self.add_lanes::<2>(grids, classes, slots, terms),
-            4 => self.add_lanes::<4>(grids, classes, slots, terms),
-            _ => self.add_lanes::<6>(grids, classes, slots, terms),
+            2 => self.add_steps(grids, classes, slots, &pairs(0).map(|(a, b)| [a, b]).collect_wide()),
+            4 => {
+                let rows = pairs(0).zip(pairs(2)).map(|((a, b), (c, d))| [a, b, c, d]);
+                self.add_steps(grids, classes, slots, &rows.collect_wide())
+            }
+            _ => {
+                let rows = pairs(0).zip(pairs(2)).zip(pairs(4)).map(|(((a, b), (c, d)), (e, f))| [a, b, c, d, e, f]);
+                self.add_steps(grids, classes, slots, &rows.collect_wide())
+            }
         }
     }
 
-    fn add_lanes<const N: usize>(&mut self, grids: &[Grid], classes: &[Cow<[Code]>], slots: &[Code], terms: &[&[f64]]) {
-        let units: [Unit; N] = std::array::from_fn(|lane| self.units[lane]);
-        let terms: [&[f64]; N] = std::array::from_fn(|lane| &terms[lane][..slots.len()]);
-        let steps_of = |row: usize| std::array::from_fn(|lane| units[lane].steps(terms[lane][row]));
-        let steps: Vec<[i64; N]> = (0..slots.len()).map(steps_of).collect();
-        let mut positions = Vec::new();
+    fn add_steps<const N: usize>(
+        &mut self,
+        grids: &[Grid],
+        classes: &[Cow<[Code]>],
+        slots: &[Code],
+        steps: &[[i64; N]],
+    ) {
         for (grid, sums) in grids.iter().zip(&mut self.sums) {
-            grid.locate(classes, slots, self.slots, &mut positions);
-            scatter(sums.as_chunks_mut().0, &positions, &steps);
+            scatter(sums.as_chunks_mut().0, &grid.locate(classes, slots, self.slots), steps);
         }
     }
 
@@ -148,8 +166,8 @@ impl Tables {
 }
 
 pub(crate) fn scatter<const N: usize>(sums: &mut [[i64; N]], positions: &[u32], steps: &[[i64; N]]) {
-    for (&position, steps) in positions.iter().zip(steps) {
+    positions.iter().zip(steps).for_each_wide(move |(&position, &steps)| {
         let entry = &mut sums[position as usize];
         *entry = std::array::from_fn(|lane| entry[lane].wrapping_add(steps[lane]));
-    }
+    });
 }

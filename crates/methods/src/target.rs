@@ -1,7 +1,7 @@
 //! One part at a time. Seen this way, the second part of a pair is a mean whose label is the first part's score.
 
 use levelset_model::{
-    Code, Column, Condition, Level, Part, PartOutput, Patch, Property, Scale, bands_of, property::Mean,
+    Code, Column, Condition, Level, Part, PartOutput, Patch, Property, Scale, bands_of, property::Mean, simd::Wide,
 };
 use serde::{Deserialize, Serialize};
 
@@ -52,7 +52,7 @@ pub(crate) struct Aimed {
 
 impl Aimed {
     pub fn levels(&self) -> Vec<Level> {
-        self.input_levels.iter().zip(&self.shifts).map(|(level, shift)| level + shift).collect()
+        self.input_levels.iter().zip(&self.shifts).map(|(level, shift)| level + shift).collect_wide()
     }
 
     pub fn gather(&self, rows: &[u32]) -> Self {
@@ -105,7 +105,7 @@ impl Encoder {
         let Encoded { mut codes, mut labels, weights, clusters, mut tracks } = rows;
         if let Some(edges) = &aim.other_edges {
             codes.push(
-                bands_of(&tracks[aim.part.other() as usize].levels(), edges).into_iter().map(|band| band + 1).collect(),
+                bands_of(&tracks[aim.part.other() as usize].levels(), edges).iter().map(|band| band + 1).collect_wide(),
             );
         }
         if let (Part::Risk, Some(risk)) = (aim.part, self.setup.design.property.risk()) {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Code;
+use crate::{Code, simd::Wide};
 
 /// A column's codes, merged into classes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,31 +72,34 @@ impl Grid {
     }
 
     /// Each row's position, `cell · slot_count + slot`, from its class in every view.
-    pub fn locate(&self, classes: &[Cow<[Code]>], slots: &[Code], slot_count: usize, positions: &mut Vec<u32>) {
-        positions.clear();
-        let mut stride = slot_count;
-        if self.cells() * slot_count <= usize::from(Code::MAX) {
-            // Baseline vector units multiply 16-bit lanes far faster than 32-bit ones.
-            let mut narrow = slots.to_vec();
-            for axis in self.axes.iter().rev() {
-                narrow.iter_mut().zip(&*classes[axis.view]).for_each(|(at, &class)| *at += class * stride as Code);
-                stride *= axis.len;
-            }
-            positions.extend(narrow.iter().map(|&at| u32::from(at)));
-            return;
+    pub fn locate(&self, classes: &[Cow<[Code]>], slots: &[Code], slot_count: usize) -> Vec<u32> {
+        let (mut axes, mut stride) = (self.axes.iter().rev(), slot_count as u32);
+        let mut next = || {
+            let axis = axes.next()?;
+            let own = stride;
+            stride *= axis.len as u32;
+            Some((&*classes[axis.view], own))
+        };
+        // Two axes at a time; a stride of zero stands for none.
+        let (first, second) = (next().unwrap_or((slots, 0)), next().unwrap_or((slots, 0)));
+        let mut positions =
+            slots.iter().zip(offsets(first, second)).map(|(&slot, at)| u32::from(slot) + at).collect_wide();
+        while let Some(first) = next() {
+            let more = offsets(first, next().unwrap_or((slots, 0)));
+            positions.iter_mut().zip(more).for_each_wide(|(at, more)| *at += more);
         }
-        positions.extend(slots.iter().map(|&slot| u32::from(slot)));
-        for axis in self.axes.iter().rev() {
-            let rows = positions.iter_mut().zip(&*classes[axis.view]);
-            rows.for_each(|(at, &class)| *at += u32::from(class) * stride as u32);
-            stride *= axis.len;
-        }
+        positions
     }
 
     fn cells_with(&self, other: &Grid) -> usize {
         let added = other.axes.iter().filter(|axis| !self.axes.contains(axis));
         added.fold(self.cells(), |cells, axis| cells.saturating_mul(axis.len))
     }
+}
+
+/// What two axes, each with its classes and its stride, add to each row's position.
+fn offsets<'a>(first: (&'a [Code], u32), second: (&'a [Code], u32)) -> impl ExactSizeIterator<Item = u32> {
+    first.0.iter().zip(second.0).map(move |(&a, &b)| u32::from(a) * first.1 + u32::from(b) * second.1)
 }
 
 /// Fewer, larger grids that contain the given ones, since a row costs one memory access per grid.

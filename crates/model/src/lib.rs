@@ -6,6 +6,7 @@ mod codebook;
 mod condition;
 pub mod conformal;
 mod file;
+pub mod float;
 pub mod grid;
 mod masks;
 mod predict;
@@ -13,6 +14,7 @@ pub mod property;
 mod round;
 mod scale;
 mod shift_tables;
+pub mod simd;
 mod support;
 
 pub use codebook::{Code, Coder, Column, MAX_VALUES, NULL_CODE};

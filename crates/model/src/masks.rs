@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Code, Level, round::Resolved};
+use crate::{Code, Level, round::Resolved, simd::Wide};
 
 /// A mask fills one cache line.
 const WORDS: usize = 8;
@@ -38,18 +38,21 @@ impl Masks {
         for batch in &self.0 {
             let columns: Vec<_> =
                 batch.by_code.iter().map(|(column, masks)| (&codes[*column][..], &masks[..])).collect();
-            for (row, (total, &band)) in shifts.iter_mut().zip(bands).enumerate() {
-                let allowed = columns.iter().fold(batch.by_band[usize::from(band)], |allowed, (codes, masks)| {
-                    let mask = &masks[usize::from(codes[row])];
-                    std::array::from_fn(|word| allowed[word] & mask[word])
-                });
-                for (mut bits, shifts) in allowed.into_iter().zip(batch.shifts.iter()) {
-                    while bits != 0 {
-                        *total = total.wrapping_add(shifts[bits.trailing_zeros() as usize]);
-                        bits &= bits - 1;
+            shifts.iter_mut().zip(bands).enumerate().for_each_wide(
+                #[inline(always)]
+                |(row, (total, &band))| {
+                    let allowed = columns.iter().fold(batch.by_band[usize::from(band)], |allowed, (codes, masks)| {
+                        let mask = &masks[usize::from(codes[row])];
+                        std::array::from_fn(|word| allowed[word] & mask[word])
+                    });
+                    for (mut bits, shifts) in allowed.into_iter().zip(batch.shifts.iter()) {
+                        while bits != 0 {
+                            *total = total.wrapping_add(shifts[bits.trailing_zeros() as usize]);
+                            bits &= bits - 1;
+                        }
                     }
-                }
-            }
+                },
+            );
         }
     }
 }

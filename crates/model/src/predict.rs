@@ -83,6 +83,10 @@ impl Predictor {
         &self.parts[part as usize]
     }
 
+    pub fn coder(&self, column: usize) -> &Coder {
+        &self.coders[column]
+    }
+
     pub fn encode(&self, features: &[ArrayRef]) -> Vec<Vec<Code>> {
         self.coders.iter().zip(features).map(|(coder, array)| coder.encode(array)).collect()
     }

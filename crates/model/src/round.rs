@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, Column, Condition, Level, Scale, masks::Masks, shift_tables::ShiftTables};
+use crate::{Code, Column, Condition, Level, Scale, masks::Masks, shift_tables::ShiftTables, simd::Wide};
 
 /// Either half of a pair. A single property has only the first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,7 +64,7 @@ impl Track {
     }
 
     pub fn levels(&self) -> Vec<Level> {
-        self.input_levels.iter().zip(&self.shifts).map(|(level, shift)| level + shift).collect()
+        self.input_levels.iter().zip(&self.shifts).map(|(level, shift)| level + shift).collect_wide()
     }
 }
 
@@ -78,7 +78,7 @@ pub fn bands_of(levels: &[Level], edges: &[Level]) -> Vec<Code> {
     }
     let mut bands = vec![0; levels.len()];
     for &edge in edges {
-        bands.iter_mut().zip(levels).for_each(|(band, &level)| *band += Code::from(level >= edge));
+        bands.iter_mut().zip(levels).for_each_wide(move |(band, &level)| *band += Code::from(level >= edge));
     }
     bands
 }
@@ -150,10 +150,10 @@ impl RoundTables {
             Lookup::Masks(masks) => masks.add_shifts(codes, &bands, &mut track.shifts),
         }
         codes.pop();
-        let (lowest, highest) = self.level_range;
-        for (shift, input) in track.shifts.iter_mut().zip(&track.input_levels) {
-            *shift = (*shift).max(-self.max_shift).min(self.max_shift).max(lowest - input).min(highest - input);
-        }
+        let ((lowest, highest), most) = (self.level_range, self.max_shift);
+        track.shifts.iter_mut().zip(&track.input_levels).for_each_wide(move |(shift, input)| {
+            *shift = (*shift).max(-most).min(most).max(lowest - input).min(highest - input);
+        });
     }
 }
 

@@ -4,6 +4,11 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::{
+    float::{ln, nearest},
+    simd::Wide,
+};
+
 pub type Level = i32;
 
 /// Far enough inside `i32` that the difference of two levels fits too.
@@ -63,19 +68,33 @@ pub struct Scale {
 }
 
 impl Scale {
+    #[inline(always)]
     pub fn clamped(&self, prediction: f64) -> f64 {
-        prediction.max(self.clamp.0).min(self.clamp.1)
+        let raised = if prediction > self.clamp.0 { prediction } else { self.clamp.0 };
+        if raised < self.clamp.1 { raised } else { self.clamp.1 }
     }
 
     pub fn level(&self, prediction: f64) -> Level {
-        let position = self.position(self.clamped(prediction)) + 0.5;
-        // A floor without a library call.
-        let truncated = position as Level;
-        truncated - Level::from(f64::from(truncated) > position)
+        self.levels(&[prediction])[0]
     }
 
     pub fn levels(&self, predictions: &[f64]) -> Vec<Level> {
-        predictions.iter().map(|&prediction| self.level(prediction)).collect()
+        match self.link {
+            Link::Identity => self.levels_by(predictions, |value| value),
+            Link::Log => self.levels_by(predictions, ln),
+            Link::Logit => self.levels_by(
+                predictions,
+                #[inline(always)]
+                |value| ln(value / (1.0 - value)),
+            ),
+        }
+    }
+
+    fn levels_by(&self, predictions: &[f64], link: impl Fn(f64) -> f64) -> Vec<Level> {
+        let level = |&prediction: &f64| {
+            nearest(((link(self.clamped(prediction)) - self.origin) / self.step + 0.5).floor()) as Level
+        };
+        predictions.iter().map(level).collect_wide()
     }
 
     pub fn value(&self, level: Level) -> f64 {
@@ -87,6 +106,7 @@ impl Scale {
     }
 
     /// How much one level adds to a prediction.
+    #[inline(always)]
     pub fn gain(&self, prediction: f64) -> f64 {
         let clamped = self.clamped(prediction);
         match self.link {
@@ -122,22 +142,29 @@ impl Mover {
     }
 
     pub fn moved(&self, predictions: &[f64], shifts: &[Level]) -> Vec<f64> {
+        let (factors, step) =
+            (|| shifts.iter().map(|&shift| self.factor(shift)).collect::<Vec<f64>>(), self.scale.step);
         match self.scale.link {
-            Link::Identity => self.each(predictions, shifts, |p, shift| p + f64::from(shift) * self.scale.step),
-            Link::Log => self.each(predictions, shifts, |p, shift| p * self.factor(shift)),
-            Link::Logit => self.each(predictions, shifts, |p, shift| {
-                let favoured = p * self.factor(shift);
-                favoured / (favoured + (1.0 - p))
-            }),
+            Link::Identity => self.each(predictions, shifts, shifts, |p, shift| p + f64::from(shift) * step),
+            Link::Log => self.each(predictions, shifts, &factors(), |p, factor| p * factor),
+            Link::Logit => {
+                self.each(predictions, shifts, &factors(), |p, factor| p * factor / (p * factor + (1.0 - p)))
+            }
         }
     }
 
-    fn each(&self, predictions: &[f64], shifts: &[Level], shifted: impl Fn(f64, Level) -> f64) -> Vec<f64> {
-        let one = |(&prediction, &shift): (&f64, &Level)| {
-            let moved = self.scale.clamped(shifted(self.scale.clamped(prediction), shift));
+    fn each<T: Copy>(
+        &self,
+        predictions: &[f64],
+        shifts: &[Level],
+        moves: &[T],
+        shifted: impl Fn(f64, T) -> f64,
+    ) -> Vec<f64> {
+        let one = |((&prediction, &shift), &by): ((&f64, &Level), &T)| {
+            let moved = self.scale.clamped(shifted(self.scale.clamped(prediction), by));
             if shift == 0 { prediction } else { moved }
         };
-        predictions.iter().zip(shifts).map(one).collect()
+        predictions.iter().zip(shifts).zip(moves).map(one).collect_wide()
     }
 
     fn factor(&self, shift: Level) -> f64 {

@@ -57,9 +57,8 @@ impl ShiftTables {
 
     pub fn add_shifts(&self, codes: &[Vec<Code>], bands: &[Code], shifts: &mut [Level]) {
         let classes: Vec<_> = self.views.iter().map(|view| view.classify(codes)).collect();
-        let mut positions = Vec::new();
         for (grid, table) in &self.tables {
-            grid.locate(&classes, bands, self.band_count, &mut positions);
+            let positions = grid.locate(&classes, bands, self.band_count);
             for (shift, &at) in shifts.iter_mut().zip(&positions) {
                 *shift = shift.wrapping_add(table[at as usize]);
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::{
     array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array, StringArray},
     compute::{CastOptions, cast, cast_with_options},
-    datatypes::{DataType, Float64Type},
+    datatypes::{ArrowPrimitiveType, DataType, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type},
     util::display::{ArrayFormatter, FormatOptions},
 };
 
@@ -51,13 +51,23 @@ pub fn numbers(array: &dyn Array, decimal_commas: bool) -> Result<Numbers> {
     if !(data_type.is_numeric() || matches!(data_type, DataType::Boolean | DataType::Null)) {
         return Err(Error::invalid(format!("it holds {data_type}, not numbers")));
     }
-    let cast = cast(array, &DataType::Float64)?.as_primitive::<Float64Type>().clone();
-    let (_, values, nulls) = cast.into_parts();
-    let mut values: Vec<f64> = values.into();
-    if let Some(nulls) = nulls.filter(|nulls| nulls.null_count() > 0) {
+    // Arrow's own cast checks each value, which costs more than reading it did.
+    let mut values: Vec<f64> = match array.data_type() {
+        DataType::Int8 => widened::<Int8Type>(array, f64::from),
+        DataType::Int16 => widened::<Int16Type>(array, f64::from),
+        DataType::Int32 => widened::<Int32Type>(array, f64::from),
+        DataType::Int64 => widened::<Int64Type>(array, |value| value as f64),
+        DataType::Float32 => widened::<Float32Type>(array, f64::from),
+        _ => cast(array, &DataType::Float64)?.as_primitive::<Float64Type>().values().to_vec(),
+    };
+    if let Some(nulls) = array.logical_nulls().filter(|nulls| nulls.null_count() > 0) {
         (!nulls.inner()).set_indices().for_each(|row| values[row] = f64::NAN);
     }
     Ok(Numbers { values, unreadable })
+}
+
+fn widened<T: ArrowPrimitiveType>(array: &dyn Array, widen: impl Fn(T::Native) -> f64) -> Vec<f64> {
+    array.as_primitive::<T>().values().iter().map(|&value| widen(value)).collect()
 }
 
 /// As `Utf8`, with or without a dictionary. A code is the same category whatever type holds it.

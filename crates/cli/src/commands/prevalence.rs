@@ -108,8 +108,10 @@ fn values(column: &str, estimates: &[ValueEstimate]) -> String {
 }
 
 fn cells(figures: &Estimate) -> [String; 4] {
-    let interval = figures.lower.zip(figures.upper).map(|(lower, upper)| format!("{} to {}", percent(lower), percent(upper)));
-    let shown = [Some(percent(figures.estimate)), interval, Some(percent(figures.raw_mean)), figures.unseen_share.map(percent)];
+    let interval =
+        figures.lower.zip(figures.upper).map(|(lower, upper)| format!("{} to {}", percent(lower), percent(upper)));
+    let shown =
+        [Some(percent(figures.estimate)), interval, Some(percent(figures.raw_mean)), figures.unseen_share.map(percent)];
     shown.map(|cell| cell.unwrap_or("-".to_owned()))
 }
 

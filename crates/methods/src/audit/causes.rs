@@ -118,10 +118,10 @@ impl<'a> Overlaps<'a> {
     fn new(judge: &'a Judge<'a>, failing: &[Finding], sample: Observed<'a>, is_complete: bool) -> Self {
         let (family, band_count) = (judge.subject.family, judge.lens.band_count());
         let classes: Vec<_> = family.views.iter().map(|view| view.classify(sample.codes)).collect();
-        let (bands, mut positions) = (judge.lens.bands(sample.predictions), Vec::new());
+        let bands = judge.lens.bands(sample.predictions);
         let laid = family.faces.iter().map(|face| {
             let mut laid = vec![Laid::default(); face.cells() * band_count];
-            face.locate(&classes, &bands, band_count, &mut positions);
+            let positions = face.locate(&classes, &bands, band_count);
             for (&position, weight) in positions.iter().zip(sample.weights) {
                 laid[position as usize].rows += 1.0;
                 laid[position as usize].weight += weight;
@@ -185,9 +185,9 @@ impl<'a> Overlaps<'a> {
 
         let gather = |codes: &[Code]| members.iter().map(|&row| codes[row]).collect::<Vec<Code>>();
         let classes: Vec<Cow<[Code]>> = self.classes.iter().map(|classes| gather(classes).into()).collect();
-        let (bands, mut positions) = (gather(&self.bands), Vec::new());
+        let bands = gather(&self.bands);
         for (face, grid) in family.faces.iter().enumerate() {
-            grid.locate(&classes, &bands, band_count, &mut positions);
+            let positions = grid.locate(&classes, &bands, band_count);
             let mut accounted = vec![0.0; grid.cells()];
             for (&position, [sum, squares]) in positions.iter().zip(&changes) {
                 let laid = &mut self.laid[face][position as usize];

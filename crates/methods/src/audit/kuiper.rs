@@ -91,8 +91,7 @@ impl Sorted {
             classes.map(|classes| order.iter().map(|&row| classes[row]).collect()).collect();
         let one_slot = vec![0; order.len()];
         let ranges = family.faces.par_iter().map(|face| {
-            let (mut walks, mut cells) = (vec![Walk::default(); face.cells()], Vec::new());
-            face.locate(&classes, &one_slot, 1, &mut cells);
+            let (mut walks, cells) = (vec![Walk::default(); face.cells()], face.locate(&classes, &one_slot, 1));
             cells.iter().enumerate().for_each(|(row, &cell)| walks[cell as usize].step(predictions[row], steps[row]));
             walks.iter().map(|walk| walk.range(unit)).collect()
         });

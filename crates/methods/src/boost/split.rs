@@ -69,7 +69,7 @@ pub(super) fn best_split<'a>(
 
 fn best_threshold(histogram: &[Bin], worth_of_split: impl Fn(Bin) -> f32) -> (Leaving, Bin, f32) {
     let has_null = histogram[0][ROWS] > 0.5;
-    let (mut best, mut above, mut occupied) = ((0.0f32, 0, false, Bin::default()), Bin::default(), 0.0);
+    let (mut best, mut above, mut occupied) = ((0.0f32, 0, false, Bin::default()), Bin::default(), 0.0f32);
     for bin in (1..histogram.len()).rev().filter(|&bin| histogram[bin][ROWS] > 0.5) {
         (above, occupied) = (plus(above, histogram[bin]), occupied + 1.0);
         let mut consider = |with_null: bool, leavers: Bin| {

@@ -127,12 +127,22 @@ impl Counter {
     }
 
     /// `scratch` is all zero before and after.
-    fn add_cells(&self, codes: &[Vec<Code>], members: &[usize], terms: &[[i128; 2]], scratch: &mut [[i128; 2]], tally: &mut Tally) {
+    fn add_cells(
+        &self,
+        codes: &[Vec<Code>],
+        members: &[usize],
+        terms: &[[i128; 2]],
+        scratch: &mut [[i128; 2]],
+        tally: &mut Tally,
+    ) {
         let mut is_unseen = vec![false; members.len()];
         for (index, table) in self.support.tables.iter().enumerate() {
             let mut touched = Vec::new();
             for ((&row, terms), is_unseen) in members.iter().zip(terms).zip(&mut is_unseen) {
-                let cell = table.axes.iter().fold(0, |cell, axis| cell * axis.classes + axis.class_of(codes[axis.column][row]));
+                let cell = table
+                    .axes
+                    .iter()
+                    .fold(0, |cell, axis| cell * axis.classes + axis.class_of(codes[axis.column][row]));
                 if scratch[cell][0] == 0 && terms[0] != 0 {
                     touched.push(cell);
                 }

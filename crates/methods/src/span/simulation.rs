@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use levelset_model::{Code, Level, bands_of};
+use levelset_model::{Code, Level, bands_of, simd::Wide};
 use rayon::prelude::*;
 
 use super::evidence::Tally;
@@ -132,7 +132,7 @@ impl<'a> Simulation<'a> {
     fn steps_of(&self, terms: &Terms) -> Vec<Steps> {
         let [gap, slope, variance] = CHANGING.map(|lane| self.target.fitting_units[lane]);
         let rows = terms.gaps.iter().zip(&terms.slopes).zip(&terms.variances);
-        rows.map(|((&g, &s), &v)| [gap.steps(g), slope.steps(s), variance.steps(v), 0]).collect()
+        rows.map(|((&g, &s), &v)| [gap.steps(g), slope.steps(s), variance.steps(v), 0]).collect_wide()
     }
 
     /// The estimated sums of all rows now, for a range of a face's entries.
@@ -170,7 +170,7 @@ impl<'a> Simulation<'a> {
             inside
                 .iter_mut()
                 .zip(classes)
-                .for_each(|(inside, class)| *inside &= u8::from(class.wrapping_sub(first) < len));
+                .for_each_wide(move |(inside, class)| *inside &= u8::from(class.wrapping_sub(first) < len));
         }
         let indices = positions(inside);
         let rows = &self.rows;
@@ -226,9 +226,8 @@ impl<'a> Simulation<'a> {
             .map(|classes| gather(classes, &selection.indices).into())
             .collect();
         let (bands, band_count) = (gather(&self.bands, &selection.indices), self.band_count);
-        self.faces.par_iter_mut().zip(grids).with_min_len(least).for_each_init(Vec::new, |positions, (face, grid)| {
-            grid.locate(&classes, &bands, band_count, positions);
-            scatter(&mut face.change, positions, &changes);
+        self.faces.par_iter_mut().zip(grids).with_min_len(least).for_each(|(face, grid)| {
+            scatter(&mut face.change, &grid.locate(&classes, &bands, band_count), &changes);
         });
     }
 

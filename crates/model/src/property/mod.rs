@@ -15,6 +15,8 @@ pub use mean::Mean;
 pub use name::PropertyName;
 pub use risk::Risk;
 
+use crate::simd::Wide;
+
 /// An elicitable property of the label's distribution.
 ///
 /// The methods on slices are provided so that a call through `dyn` costs one dispatch per block of rows.
@@ -71,27 +73,27 @@ pub trait Property: Send + Sync {
     }
 
     fn identify_all(&self, predictions: &[f64], labels: &[f64]) -> Vec<f64> {
-        predictions.iter().zip(labels).map(|(&p, &y)| self.identify(p, y)).collect()
+        predictions.iter().zip(labels).map(|(&p, &y)| self.identify(p, y)).collect_wide()
     }
 
     fn score_all(&self, predictions: &[f64], labels: &[f64]) -> Vec<f64> {
-        predictions.iter().zip(labels).map(|(&p, &y)| self.score(p, y)).collect()
+        predictions.iter().zip(labels).map(|(&p, &y)| self.score(p, y)).collect_wide()
     }
 
     fn loss_all(&self, predictions: &[f64], labels: &[f64]) -> Vec<f64> {
-        predictions.iter().zip(labels).map(|(&p, &y)| self.loss(p, y)).collect()
+        predictions.iter().zip(labels).map(|(&p, &y)| self.loss(p, y)).collect_wide()
     }
 
     fn smoothed_all(&self, predictions: &[f64], labels: &[f64], widths: &[f64]) -> Vec<f64> {
-        predictions.iter().zip(labels).zip(widths).map(|((&p, &y), &width)| self.smoothed(p, y, width)).collect()
+        predictions.iter().zip(labels).zip(widths).map(|((&p, &y), &width)| self.smoothed(p, y, width)).collect_wide()
     }
 
     fn slope_all(&self, predictions: &[f64], labels: &[f64], widths: &[f64]) -> Vec<f64> {
-        predictions.iter().zip(labels).zip(widths).map(|((&p, &y), &width)| self.slope(p, y, width)).collect()
+        predictions.iter().zip(labels).zip(widths).map(|((&p, &y), &width)| self.slope(p, y, width)).collect_wide()
     }
 
     /// The variance of each V where it is known, and else its square.
     fn variance_all(&self, predictions: &[f64], identified: &[f64]) -> Vec<f64> {
-        predictions.iter().zip(identified).map(|(&p, &v)| self.variance(p).unwrap_or(v * v)).collect()
+        predictions.iter().zip(identified).map(|(&p, &v)| self.variance(p).unwrap_or(v * v)).collect_wide()
     }
 }

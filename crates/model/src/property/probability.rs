@@ -1,10 +1,16 @@
 use super::Property;
+use crate::{float::ln, simd::Wide};
 
 /// V = γ − y, with both in [0, 1].
 pub struct Probability;
 
 /// Keeps the log loss of a certain, wrong prediction finite.
 const LEAST_LIKELIHOOD: f64 = 1e-15;
+
+#[inline(always)]
+fn surprise(likelihood: f64) -> f64 {
+    -ln(if likelihood > LEAST_LIKELIHOOD { likelihood } else { LEAST_LIKELIHOOD })
+}
 
 impl Property for Probability {
     fn identify(&self, prediction: f64, label: f64) -> f64 {
@@ -15,12 +21,27 @@ impl Property for Probability {
         (prediction - label) * (prediction - label) / 2.0
     }
 
+    #[inline(always)]
     fn loss(&self, prediction: f64, label: f64) -> f64 {
-        let surprise = |likelihood: f64| -libm::log(likelihood.max(LEAST_LIKELIHOOD));
-        if label * (1.0 - label) == 0.0 {
-            surprise(label * prediction + (1.0 - label) * (1.0 - prediction))
-        } else {
-            label * surprise(prediction) + (1.0 - label) * surprise(1.0 - prediction)
+        label * surprise(prediction) + (1.0 - label) * surprise(1.0 - prediction)
+    }
+
+    /// Labels of 0 and 1 need one logarithm, and not two.
+    fn loss_all(&self, predictions: &[f64], labels: &[f64]) -> Vec<f64> {
+        let rows = predictions.iter().zip(labels);
+        match labels.iter().any_wide(|label| label * (1.0 - label) != 0.0) {
+            true => rows
+                .map(
+                    #[inline(always)]
+                    |(&p, &y)| self.loss(p, y),
+                )
+                .collect_wide(),
+            false => rows
+                .map(
+                    #[inline(always)]
+                    |(&p, &y)| surprise(if y == 1.0 { p } else { 1.0 - p }),
+                )
+                .collect_wide(),
         }
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Custom;
+use crate::simd::Wide;
 
 /// Given the first part γ, each is the mean of a score S(γ, y).
 ///
@@ -42,12 +43,12 @@ impl Risk {
     pub fn observed(&self, predictions: &[f64], labels: &[f64]) -> Vec<f64> {
         let errors = labels.iter().zip(predictions).map(|(label, prediction)| label - prediction);
         match *self {
-            Risk::Variance => errors.map(|error| error * error).collect(),
-            Risk::Cvar { tau, is_lower: false } => errors.map(|error| error.max(0.0) / (1.0 - tau)).collect(),
-            Risk::Cvar { tau, is_lower: true } => errors.map(|error| (-error).max(0.0) / tau).collect(),
-            Risk::Mad => errors.map(f64::abs).collect(),
+            Risk::Variance => errors.map(|error| error * error).collect_wide(),
+            Risk::Cvar { tau, is_lower: false } => errors.map(|error| error.max(0.0) / (1.0 - tau)).collect_wide(),
+            Risk::Cvar { tau, is_lower: true } => errors.map(|error| (-error).max(0.0) / tau).collect_wide(),
+            Risk::Mad => errors.map(f64::abs).collect_wide(),
             Risk::Variantile { tau } => {
-                errors.map(|error| (f64::from(error <= 0.0) - tau).abs() * error * error).collect()
+                errors.map(|error| (f64::from(error <= 0.0) - tau).abs() * error * error).collect_wide()
             }
             Risk::Custom(ref custom) => custom.risk_scores(predictions, labels),
         }
@@ -78,7 +79,7 @@ impl Risk {
     pub fn starting_excesses(&self, predictions: &[f64], risks: Option<&[f64]>, start: f64) -> Vec<f64> {
         let Some(risks) = risks else { return vec![start; predictions.len()] };
         let excesses = predictions.iter().zip(risks).map(|(&prediction, &risk)| self.excess(prediction, risk));
-        excesses.map(|excess| if excess.is_nan() || self.is_impossible(excess) { start } else { excess }).collect()
+        excesses.map(|excess| if excess.is_nan() || self.is_impossible(excess) { start } else { excess }).collect_wide()
     }
 
     /// The largest true excess of labels that span this width, where that is known.
