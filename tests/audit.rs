@@ -42,6 +42,41 @@ fn the_gate_fails_on_logs_and_passes_on_their_model() {
 }
 
 #[test]
+fn every_property_and_pair_passes_when_right_and_names_the_shop_that_is_not() {
+    // Labels are uniform from 0 to 12, or in the first shop 2 higher, or twice as far from 6.
+    let labels = |moved: fn(f64) -> f64| {
+        let label = |row: usize| (row / 3) as f64 * 0.012 + 0.006;
+        floats((0..3000).map(|row| if row % 3 == 0 { moved(label(row)) } else { label(row) }))
+    };
+    let sandbox = Sandbox::new();
+    let shops = texts((0..3000).map(|row| SHOPS[row % 3]));
+    let columns = [("right", labels(|y| y)), ("high", labels(|y| y + 2.0)), ("wide", labels(|y| 2.0 * y - 6.0))];
+    sandbox.parquet("table.parquet", &table(columns.into_iter().chain([("shop", shops)])));
+    for (property, prediction, risk) in [
+        ("mean", 6, None),
+        ("huber:1", 6, None),
+        ("quantile:0.75", 9, None),
+        ("expectile:0.9", 9, None),
+        ("mean-variance", 6, Some(12.0)),
+        ("median-mad", 6, Some(3.0)),
+        ("quantile-cvar:0.75", 9, Some(10.5)),
+        ("expectile-variantile:0.9", 9, Some(2.7)),
+    ] {
+        let flags = risk.map(|risk| format!("--risk-prediction {risk}")).unwrap_or_default();
+        let line =
+            format!("audit --input table.parquet --by shop --property {property} --prediction {prediction} {flags}");
+        assert_eq!(sandbox.ok(&format!("{line} --label right"))["verdict"], "pass", "{property}");
+        let wrong = sandbox.ok(&format!("{line} --label {}", if risk.is_some() { "wide" } else { "high" }));
+        let part = if risk.is_some() { &wrong["risk"] } else { &wrong };
+        assert!(
+            part["causes"] == 1 && names(&part["groups"])[0] == "shop = north",
+            "{property}: {}",
+            part["groups"][0]
+        );
+    }
+}
+
+#[test]
 fn workers_and_threads_change_nothing() {
     let sandbox = Sandbox::with_logs();
     let workers = [Worker::start(&sandbox, ""), Worker::start(&sandbox, "")];

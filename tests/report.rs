@@ -16,6 +16,23 @@ fn a_fits_page_tells_its_story_and_changes_no_model() {
 }
 
 #[test]
+fn a_boost_fits_page_shows_its_updates_and_columns() {
+    let sandbox = Sandbox::with_logs();
+    let summary = sandbox.ok(&format!("fit --input logs {CLICKS} --method boost --model model.json --report fit.html"));
+    let page = sandbox.text("fit.html");
+    let updates = page.split_once("Size of each round").unwrap().1.split_once("</figure>").unwrap().0;
+    assert_eq!(updates.matches("<circle").count(), summary["rounds"].as_array().unwrap().len() - 1);
+    assert_eq!(updates.contains("not falling"), summary["updates_are_falling"] == false);
+    let first = &summary["column_importance"][0];
+    let share = format!("{:.1}%", 100.0 * first["share"].as_f64().unwrap());
+    let columns = page.split_once("Columns that mattered").unwrap().1;
+    assert!(columns.contains(&share) && columns.contains(first["column"].as_str().unwrap()));
+
+    let mended = sandbox.ok("audit --input logs --model model.json --tolerance 10%");
+    assert_eq!([&mended["verdict"], &mended["before"]["verdict"]], ["pass", "fail"]);
+}
+
+#[test]
 fn every_method_and_pair_has_a_page() {
     let sandbox = Sandbox::with_logs();
     for (flags, words) in [

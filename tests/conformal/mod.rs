@@ -1,5 +1,6 @@
 //! `conformal`, and `apply` with its models.
 
+mod audit;
 mod cases;
 mod methods;
 mod refusals;

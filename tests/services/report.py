@@ -11,6 +11,7 @@ from playwright.sync_api import Browser, Page, sync_playwright
 FLIGHTS = ["--input", "examples/flights.parquet"]
 LATE = [*FLIGHTS, "--label", "late", "--prediction", "p_late", "--by", "carrier,origin,dest,month,hour"]
 DELAY = [*FLIGHTS, "--label", "arr_delay", "--prediction", "delay_q90", "--by", "carrier,origin,month"]
+CLASSES = ["--label", "late", "--class-probability", "1=p_late", "--class-probability", "0=1 - p_late"]
 MARKUP = "<script>alert(1)</script><img src=x onerror=alert(2)>"
 WIDTHS = {"wide": 1200, "narrow": 375}
 QUIET_BROWSER = [
@@ -32,6 +33,9 @@ def write_reports(levelset: str, folder: Path) -> list[Path]:
         "fit": ["fit", *LATE, "--model", f"{folder}/late.json"],
         "model": ["audit", *FLIGHTS, "--model", f"{folder}/late.json", "--tolerance", "20%"],
         "pair": ["fit", *DELAY, "--property", "quantile-cvar:0.9", "--model", f"{folder}/delay.json"],
+        "boost": ["fit", *LATE, "--method", "boost", "--model", f"{folder}/boost.json"],
+        "intervals": ["conformal", *DELAY, "--model", f"{folder}/intervals.json"],
+        "sets": ["conformal", *FLIGHTS, *CLASSES, "--by", "carrier,origin,month", "--model", f"{folder}/sets.json"],
         "odd": ["audit", "--input", f"{folder}/odd.csv", "--label", "y", "--prediction", "p", "--by", "shop,size"],
     }
     for name, command in commands.items():
@@ -65,7 +69,8 @@ def check_table(page: Page) -> None:
     assert 0 < lines.count() < count
     assert all("origin = JFK" in text for text in table.locator("tbody:visible").all_text_contents())
     lines.first.get_by_role("button").press("Enter")
-    assert table.locator(".more:visible svg.chart").count() == 1
+    assert table.locator(".more:visible dl").count() == 1
+    assert table.locator(".more:visible svg.chart").count() == lines.first.locator(".spark").count()
     table.get_by_role("searchbox").fill("no such group")
     assert lines.count() == 0
 

@@ -178,9 +178,8 @@ impl InputFlags {
 }
 
 impl RoleFlags {
-    /// What is not given comes from the model, if there is one.
-    pub fn resolve(&self, model: Option<&Model>) -> Result<Roles> {
-        let known = model.map(|model| &model.roles);
+    /// What is not given comes from the `known` roles of a model.
+    pub fn resolve(&self, known: Option<&Roles>) -> Result<Roles> {
         let needed = |flag: &str, given: &Option<String>, known: Option<&String>| {
             given.as_ref().or(known).cloned().ok_or_else(|| Error::invalid(format!("{flag} is needed")))
         };

@@ -3,6 +3,8 @@
 use comfy_table::{CellAlignment, Table, presets};
 use indicatif::HumanCount;
 use levelset_engine::RowCounts;
+use levelset_report::words;
+pub use levelset_report::words::{counted, rounded};
 
 pub fn rows_read(rows: &RowCounts, files: usize) -> String {
     let reasons = [
@@ -29,20 +31,8 @@ pub fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Table 
     table
 }
 
-pub fn counted(count: usize, one: &str, many: &str) -> String {
-    format!("{} {}", HumanCount(count as u64), if count == 1 { one } else { many })
-}
-
-pub fn rounded(value: f64, digits: usize) -> String {
-    match value.abs().log10().floor() {
-        _ if value == 0.0 => "0".to_owned(),
-        magnitude @ -5.0..7.0 => format!("{value:.*}", (digits as f64 - 1.0 - magnitude).max(0.0) as usize),
-        _ => format!("{value:.*e}", digits - 1),
-    }
-}
-
 pub fn signed(gap: Option<f64>) -> String {
-    gap.map_or("-".to_owned(), |gap| format!("{}{}", if gap > 0.0 { "+" } else { "" }, rounded(gap, 3)))
+    gap.map_or("-".to_owned(), words::signed)
 }
 
 /// Users' text must not steer the terminal.

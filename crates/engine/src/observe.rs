@@ -85,6 +85,7 @@ impl Observations {
             |flag, text: &Option<String>, usage| text.as_ref().map(|text| binder.bind(flag, text, usage)).transpose();
         let mut scan = spec.scan.clone();
         scan.features.extend(spec.through.iter().flat_map(|model| &model.columns).map(Feature::of));
+        scan.features.extend(spec.scoring.iter().flat_map(Scoring::columns).map(Feature::of));
         Ok(Self {
             outcome,
             weight: optional("--weight", &spec.roles.weight, Use::Number)?,
@@ -113,16 +114,18 @@ impl Observations {
 
     fn rows(&self, slice: &Slice, file: &str, counts: &mut RowCounts) -> Result<Rows> {
         let mut checker = self.scan.checker(slice);
+        let mut features = self.scan.features(&mut checker)?;
+        let of_model = features.split_off(self.own_features);
         let (labels, predictions) = match &self.outcome {
             Outcome::Label(label) => (self.labels(label, &mut checker)?, self.scan.predictions(&mut checker)?),
-            Outcome::Score(scorer) => scorer.read(&mut checker, file)?,
+            Outcome::Score(scorer) => scorer.read(&mut checker, file, &of_model)?,
         };
         let mut rows = Rows {
             labels,
             predictions,
             risks: self.scan.risks(&mut checker)?,
             weights: self.weight.as_ref().map(|weight| self.weights(weight, &mut checker)).transpose()?,
-            features: self.scan.features(&mut checker)?,
+            features,
             units: match &self.split_by {
                 Some(key) => self.key_hashes(&key.categories(slice)?),
                 None => slice.position_hashes(file, self.seed),
@@ -136,8 +139,7 @@ impl Observations {
         };
 
         if let Some((predictor, rounds)) = &self.through {
-            let features = rows.features.split_off(self.own_features);
-            let inputs = Inputs { predictions: &rows.predictions, risks: rows.risks.as_deref(), features: &features };
+            let inputs = Inputs { predictions: &rows.predictions, risks: rows.risks.as_deref(), features: &of_model };
             let predicted = predictor.predict(rounds, inputs);
             (rows.predictions, rows.risks) = (predicted.values, predicted.risks);
         }

@@ -40,8 +40,16 @@ pub enum Method {
     Cell { levels: u16, alpha: Option<f64>, range: Option<(f64, f64)> },
 }
 
+/// With more columns, `boost` leaves their intersections to its trees.
+const MOST_CROSSED_BY_BOOST: usize = 20;
+
 impl Method {
-    pub(crate) fn tolerance(&self) -> Option<Tolerance> {
+    /// How many of these `columns` it crosses at a time.
+    pub fn depth(&self, asked: usize, columns: usize) -> usize {
+        if matches!(self, Method::Boost { .. }) && columns > MOST_CROSSED_BY_BOOST { 1 } else { asked }
+    }
+
+    pub fn tolerance(&self) -> Option<Tolerance> {
         match *self {
             Method::Span { tolerance, .. } | Method::Boost { tolerance, .. } | Method::Audit { tolerance } => {
                 Some(tolerance)

@@ -16,9 +16,6 @@ use crate::{
     vetting,
 };
 
-/// With more columns, `boost` leaves their intersections to its trees.
-const MOST_CROSSED_BY_BOOST: usize = 20;
-
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Setup {
     pub design: Design,
@@ -83,12 +80,12 @@ impl Setup {
         let pooled = described.iter().filter_map(|(_, _, pooled)| pooled.clone()).collect();
         let (columns, counts): (Vec<_>, Vec<_>) =
             described.into_iter().map(|(column, counts, _)| (column, counts)).unzip();
-        let (slots, depth) = match design.method {
-            Method::Boost { .. } if columns.len() > MOST_CROSSED_BY_BOOST => (span::USUAL_BANDS, 1),
-            Method::Span { .. } | Method::Boost { .. } => (span::USUAL_BANDS, design.depth),
-            Method::Audit { .. } => (audit::SLOTS, design.depth),
-            Method::Cell { levels, .. } => (usize::from(levels), design.depth),
+        let slots = match design.method {
+            Method::Span { .. } | Method::Boost { .. } => span::USUAL_BANDS,
+            Method::Audit { .. } => audit::SLOTS,
+            Method::Cell { levels, .. } => usize::from(levels),
         };
+        let depth = design.method.depth(design.depth, columns.len());
         let family = Family::new(&columns, &counts, depth, slots)?;
 
         let mut joint = None;

@@ -43,6 +43,10 @@ impl Axis {
         ((scaled(value) - scaled(self.low)) / (scaled(self.high) - scaled(self.low))).clamp(0.0, 1.0)
     }
 
+    pub fn title(&self, name: &str) -> String {
+        format!("{name}{}", if self.is_log { " (log scale)" } else { "" })
+    }
+
     pub fn ticks(&self) -> Vec<(f64, String)> {
         let (values, digits): (Vec<f64>, f64) = if self.is_log {
             let powers = self.low.log10().floor() as i32..=self.high.log10().ceil() as i32;

@@ -1,7 +1,7 @@
 //! Line charts with bands, as SVG.
 
 use askama::Template;
-use levelset_methods::audit::{Figures, Point};
+use levelset_methods::audit::{AuditReport, Figures, Point};
 
 use crate::{axis::Axis, words};
 
@@ -36,7 +36,9 @@ pub(crate) struct Chart {
     x_ticks: Vec<(f64, String)>,
     series: Vec<Series>,
     /// A dashed line between two points.
-    guide: Option<[(f64, f64); 2]>,
+    guide: [(f64, f64); 2],
+    /// Whether a series is a line.
+    is_joined: bool,
 }
 
 /// The picture's size, and the room for labels at its left and bottom. A sparkline has none.
@@ -56,7 +58,7 @@ pub(crate) type Curves<'a> = [(&'static str, Tone, &'a Figures)];
 
 impl Chart {
     /// Observed against predicted.
-    pub fn reliability(curves: &Curves, has_label_units: bool, has_tips: bool) -> Self {
+    pub fn reliability(curves: &Curves, audit: &AuditReport, has_tips: bool) -> Self {
         let mark = |point: &Point| {
             let [predicted, observed] = [point.predicted, point.observed].map(|value| words::rounded(value, 3));
             let tip = has_tips
@@ -70,16 +72,20 @@ impl Chart {
             heights.extend(points().flat_map(|point| point.observed_interval).flatten());
         }
         let target = points().next().map_or(0.0, |point| point.predicted);
-        let (x, y, guide, y_title) = if has_label_units {
+        let (x, y, guide, y_title) = if audit.has_label_units {
             let both = Axis::fitting(&predictions, &heights);
             (both, both, [(both.low, both.low), (both.high, both.high)], "observed")
         } else {
             let x = Axis::fitting(&predictions, &[]);
             heights.push(target + (target - Axis::linear(heights.clone()).low).max(0.0) / 4.0);
-            let title = if target == 0.0 { "mean of V" } else { "share of labels at or under it" };
+            let title = match audit.promise {
+                Some(_) => "coverage",
+                None if target == 0.0 => "mean of V",
+                None => "share of labels at or under it",
+            };
             (x, Axis::linear(heights), [(x.low, target), (x.high, target)], title)
         };
-        let titles = [format!("prediction{}", if x.is_log { " (log scale)" } else { "" }), y_title.to_owned()];
+        let titles = [x.title(words::levels_name(audit).unwrap_or_default()), y_title.to_owned()];
         Self {
             frame: FULL,
             x,
@@ -87,8 +93,18 @@ impl Chart {
             titles,
             x_ticks: x.ticks(),
             series: series(curves, |_, _, point| mark(point)),
-            guide: Some(guide),
+            guide,
+            is_joined: true,
         }
+    }
+
+    /// A dot for each group's coverage, against its rows.
+    pub fn funnel(series: Vec<Series>, target: f64) -> Self {
+        let marks = || series.iter().flat_map(|dots| &dots.marks);
+        let x = Axis::fitting(&marks().map(|mark| mark.x).collect::<Vec<_>>(), &[]);
+        let y = Axis::linear(marks().map(|mark| mark.y).chain([target]));
+        let (titles, guide) = ([x.title("rows"), "coverage".to_owned()], [(x.low, target), (x.high, target)]);
+        Self { frame: FULL, x, y, titles, x_ticks: x.ticks(), series, guide, is_joined: false }
     }
 
     /// Observed less predicted, from the lowest band to the highest.
@@ -112,7 +128,8 @@ impl Chart {
             titles: Default::default(),
             x_ticks: Vec::new(),
             series,
-            guide: Some([(0.0, 0.0), (1.0, 0.0)]),
+            guide: [(0.0, 0.0), (1.0, 0.0)],
+            is_joined: true,
         }
     }
 
@@ -122,9 +139,8 @@ impl Chart {
         let x = Axis::linear(marks().map(|mark| mark.x).chain([0.0, 1.0]));
         let y = Axis::linear(marks().map(|mark| mark.y).chain([0.0]));
         let x_ticks = x.ticks().into_iter().filter(|(round, _)| round.fract() == 0.0).collect();
-        let (titles, guide) =
-            (["round".to_owned(), title.to_owned()], Some([(kept as f64, y.low), (kept as f64, y.high)]));
-        Self { frame: FULL, x, y, titles, x_ticks, series, guide }
+        let (titles, guide) = (["round".to_owned(), title.to_owned()], [(kept as f64, y.low), (kept as f64, y.high)]);
+        Self { frame: FULL, x, y, titles, x_ticks, series, guide, is_joined: true }
     }
 
     fn has_axes(&self) -> bool {
@@ -149,7 +165,7 @@ impl Chart {
     }
 
     fn guide_line(&self) -> String {
-        self.path(self.guide.into_iter().flatten())
+        self.path(self.guide.into_iter())
     }
 
     fn line(&self, series: &Series) -> String {

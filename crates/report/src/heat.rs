@@ -17,10 +17,12 @@ pub(crate) struct Heat {
     /// The gap of the deepest colour.
     reach: String,
     is_partial: bool,
+    /// Too little coverage then has the colour of alarm.
+    is_of_coverage: bool,
 }
 
 struct Cell {
-    is_high: bool,
+    is_red: bool,
     depth: f64,
     fails: bool,
     tip: String,
@@ -28,7 +30,7 @@ struct Cell {
 
 impl Heat {
     /// The column with more values runs across, since a page is wider than a figure is tall.
-    pub fn new(map: &HeatMap) -> Self {
+    pub fn new(map: &HeatMap, is_of_coverage: bool) -> Self {
         let (down, across) = if map.labels[0].len() > map.labels[1].len() { (1, 0) } else { (0, 1) };
         let all = || map.cells.iter().flatten().flatten();
         // Small groups have large gaps by chance, so those that fail set the scale.
@@ -56,7 +58,7 @@ impl Heat {
                 words::signed(gap),
                 words::count(rows)
             );
-            Some(Cell { is_high: gap > 0.0, depth: (gap.abs() / reach).min(1.0), fails, tip })
+            Some(Cell { is_red: (gap > 0.0) != is_of_coverage, depth: (gap.abs() / reach).min(1.0), fails, tip })
         };
         let columns = || 0..map.labels[across].len();
         Self {
@@ -67,6 +69,7 @@ impl Heat {
                 .collect(),
             reach: words::brief(reach, 2),
             is_partial: map.is_partial,
+            is_of_coverage,
         }
     }
 }

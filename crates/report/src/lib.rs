@@ -5,6 +5,7 @@
 
 mod axis;
 mod chart;
+mod columns;
 mod fit;
 mod groups;
 mod heat;
@@ -14,8 +15,9 @@ mod patches;
 pub mod words;
 
 use levelset_methods::{FitReport, audit::AuditReport};
-use levelset_model::{Model, PropertyName, Roles};
+use levelset_model::{Model, PropertyName, Roles, conformal::ConformalModel};
 
+pub use columns::{Column, columns};
 pub use page::page;
 
 /// The groups that a page shows, in all parts together.
@@ -26,6 +28,8 @@ pub const MOST_BYTES: u64 = 3_000_000;
 pub struct Input<'a> {
     pub property: &'a PropertyName,
     pub roles: &'a Roles,
+    /// The model whose coverage was audited.
+    pub conformal: Option<&'a ConformalModel>,
     pub filter: Option<&'a str>,
     pub files: usize,
     pub used: u64,
@@ -36,7 +40,7 @@ pub struct Input<'a> {
 #[derive(Clone, Copy)]
 pub enum Story<'a> {
     /// With `before`, `audit` is of a model's output, and its groups' counterparts are from `before`.
-    Audit { audit: &'a AuditReport, before: Option<&'a AuditReport> },
+    Audit { audit: &'a AuditReport, before: Option<&'a AuditReport>, is_of_calibration_rows: bool },
     /// The counterparts of `before`'s groups are from `after`.
     Fit { fit: &'a FitReport, model: &'a Model, before: &'a AuditReport, after: &'a AuditReport },
 }

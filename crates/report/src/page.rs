@@ -2,6 +2,7 @@
 
 use askama::Template;
 use levelset_methods::audit::{AuditReport, Verdict};
+use levelset_model::conformal::Score;
 
 use crate::{
     Input, MOST_GROUPS, Story,
@@ -13,11 +14,15 @@ use crate::{
 const MOST_NOTES: usize = 30;
 const NOTE_CHARS: usize = 400;
 
+const SAME_ROWS: &str =
+    "These are the rows that the model was calibrated on. For an honest verdict, audit it on new ones.";
+
 #[derive(Template)]
 #[template(path = "page.html")]
 struct Page<'a> {
     command: &'static str,
-    prediction: String,
+    subject: String,
+    is_of_coverage: bool,
     /// The flags that say what was judged.
     settings: Vec<(&'static str, String)>,
     banner: Banner,
@@ -40,14 +45,15 @@ pub fn page(input: &Input, story: Story) -> String {
         format!("{when}: {}. {}", words::verdict(audit.verdict), words::finding(audit))
     };
     let (command, banner, asides, parts, fit) = match story {
-        Story::Audit { audit, before } => {
+        Story::Audit { audit, before, is_of_calibration_rows } => {
             let class = match audit.verdict {
                 Verdict::Pass => "pass",
                 Verdict::Fail => "fail",
                 Verdict::InsufficientData => "unsure",
             };
             let banner = Banner { class, word: words::verdict(audit.verdict), sentence: words::finding(audit) };
-            let asides = before.iter().map(|before| aside("Before the model", before)).collect();
+            let caveat = is_of_calibration_rows.then(|| SAME_ROWS.to_owned());
+            let asides = caveat.into_iter().chain(before.map(|before| aside(words::earlier(before), before))).collect();
             ("Audit", banner, asides, Part::of_audit(audit, before), None)
         }
         Story::Fit { fit, model, before, after } => {
@@ -82,7 +88,8 @@ pub fn page(input: &Input, story: Story) -> String {
     let skipped = input.skipped.iter().map(|&(rows, why)| (why.to_owned(), rows));
     let page = Page {
         command,
-        prediction: words::name(&input.roles.prediction),
+        subject: words::name(&subject(input)),
+        is_of_coverage: input.conformal.is_some(),
         settings: settings(input),
         banner,
         asides,
@@ -94,11 +101,22 @@ pub fn page(input: &Input, story: Story) -> String {
     page.to_string()
 }
 
-fn settings(Input { property, roles, filter, .. }: &Input) -> Vec<(&'static str, String)> {
-    let property = property.to_string();
+fn subject(input: &Input) -> String {
+    let Some(model) = input.conformal else { return input.roles.prediction.clone() };
+    match &model.score {
+        Score::Distance { prediction, .. } => format!("intervals around {prediction}"),
+        Score::Classes { classes, .. } => format!("sets of {} classes", classes.len()),
+        Score::Given { score } if model.tests_outliers() => format!("outlier tests on {score}"),
+        Score::Given { score } => format!("thresholds on {score}"),
+    }
+}
+
+fn settings(Input { property, roles, conformal, filter, .. }: &Input) -> Vec<(&'static str, String)> {
+    let claim = conformal.map_or(("property", property.to_string()), |model| ("coverage", model.coverage.to_string()));
     let settings = [
-        ("property", Some(property.as_str())),
-        ("label", Some(roles.label.as_str())),
+        (claim.0, Some(claim.1.as_str())),
+        ("method", conformal.map(|model| model.method_name())),
+        ("label", conformal.map_or(Some(roles.label.as_str()), |model| model.roles.label.as_deref())),
         ("risk", roles.risk_prediction.as_deref()),
         ("weight", roles.weight.as_deref()),
         ("split by", roles.split_by.as_deref()),

@@ -4,7 +4,7 @@ use askama::Template;
 use levelset_methods::audit::{AuditReport, Figures};
 
 use crate::{
-    chart::{Chart, Tone},
+    chart::{Chart, Mark, Series, Tone},
     groups::GroupTable,
     heat::Heat,
     words::{self, rounded},
@@ -28,7 +28,8 @@ pub(crate) struct PartView<'a> {
     /// A pair's parts have headings.
     heading: Option<String>,
     tiles: Vec<Tile>,
-    reliability: Chart,
+    /// The reliability diagram or, for a conformal model, each group's coverage.
+    overview: Chart,
     heat: Option<Heat>,
     table: GroupTable,
     shown: usize,
@@ -69,6 +70,21 @@ impl<'a> Part<'a> {
         before.map(|before| (BEFORE, Tone::Before, before)).into_iter().chain([(AFTER, Tone::Main, latest)]).collect()
     }
 
+    fn coverages(&self, most_groups: usize) -> Vec<Series> {
+        let mut series: Vec<Series> = Vec::new();
+        for group in self.listed.groups.iter().take(most_groups) {
+            for (name, tone, figures) in self.curves(&group.figures, group.counterpart.as_ref()) {
+                let tip = format!("{}: {}", words::name(&group.name), rounded(figures.observed, 3));
+                let mark = Mark { x: figures.rows as f64, y: figures.observed, band: None, tip: Some(tip) };
+                match series.iter_mut().find(|dots| dots.name == name) {
+                    Some(dots) => dots.marks.push(mark),
+                    None => series.push(Series { name, tone, marks: vec![mark] }),
+                }
+            }
+        }
+        series
+    }
+
     /// Where the listed groups' figures come from, as the end of a heading.
     fn when(&self) -> &'static str {
         self.other.map_or("", |(other, _)| if other == AFTER { ", before the model" } else { ", after the model" })
@@ -77,25 +93,34 @@ impl<'a> Part<'a> {
     pub fn view(self, heading: Option<String>, most_groups: usize) -> PartView<'a> {
         let (listed, other) = (self.listed, self.other.map(|(_, other)| other));
         let (before, latest) = self.in_order(listed, other);
-        let tile = |title: &str, text: fn(&AuditReport) -> String| Tile {
-            title: title.to_owned(),
-            value: text(latest),
-            before: before.map(text),
+        let tile = |title: &str, text: fn(&AuditReport) -> Option<String>| {
+            Some(Tile { title: title.to_owned(), value: text(latest)?, before: before.and_then(text) })
         };
-        let tiles = vec![
-            tile("groups off", |audit| words::count(audit.groups_failing as u64)),
-            tile("gap over all rows", |audit| words::signed(audit.overall.gap)),
-            tile(listed.loss_name, |audit| rounded(audit.loss, 4)),
-            tile("multicalibration error", |audit| rounded(audit.multicalibration_error, 3)),
-            tile("Kuiper MCE, in σ", |audit| format!("{:.1}", audit.mce_z)),
-        ];
+        let mut tiles = vec![tile("groups off", |audit| Some(words::count(audit.groups_failing as u64)))];
+        tiles.extend(match listed.promise {
+            Some(promise) => vec![
+                tile("coverage of all rows", |audit| Some(rounded(audit.overall.coverage?, 3))),
+                promise
+                    .size_name
+                    .and_then(|size| tile(&format!("mean {size}"), |audit| Some(rounded(audit.overall.size?, 3)))),
+            ],
+            None => vec![
+                tile("gap over all rows", |audit| Some(words::signed(audit.overall.gap))),
+                listed.loss_name.and_then(|name| tile(name, |audit| Some(rounded(audit.loss?, 4)))),
+                tile("multicalibration error", |audit| Some(rounded(audit.multicalibration_error, 3))),
+                tile("Kuiper MCE, in σ", |audit| Some(format!("{:.1}", audit.mce_z))),
+            ],
+        });
         let curves = self.curves(&listed.overall, other.map(|other| &other.overall));
         PartView {
             part: self,
             heading,
-            tiles,
-            reliability: Chart::reliability(&curves, listed.has_label_units, true),
-            heat: listed.heat_map.as_ref().map(Heat::new),
+            tiles: tiles.into_iter().flatten().collect(),
+            overview: match listed.promise {
+                Some(promise) => Chart::funnel(self.coverages(most_groups), promise.target_coverage),
+                None => Chart::reliability(&curves, listed, true),
+            },
+            heat: listed.heat_map.as_ref().map(|map| Heat::new(map, listed.promise.is_some())),
             table: GroupTable::new(&self, most_groups),
             shown: listed.groups.len().min(most_groups),
             tested: words::count(listed.groups_tested as u64),

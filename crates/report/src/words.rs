@@ -27,7 +27,7 @@ pub(crate) fn brief(value: f64, digits: usize) -> String {
     }
 }
 
-pub(crate) fn signed(value: f64) -> String {
+pub fn signed(value: f64) -> String {
     format!("{}{}", if value > 0.0 { "+" } else { "" }, rounded(value, 3))
 }
 
@@ -37,7 +37,7 @@ pub(crate) fn count(count: u64) -> String {
     thousands.join(",")
 }
 
-pub(crate) fn counted(number: usize, one: &str, many: &str) -> String {
+pub fn counted(number: usize, one: &str, many: &str) -> String {
     format!("{} {}", count(number as u64), if number == 1 { one } else { many })
 }
 
@@ -59,8 +59,18 @@ pub fn verdict(verdict: Verdict) -> &'static str {
     }
 }
 
+/// What the audit beside a model's is of.
+pub fn earlier(audit: &AuditReport) -> &'static str {
+    if audit.promise.is_some() { "Before, with one threshold for all rows" } else { "Before the model" }
+}
+
+/// What a group's rows are banded by, if they are.
+pub(crate) fn levels_name(audit: &AuditReport) -> Option<&'static str> {
+    audit.promise.map_or(Some("prediction"), |promise| promise.size_name.filter(|_| promise.holds_at_each_size))
+}
+
 /// A range of predictions.
-pub fn levels(from: Option<f64>, below: Option<f64>) -> String {
+pub(crate) fn levels(from: Option<f64>, below: Option<f64>) -> String {
     // Large predictions that differ little, such as times, need more digits.
     let is_apart =
         |&digits: &usize| from.zip(below).is_none_or(|(from, below)| brief(from, digits) != brief(below, digits));
@@ -73,7 +83,7 @@ pub fn levels(from: Option<f64>, below: Option<f64>) -> String {
     }
 }
 
-pub fn p_value(figures: &Figures) -> String {
+pub(crate) fn p_value(figures: &Figures) -> String {
     match figures.evidence {
         ..3.0 => brief(figures.p_value, 2),
         ..99.0 => format!("{:.0e}", figures.p_value),
@@ -85,6 +95,10 @@ pub fn p_value(figures: &Figures) -> String {
 pub fn finding(audit: &AuditReport) -> String {
     let part = audit.parts().find(|part| part.groups_failing > 0).unwrap_or(audit);
     let (tested, tolerance) = (counted(part.groups_tested, "group", "groups"), brief(part.tolerance, 3));
+    let off = match part.promise {
+        Some(promise) => format!("short of coverage {} by more than {tolerance}", promise.target_coverage),
+        None => format!("off by more than {tolerance}"),
+    };
     match (audit.verdict, part.groups.first()) {
         (Verdict::Fail, Some(worst)) => {
             let range = &worst.figures.worst_range;
@@ -94,18 +108,20 @@ pub fn finding(audit: &AuditReport) -> String {
                 true => format!(", through {}", counted(part.causes, "cause", "causes")),
                 false => String::new(),
             };
-            let place = match range.from.or(range.below) {
-                Some(_) => format!(" at predictions {}", levels(range.from, range.below)),
+            let place = match range.from.or(range.below).and(levels_name(part)) {
+                Some(banded_by) => format!(" at {banded_by}s {}", levels(range.from, range.below)),
                 None => String::new(),
             };
-            // V rises with the prediction, whatever the property.
-            let direction = if range.gap > 0.0 { "high" } else { "low" };
-            format!(
-                "{subject}{} of {tested} {verb} off by more than {tolerance}{causes}. The clearest is {}: too {direction}{place}, with a gap of {}.",
-                count(part.groups_failing as u64),
-                name(&worst.name),
-                signed(range.gap),
-            )
+            let detail = match part.promise {
+                Some(promise) => format!("coverage {}{place}", rounded(promise.target_coverage + range.gap, 3)),
+                // V rises with the prediction, whatever the property.
+                None => {
+                    let direction = if range.gap > 0.0 { "high" } else { "low" };
+                    format!("too {direction}{place}, with a gap of {}", signed(range.gap))
+                }
+            };
+            let (failing, worst) = (count(part.groups_failing as u64), name(&worst.name));
+            format!("{subject}{failing} of {tested} {verb} {off}{causes}. The clearest is {worst}: {detail}.")
         }
         (Verdict::InsufficientData, _) if audit.lacks_events() => {
             format!(
@@ -122,7 +138,7 @@ pub fn finding(audit: &AuditReport) -> String {
                 .smallest_detectable_gap
                 .map(|gap| format!(" Over all rows, a gap of {} would have shown.", brief(gap, 3)));
             format!(
-                "No group is clearly off by more than {tolerance}, of {} tested.{}",
+                "No group is clearly {off}, of {} tested.{}",
                 count(part.groups_tested as u64),
                 detectable.unwrap_or_default()
             )

@@ -1,17 +1,20 @@
 //! `levelset audit`.
 
 use clap::{Args, builder::BoolishValueParser};
-use indicatif::HumanCount;
 use levelset_engine::{
     Error, Result,
     audit::{AuditOptions, AuditSummary, audit},
-    load_model,
+    conformal::load_any_model,
 };
 use levelset_methods::{
     Method, Tolerance,
     audit::{AuditReport, GroupAudit, Verdict},
 };
-use levelset_report::words;
+use levelset_model::{
+    AnyModel, Model, PropertyName, Roles,
+    conformal::{ConformalModel, ConformalRoles, Score},
+};
+use levelset_report::{columns, words};
 
 use super::Run;
 use crate::{
@@ -19,7 +22,7 @@ use crate::{
     flags::{GroupFlags, InputFlags, JobFlags, ProcessFlags, PropertyFlags, RoleFlags},
     process::Process,
     report::ReportFlags,
-    text::{printable, rounded, rows_read, signed, table},
+    text::{printable, rows_read, table},
 };
 
 pub const EXAMPLES: &str = "\
@@ -35,7 +38,7 @@ const GROUPS_SHOWN: usize = 8;
 pub struct Flags {
     #[command(flatten)]
     pub input: InputFlags,
-    /// Audit this model's output, and its input beside it. It supplies the columns, the property and the groups
+    /// Audit this model's output beside its input, or a conformal model's coverage. It supplies the columns, the property and the groups
     #[arg(long, value_name = "URL")]
     pub model: Option<String>,
     #[command(flatten)]
@@ -66,7 +69,7 @@ pub struct Flags {
 impl Run for Flags {
     fn run(&self, process: &Process) -> Result<Outcome> {
         let options = self.options()?;
-        self.report.check(self.urls().into_iter().chain(self.summary()).collect())?;
+        self.report.check(self)?;
         let job = process.job(&self.job)?;
         let summary = audit(&options, &job.runner)?;
         self.report.write_audit(&summary, &options)?;
@@ -88,28 +91,55 @@ impl Run for Flags {
 
 impl Flags {
     fn options(&self) -> Result<AuditOptions> {
-        let model = self.model.as_ref().map(|url| load_model(&url.parse()?)).transpose()?;
-        let (property, roles) = self.property.resolve(self.roles.resolve(model.as_ref())?, model.as_ref())?;
-        match (&model, property.risk()) {
-            (Some(model), _) if model.property != property => {
-                return Err(Error::invalid(format!(
-                    "the model is for `{}`, not `{property}`; leave out --property",
-                    model.property
-                )));
-            }
-            (None, Some(risk)) if roles.risk_prediction.is_none() => {
-                return Err(Error::invalid(format!(
-                    "there is no {} to audit; give --risk-prediction or --model",
-                    risk.name()
-                )));
-            }
-            _ => {}
-        }
+        let mut model = self.model.as_ref().map(|url| load_any_model(&url.parse()?)).transpose()?;
+        let (property, roles) = match &mut model {
+            Some(AnyModel::Conformal(model)) => self.of_coverage(model)?,
+            Some(AnyModel::Fitted(model)) => self.of_predictions(Some(model))?,
+            None => self.of_predictions(None)?,
+        };
         let method = Method::Audit { tolerance: self.tolerance.unwrap_or_default() };
         let mut spec = self.groups.subject(&self.input, property, roles, method)?;
         spec.seed = self.seed;
         let spec = model.iter().fold(spec, |spec, model| spec.with_groups_of(model));
         Ok(AuditOptions { spec, model, most_groups: self.max_groups as usize })
+    }
+
+    /// Flags that name other columns change the model's own.
+    fn of_coverage(&self, model: &mut ConformalModel) -> Result<(PropertyName, Roles)> {
+        let PropertyFlags { property, risk_prediction, identification, risk_score } = &self.property;
+        if [property, risk_prediction, identification, risk_score].iter().any(|flag| flag.is_some()) {
+            return Err(Error::invalid(
+                "a conformal model is audited for coverage; leave out --property and its flags",
+            ));
+        }
+        match (&mut model.score, &self.roles.prediction, &self.roles.label) {
+            (Score::Given { .. }, _, Some(_)) => {
+                return Err(Error::invalid("this model reads a score, and no label; leave out --label"));
+            }
+            (Score::Distance { prediction, .. }, Some(given), _) => prediction.clone_from(given),
+            (_, Some(_), _) => {
+                return Err(Error::invalid("--prediction needs a model of intervals, and this one is not"));
+            }
+            _ => {}
+        }
+        model.roles.label = self.roles.label.clone().or(model.roles.label.take());
+        let ConformalRoles { weight, weights_are, split_by, .. } = model.roles.clone();
+        let known = Roles { weight, weights_are, split_by, ..Roles::default() };
+        Ok((model.coverage.quantile(), self.roles.resolve(Some(&known))?))
+    }
+
+    fn of_predictions(&self, model: Option<&Model>) -> Result<(PropertyName, Roles)> {
+        let (property, roles) = self.property.resolve(self.roles.resolve(model.map(|model| &model.roles))?, model)?;
+        match (model, property.risk()) {
+            (Some(model), _) if model.property != property => Err(Error::invalid(format!(
+                "the model is for `{}`, not `{property}`; leave out --property",
+                model.property
+            ))),
+            (None, Some(risk)) if roles.risk_prediction.is_none() => {
+                Err(Error::invalid(format!("there is no {} to audit; give --risk-prediction or --model", risk.name())))
+            }
+            _ => Ok((property, roles)),
+        }
     }
 }
 
@@ -121,7 +151,7 @@ fn text(summary: &AuditSummary) -> String {
     let mut lines: Vec<String> = report.notes.iter().map(|note| printable(note)).collect();
     let verdict =
         |report: &AuditReport| format!("{}. {}", words::verdict(report.verdict), printable(&words::finding(report)));
-    lines.extend(summary.before.iter().map(|before| format!("Before the model: {}", verdict(before))));
+    lines.extend(summary.before.iter().map(|before| format!("{}: {}", words::earlier(before), verdict(before))));
     lines.push(format!("Verdict: {}", verdict(report)));
     parts.push(lines.join("\n"));
     parts.join("\n\n") + "\n"
@@ -129,35 +159,18 @@ fn text(summary: &AuditSummary) -> String {
 
 fn groups(report: &AuditReport) -> String {
     let has_before = report.groups.iter().any(|group| group.counterpart.is_some());
-    let header = [
-        "group",
-        "rows",
-        "predicted",
-        "observed",
-        "gap",
-        "worst at predictions",
-        "gap there",
-        "p",
-        "folded",
-        "gap before",
-    ];
-    let columns = header.len() - usize::from(!has_before);
-    let row = |GroupAudit { name, figures, counterpart, folded_count, .. }: &GroupAudit| {
-        let cells = [
-            format!("{:.60}", printable(name)),
-            HumanCount(figures.rows).to_string(),
-            rounded(figures.predicted, 3),
-            rounded(figures.observed, 3),
-            signed(Some(figures.gap)),
-            words::levels(figures.worst_range.from, figures.worst_range.below),
-            signed(Some(figures.worst_range.gap)),
-            words::p_value(figures),
-            folded_count.to_string(),
-            signed(counterpart.as_ref().map(|before| before.gap)),
-        ];
-        cells.into_iter().take(columns).collect()
+    let columns = columns(report, has_before.then_some("before"));
+    let header: Vec<&str> =
+        ["group"].into_iter().chain(columns.iter().map(|column| &*column.title)).chain(["folded"]).collect();
+    let row = |group: &GroupAudit| {
+        let cells = columns.iter().map(|column| (column.cell)(group).1);
+        [format!("{:.60}", printable(&group.name))]
+            .into_iter()
+            .chain(cells)
+            .chain([group.folded_count.to_string()])
+            .collect()
     };
     let subject = report.name.map(|name| format!(" for the {name}")).unwrap_or_default();
-    let listed = table(&header[..columns], report.groups.iter().take(GROUPS_SHOWN).map(row));
+    let listed = table(&header, report.groups.iter().take(GROUPS_SHOWN).map(row));
     format!("Strongest evidence{subject} (gap: {}):\n{listed}", report.gap)
 }

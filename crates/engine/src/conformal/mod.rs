@@ -1,6 +1,7 @@
 //! `conformal`: score the rows, calibrate a threshold, publish. Also what `apply` does with the model.
 
 mod answers;
+mod covering;
 mod scores;
 
 use levelset_methods::conformal::{

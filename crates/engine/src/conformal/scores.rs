@@ -1,13 +1,15 @@
 //! The logged values and labels that conformal scores are made of, read and checked.
 
+use arrow::array::ArrayRef;
 use levelset_methods::conformal::{ConformalDesign, draw};
 use levelset_model::{
     Coder, Column, NULL_CODE,
-    conformal::{ClassRule, Score},
+    conformal::{ClassRule, ConformalModel, Score},
 };
 use levelset_store::{Error, Result, values};
 use serde::{Deserialize, Serialize};
 
+use super::covering::Covering;
 use crate::{
     binding::{Binder, Bound, Use},
     scan::{Checker, LARGEST, Slice},
@@ -23,11 +25,23 @@ pub(crate) struct Scoring {
     label: Option<String>,
     /// Every row's prediction. Without it, a row's prediction is its class.
     pub start: Option<f64>,
+    /// Its answers then stand in for the scores and predictions.
+    audited: Option<Box<ConformalModel>>,
 }
 
 impl Scoring {
     pub fn of(design: &ConformalDesign) -> Self {
-        Self { score: design.score.clone(), label: design.roles.label.clone(), start: None }
+        Self { score: design.score.clone(), label: design.roles.label.clone(), start: None, audited: None }
+    }
+
+    pub fn auditing(model: &ConformalModel) -> Self {
+        let audited = Some(Box::new(model.clone()));
+        Self { score: model.score.clone(), label: model.roles.label.clone(), start: None, audited }
+    }
+
+    /// The columns that [`Scorer::read`] must be given.
+    pub fn columns(&self) -> &[Column] {
+        self.audited.as_ref().map_or(&[], |model| &model.columns)
     }
 }
 
@@ -148,18 +162,24 @@ pub(crate) struct Scorer {
     logged: Logged,
     label: Option<Label>,
     start: Option<f64>,
+    covering: Option<Covering>,
 }
 
 impl Scorer {
     pub fn new(scoring: &Scoring, binder: &mut Binder) -> Result<Self> {
         let label = Label::new(&scoring.score, scoring.label.as_ref(), binder)?;
-        Ok(Self { logged: Logged::new(&scoring.score, binder)?, label, start: scoring.start })
+        let covering = scoring.audited.as_deref().map(Covering::new).transpose()?;
+        Ok(Self { logged: Logged::new(&scoring.score, binder)?, label, start: scoring.start, covering })
     }
 
     /// Each row's score, NaN where it has none, and its prediction.
-    pub fn read(&self, checker: &mut Checker, file: &str) -> Result<(Vec<f64>, Vec<f64>)> {
+    pub fn read(&self, checker: &mut Checker, file: &str, features: &[ArrayRef]) -> Result<(Vec<f64>, Vec<f64>)> {
         let labels = self.label.as_ref().map(|label| label.read(checker)).transpose()?.unwrap_or_default();
         let mut logged = self.logged.read(checker)?;
+        if let Some(covering) = &self.covering {
+            let draws = self.logged.draws(checker.slice, file);
+            return Ok(covering.rows(&self.logged.score, &labels, &logged, &draws, features));
+        }
         let scores: Vec<f64> = match self.logged.score {
             Score::Distance { range, .. } => {
                 let distance = |(&prediction, &label)| Score::distance(Score::within(range, prediction), label);

@@ -26,7 +26,8 @@ impl<'a> Examiner<'a> {
         let part = &audit.parts[index];
         let target = audit.encoder.target(&part.lens.aim);
         let judge = Judge::new(Subject::of(target), target.columns, &part.lens, &part.sums, target.tolerated);
-        let kuiper = Kuiper::new(&judge, audit.is_sample_complete.then(|| Observed::of(&part.sample)));
+        let is_ordered = audit.is_sample_complete && part.lens.band_count() > 1;
+        let kuiper = Kuiper::new(&judge, is_ordered.then(|| Observed::of(&part.sample)));
         Self { audit, target, part, judge, kuiper }
     }
 
@@ -56,6 +57,12 @@ impl<'a> Examiner<'a> {
             rows: whole.tally.count(),
             predicted,
             observed,
+            coverage: self.audit.promise.map(|_| observed),
+            size: self
+                .audit
+                .promise
+                .and_then(|promise| promise.size_name)
+                .map(|_| whole.tally.predictions / whole.tally.weight),
             gap: whole.tally.mean_gap(),
             gap_interval: judge.noise.interval(&whole),
             fails: found.fails(),

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::Promise;
 use crate::Pooled;
 
 /// Thirty, less the rounding of sums.
@@ -22,6 +23,9 @@ pub struct AuditReport {
     /// The name of a pair's second part, where this is about it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<&'static str>,
+    /// For a conformal model.
+    #[serde(flatten)]
+    pub promise: Option<Promise>,
     pub gap: &'static str,
     /// In V's units, for all rows.
     pub tolerance: f64,
@@ -30,8 +34,9 @@ pub struct AuditReport {
     pub groups_failing: usize,
     /// Failing groups that are not folded under another.
     pub causes: usize,
-    pub loss: f64,
-    pub loss_name: &'static str,
+    /// A conformal model has none.
+    pub loss: Option<f64>,
+    pub loss_name: Option<&'static str>,
     pub multicalibration_error: f64,
     pub mce: f64,
     pub mce_z: f64,
@@ -67,6 +72,11 @@ pub struct Figures {
     pub rows: u64,
     pub predicted: f64,
     pub observed: f64,
+    /// For a conformal model: `observed` again, and the mean size of its answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub coverage: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size: Option<f64>,
     pub gap: f64,
     pub gap_interval: [Option<f64>; 2],
     pub fails: bool,

@@ -8,6 +8,7 @@ mod figures;
 mod heat;
 mod kuiper;
 mod noise;
+mod promise;
 mod sums;
 mod tails;
 mod tally;
@@ -18,10 +19,13 @@ use std::sync::Arc;
 use levelset_model::WeightKind;
 use serde::{Deserialize, Serialize};
 
-pub use self::figures::{AuditReport, Figures, GroupAudit, HeatCell, HeatMap, LeftOut, Point, Verdict, WorstRange};
 use self::{
     examiner::Examiner,
     sums::{Lens, Observed, PartSums, Subject},
+};
+pub use self::{
+    figures::{AuditReport, Figures, GroupAudit, HeatCell, HeatMap, LeftOut, Point, Verdict, WorstRange},
+    promise::Promise,
 };
 use crate::{
     Encoder, Oracle, Profile, Question, Setup,
@@ -81,6 +85,7 @@ fn by_part<'a>(encoder: &Encoder, aims: impl Iterator<Item = &'a Aim>, rows: Enc
 pub struct Audit {
     encoder: Encoder,
     parts: Vec<Examined>,
+    promise: Option<Promise>,
     is_sample_complete: bool,
     /// Of the sampled rows, those whose logged risk cannot be right.
     impossible_share: f64,
@@ -94,15 +99,21 @@ struct Examined {
 }
 
 impl Audit {
-    /// Asks one question. The design must hold nothing out.
-    pub fn new<O: Oracle>(setup: Arc<Setup>, profile: &Profile, oracle: &mut O) -> Result<Self, O::Error> {
+    /// Asks one question. The design must hold nothing out. With a `promise`, the rows are a conformal model's answers.
+    pub fn new<O: Oracle>(
+        setup: Arc<Setup>,
+        profile: &Profile,
+        promise: Option<Promise>,
+        oracle: &mut O,
+    ) -> Result<Self, O::Error> {
         let encoder = Encoder::new(setup.clone());
         let mut guide = Guide::new(&encoder, profile);
         let sample = guide.after(&encoder, &[])?;
         let aims = crossing::aims(&encoder, &guide, &sample);
         let samples: Vec<Aimed> = by_part(&encoder, aims.iter(), sample).collect();
+        let has_bands = promise.is_none_or(|promise| promise.holds_at_each_size);
         let lenses: Vec<Lens> =
-            samples.iter().zip(aims).map(|(sample, aim)| lens(&encoder, profile, aim, sample)).collect();
+            samples.iter().zip(aims).map(|(sample, aim)| lens(&encoder, profile, aim, sample, has_bands)).collect();
 
         let question = Question { aim: Aim::default(), asked: Asked::Audit(AuditQuestion(lenses.clone())) };
         let Answered::Audit(sums) = oracle.ask(&[], &question)?.0 else {
@@ -122,7 +133,7 @@ impl Audit {
                     .count()
             });
         let impossible_share = impossible.unwrap_or(0) as f64 / profile.sample.rows.len() as f64;
-        Ok(Self { encoder, parts, is_sample_complete: profile.sample.is_complete(), impossible_share })
+        Ok(Self { encoder, parts, promise, is_sample_complete: profile.sample.is_complete(), impossible_share })
     }
 
     /// Gives `setup` this audit's groups, so that the two audits can be compared. Both must have the same features.
@@ -156,9 +167,9 @@ impl Audit {
     }
 }
 
-fn lens(encoder: &Encoder, profile: &Profile, aim: Aim, sample: &Aimed) -> Lens {
+fn lens(encoder: &Encoder, profile: &Profile, aim: Aim, sample: &Aimed, has_bands: bool) -> Lens {
     let (setup, part) = (&encoder.setup, aim.part);
-    let edges = band_edges(&sample.outputs, &profile.sample.counts(&setup.design));
+    let edges = if has_bands { band_edges(&sample.outputs, &profile.sample.counts(&setup.design)) } else { Vec::new() };
     let bands = edges.len() + 1;
     let cells: usize = encoder.target(&aim).family.cover.grids.iter().map(|grid| grid.cells()).sum();
     let stretches =

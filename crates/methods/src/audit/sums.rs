@@ -83,8 +83,11 @@ impl Lens {
     }
 
     pub fn bands(&self, predictions: &[f64]) -> Vec<Code> {
-        let band = |&prediction: &f64| self.edges.iter().map(|&edge| Code::from(prediction >= edge)).sum::<Code>();
-        predictions.iter().map(band).collect()
+        let mut bands = vec![0; predictions.len()];
+        for &edge in &self.edges {
+            bands.iter_mut().zip(predictions).for_each(|(band, &prediction)| *band += Code::from(prediction >= edge));
+        }
+        bands
     }
 }
 

@@ -6,7 +6,7 @@ use levelset_model::Column;
 use rayon::prelude::*;
 
 use super::{
-    AuditReport, GroupAudit, LeftOut, Verdict,
+    Audit, AuditReport, GroupAudit, LeftOut, Verdict,
     causes::{self, Cause},
     evidence::{Finding, MIN_TESTED_ROWS, is_range},
     examiner::Examiner,
@@ -58,6 +58,7 @@ impl Examiner<'_> {
         let (expected_events, keys) =
             (self.expected_events(&all), all.scatter.map(|scatter| scatter.concentration.recip()));
         let name = target.design.property.risk().filter(|_| !target.aim.part.is_first()).map(|risk| risk.name());
+        let promise = self.audit.promise;
         AuditReport {
             verdict: match () {
                 _ if !failing.is_empty() => Verdict::Fail,
@@ -67,20 +68,25 @@ impl Examiner<'_> {
                 _ => Verdict::Pass,
             },
             name,
-            gap: if name.is_some() { "predicted minus observed risk" } else { target.property.gap_meaning() },
+            promise,
+            gap: match (name, promise) {
+                (Some(_), _) => "predicted minus observed risk",
+                (_, Some(_)) => "coverage minus its target",
+                _ => target.property.gap_meaning(),
+            },
             tolerance: judge.tolerance(&all.tally),
             expected_events,
             groups_tested: cause_count + folded_count + others.len(),
             groups_failing: cause_count + folded_count,
             causes: cause_count,
-            loss: judge.sums.loss.value() / all.tally.weight,
-            loss_name: target.property.loss_name(),
+            loss: promise.is_none().then(|| judge.sums.loss.value() / all.tally.weight),
+            loss_name: promise.is_none().then(|| target.property.loss_name()),
             multicalibration_error: cells().map(squared_gaps).reduce(|| 0.0, f64::max) / all.tally.weight,
             mce: mce_z * overall.kuiper_sigma,
             mce_z,
             overall,
             groups,
-            notes: if name.is_some() { Vec::new() } else { notes(&left_out, keys, self.audit.impossible_share) },
+            notes: if name.is_some() { Vec::new() } else { notes(&left_out, keys, self.audit) },
             left_out,
             has_label_units: target.property.has_label_units(),
             heat_map,
@@ -171,7 +177,7 @@ impl Examiner<'_> {
     }
 }
 
-fn notes(left_out: &LeftOut, keys: Option<f64>, impossible_share: f64) -> Vec<String> {
+fn notes(left_out: &LeftOut, keys: Option<f64>, audit: &Audit) -> Vec<String> {
     let pooled = left_out.pooled.iter().map(|Pooled { column, values_kept, share_of_rows }| {
         let percent = 100.0 * share_of_rows;
         format!("`{column}` has too many values: the {values_kept} most frequent are tested, and {percent:.1}% of rows have another.")
@@ -188,9 +194,12 @@ fn notes(left_out: &LeftOut, keys: Option<f64>, impossible_share: f64) -> Vec<St
         true => "Nearly all rows have one or two values of --split-by, which is too few to judge by.".to_owned(),
         false => format!("The rows are worth about {keys:.0} values of --split-by, so only large gaps can be found."),
     });
-    let impossible = (impossible_share > 0.0).then(|| {
-        let percent = 100.0 * impossible_share;
+    let impossible = (audit.impossible_share > 0.0).then(|| {
+        let percent = 100.0 * audit.impossible_share;
         format!("{percent:.2}% of rows log a risk that cannot be right, such as a negative variance. They are judged as if they had the average one.")
     });
-    pooled.chain(counts).chain(keys).chain(impossible).collect()
+    let unbounded = audit.promise.filter(|promise| promise.has_unbounded).map(|_| {
+        "The model has too few rows to bound some answers. Those count as large as its largest bounded one.".to_owned()
+    });
+    pooled.chain(counts).chain(keys).chain(impossible).chain(unbounded).collect()
 }

@@ -32,7 +32,7 @@ fn clustered(property: &str) -> Design {
 
 fn listing(design: &Design, rows: &Rows, most_groups: usize) -> AuditReport {
     let (setup, profile, mut oracle) = memory::prepare(design, std::slice::from_ref(rows)).unwrap();
-    Audit::new(setup, &profile, &mut oracle).unwrap().report(None, most_groups)
+    Audit::new(setup, &profile, None, &mut oracle).unwrap().report(None, most_groups)
 }
 
 fn audit(design: &Design, rows: &Rows) -> AuditReport {

@@ -25,6 +25,7 @@ use crate::{
     flags::{GroupFlags, InputFlags, JobFlags, ProcessFlags, RoleFlags, WeightsAre},
     parse::{named_sql, range},
     process::Process,
+    report::ReportFlags,
 };
 
 pub const EXAMPLES: &str = "\
@@ -69,6 +70,8 @@ pub struct Flags {
     #[arg(long, value_name = "URL", help_heading = "Result")]
     model: Option<String>,
     #[command(flatten)]
+    report: ReportFlags,
+    #[command(flatten)]
     job: JobFlags,
 }
 
@@ -95,6 +98,10 @@ impl Run for Flags {
             ConformalMethod::Replicable(protocol) if self.method.replicable.plan => Some(protocol),
             _ => None,
         };
+        if planned.is_some() && self.report.is_asked() {
+            return Err(Error::invalid("--plan makes no model, so it has no --report"));
+        }
+        self.report.check(self)?;
         if self.input.input.is_empty() {
             let plan = planned.ok_or_else(|| Error::invalid("--input is needed"))?.plan(self.coverage);
             return Ok(Outcome { text: closing::plan(&plan), summary: json!(plan), gate_failed: false });
@@ -108,6 +115,7 @@ impl Run for Flags {
         let target = self.model.as_ref().ok_or_else(|| Error::invalid("--model is needed"))?.parse()?;
         let job = process.job(&self.job)?;
         let summary = conformal::conformal(&options, &target, &job.runner)?;
+        self.report.write_conformal(&options.subject, &target, &job.runner)?;
         if summary.report.replication.is_some() {
             summary.report.notes.iter().for_each(|note| tracing::warn!("{note}"));
         }

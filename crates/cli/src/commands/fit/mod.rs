@@ -99,7 +99,7 @@ pub enum MethodName {
 impl Run for Flags {
     fn run(&self, process: &Process) -> Result<Outcome> {
         let options = self.options()?;
-        self.report.check(self.urls())?;
+        self.report.check(self)?;
         let job = process.job(&self.job)?;
         let summary = levelset_engine::fit(&options, &job.runner)?;
         self.report.write_fit(&summary, &options, &job.runner)?;
