@@ -107,8 +107,10 @@ fn a_category_cannot_steer_the_terminal() {
 
 #[test]
 fn every_flag_is_in_the_reference() {
-    let reference = include_str!("../docs/commands.md");
-    for command in ["fit", "apply", "worker"] {
+    let pages = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs")).unwrap().map(|page| page.unwrap().path());
+    let pages = pages.filter(|page| page.extension().is_some_and(|extension| extension == "md"));
+    let reference: String = pages.map(|page| std::fs::read_to_string(page).unwrap()).collect();
+    for command in ["fit", "apply", "audit", "export", "prevalence", "conformal", "online", "worker"] {
         let help = Sandbox::new().run(&format!("{command} --help")).stdout;
         assert!(help.contains("Examples:"));
         for flag in help.lines().filter_map(|line| line.strip_prefix("      --")?.split(' ').next()) {

@@ -15,6 +15,7 @@ mod formats;
 mod inputs;
 mod online;
 mod prevalence;
+mod properties;
 mod report;
 mod stored;
 mod support;

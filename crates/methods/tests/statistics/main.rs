@@ -1,10 +1,12 @@
 //! The fitters against known truths and naive computations, on rows in memory.
 
 mod audit;
+mod boost;
 mod cell;
 mod conformal;
 mod holdout;
 mod invariance;
+mod pairs;
 mod prevalence;
 mod span;
 mod world;

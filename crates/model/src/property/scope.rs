@@ -151,10 +151,14 @@ pub(super) fn refusal(name: &str, level: Option<f64>) -> String {
     }
 }
 
-/// Searches the groups of two labels under 5. The second group is moved to the first's value, where moving changes it.
+/// Searches the groups of two labels under 5, and then of four. The second group is moved to the first's value, where
+/// moving changes it.
 fn counterexample(value: fn(&[f64]) -> f64) -> Option<Counterexample> {
-    let groups = || (0..5u8).flat_map(|high| (0..=high).map(move |low| vec![f64::from(low), f64::from(high)]));
-    let pairs = groups().flat_map(|second| groups().map(move |first| (first, second.clone())));
+    let groups = |size: u32| {
+        let labels = move |number: u32| (0..size).map(|place| f64::from(number / 5u32.pow(size - 1 - place) % 5)).collect();
+        (0..5u32.pow(size)).map(labels).filter(|labels: &Vec<f64>| labels.is_sorted())
+    };
+    let pairs = |size| groups(size).flat_map(move |second| groups(size).map(move |first| (first, second.clone())));
     let candidate = |(first, second): (Vec<f64>, Vec<f64>)| {
         let (each, offset) = (value(&first), value(&first) - value(&second));
         let second: Vec<f64> = second.iter().map(|label| label + offset).collect();
@@ -164,7 +168,7 @@ fn counterexample(value: fn(&[f64]) -> f64) -> Option<Counterexample> {
         let is_one = (value(&second) - each).abs() < 1e-9 && (together - each).abs() > 0.01;
         is_one.then_some(Counterexample { groups: [second, first], each, together })
     };
-    pairs.into_iter().find_map(candidate)
+    pairs(2).chain(pairs(4)).find_map(candidate)
 }
 
 fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
