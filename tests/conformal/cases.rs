@@ -48,7 +48,8 @@ fn a_group_without_calibration_rows_gets_the_marginal_answer_and_a_count() {
     sandbox.parquet("unseen.parquet", &with(&visits(5, 3), "shop", texts(["east"; 5])));
     let marginal = calibrate(&sandbox, &format!("{INTERVALS} --method split"))["threshold"].as_f64().unwrap();
     for method in ["multivalid", "adaptive"] {
-        calibrate(&sandbox, &format!("{INTERVALS} --method {method}"));
+        let summary = calibrate(&sandbox, &format!("{INTERVALS} --method {method} --group \"east=shop = 'east'\""));
+        assert_eq!(summary["notes"][0], "No calibration row is in group `east`, so its coverage is unknown.");
         let summary = sandbox.ok("apply --input unseen.parquet --model model.json --output out.parquet --overwrite");
         assert_eq!(summary["unseen"]["shop"], 5);
         let widths = half_widths(&sandbox.read("out.parquet"));

@@ -10,13 +10,15 @@ const FEW_UNITS: f64 = 30.0;
 /// A risk that rests on fewer rows is known to worse than 10%.
 const FEW_RISK_ROWS: f64 = 100.0;
 
+pub(crate) fn on_pooled(Pooled { column, values_kept, share_of_rows }: &Pooled) -> String {
+    let percent = 100.0 * share_of_rows;
+    format!("`{column}` has too many values: the {values_kept} most frequent are kept, and {percent:.1}% of rows are pooled.")
+}
+
 pub(crate) fn on_fit(fitter: &Fitter, outcome: Verdict) -> Vec<String> {
     let Fitter { encoder, fold_rows, progress, .. } = fitter;
     let design = &encoder.setup.design;
-    let pooled = encoder.setup.pooled.iter().map(|Pooled { column, values_kept, share_of_rows }| {
-        let percent = 100.0 * share_of_rows;
-        format!("`{column}` has too many values: the {values_kept} most frequent are kept, and {percent:.1}% of rows are pooled.")
-    });
+    let pooled = encoder.setup.pooled.iter().map(on_pooled);
     let shortfalls: Vec<String> = (progress.parts.iter().zip([None, design.property.risk()]))
         .filter_map(|(part, risk)| {
             Some(risk.map_or(String::new(), |risk| format!("For the {}: ", risk.name())) + part.shortfall.as_ref()?)

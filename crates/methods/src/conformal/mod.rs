@@ -30,7 +30,7 @@ pub use self::{
     questions::{CountQuestion, Counts},
     replicable::{Plan, Protocol, Replication},
 };
-use crate::{MethodError, Pooled, Profile, Setup, Tolerance, folds, mix};
+use crate::{MethodError, Pooled, Profile, Setup, Tolerance, folds, mix, notes};
 
 #[derive(Debug, Serialize)]
 pub struct ConformalReport {
@@ -110,6 +110,7 @@ pub fn calibrate<O: Counter>(
         method,
     };
     let mut report = ConformalReport { method: model.method_name(), ..calibration.report };
+    report.notes.extend(setup.pooled.iter().map(notes::on_pooled));
     if design.roles.split_by.is_some() {
         report.notes.push(
             "Rows of one --split-by key are not independent, so coverage varies as if keys were the rows.".into(),
@@ -152,6 +153,7 @@ impl<O: Counter> Calibration<'_, O> {
             Some((Measure::Score, _)) => Some(marginal.clone()),
             model => model.map(|(measure, most)| covered(measure, most)).transpose()?,
         };
+        self.report.notes.extend(groups::unchecked(columns, &strata, &marginal));
         let per_row = mass_per_row(&self.setup.design);
         self.report.worst_groups =
             groups::worst(columns, &strata, &marginal, own.as_ref(), per_row, self.design.coverage);
