@@ -81,7 +81,6 @@ impl Fitter {
         let Some(stage) = self.stage() else {
             let kept = self.progress.history.checks[self.choose().0].round;
             parts.iter().try_for_each(|&part| self.read(part, kept, oracle))?;
-            self.measure_support(kept, oracle)?;
             self.progress.is_over = true;
             return Ok(());
         };

@@ -15,7 +15,9 @@ pub struct Progress {
     /// How many of a pair's alternating stages in a row have left the model as they found it, or as the last one did.
     pub(crate) settled_stages: usize,
     pub(crate) parts: [PartProgress; 2],
-    pub(crate) support: Option<Support>,
+    /// Of the input, and of the best round so far.
+    #[serde(default)]
+    pub(crate) supports: [Option<Support>; 2],
     /// How many rows or clusters of equal weight the fitting rows are worth.
     pub(crate) independent_units: Option<f64>,
     pub(crate) is_over: bool,

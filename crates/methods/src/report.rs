@@ -102,7 +102,7 @@ impl Fitter {
         let Fitter { encoder, fold_rows, cells, progress, .. } = &self;
         let (setup, history) = (&encoder.setup, &progress.history);
         let (before, after) = (&history.checks[0], &history.checks[kept]);
-        let model = Model { support: progress.support.clone(), ..setup.model(kept_rounds) };
+        let model = Model { support: progress.supports[usize::from(kept > 0)].clone(), ..setup.model(kept_rounds) };
         let mut figures = |part: Part| {
             let [before, after] =
                 [0, after.round].map(|round| history.reading(part, round).expect("the last step read it"));

@@ -1,57 +1,44 @@
 //! Measures a model's support: for each group, the fitting rows that it had and the gap that the model leaves there.
 
-use levelset_model::{Code, Part, Support, grid::View};
+use levelset_model::{Code, Level, Support, grid::View};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use crate::{
-    Fitter, Oracle,
+    Method, Progress,
     family::Family,
-    fitter::ask_sums,
     folds::CLUSTERS,
-    pass::Lens,
     tables::{Tables, lane},
-    target::{Aim, Target},
+    target::Target,
 };
 
 /// Pairs of columns are kept, smallest first, up to this many cells. A cell takes about 6 bytes of the file.
 const PAIR_CELLS: usize = 4096;
 
-pub(crate) fn measure(_: Target, _: &Tables, _: Option<&Tables>) -> Option<Support> {
-    None
+impl Progress {
+    /// Takes the support from the full sums of the pass just recorded, if its model may be the one published. That is
+    /// either the input or the best so far.
+    pub(crate) fn note_support(&mut self, target: Target, bands: &[Level], fitting: &Tables, clusters: Option<&Tables>) {
+        let (best, _) = self.history.choose(matches!(target.design.method, Method::Cell { .. }));
+        if target.design.property.is_probability() && self.history.checks[best].round == self.rounds.len() {
+            self.supports[usize::from(best > 0)] = Some(measure(target, bands, fitting, clusters));
+        }
+    }
 }
 
-impl Fitter {
-    /// One more pass, for a model of probabilities, over the rows as the first `kept` rounds leave them.
-    pub fn measure_support<O: Oracle>(&mut self, kept: usize, oracle: &mut O) -> Result<(), O::Error> {
-        if !self.encoder.setup.design.property.is_probability() {
-            return Ok(());
-        }
-        let (aim, rounds) = (Aim::at(Part::First), &self.progress.rounds[..kept]);
-        let target = self.encoder.target(&aim);
-        let levels = self.guide.after(&self.encoder, rounds)?.tracks[0].levels();
-        let bands = self.guide.band_edges(&levels, target.scale);
-        // Any window will do: it brings the variances, and the slopes are not read.
-        let sums =
-            ask_sums(oracle, rounds, &aim, Lens { edges: bands.clone(), window: Some(1.0), as_logged: kept == 0 })?;
-        let fitting = sums.fitting.by_face(target.family)?;
-        let clusters = sums.clusters.as_ref().map(|clusters| clusters.by_face(target.family)).transpose()?;
-
-        let family = target.family;
-        let inflation = |face| clusters.as_ref().map_or(1.0, |clusters| inflation(family, face, &fitting, clusters));
-        let mut support = Support { bands, ..Support::default() };
-        for face in kept_faces(family) {
-            let views: Vec<&View> = family.faces[face].axes.iter().map(|axis| &family.views[axis.view]).collect();
-            let cells =
-                (0..family.faces[face].cells()).map(|cell| rows_and_gap(|lane| fitting.total(face, cell, lane)));
-            support.add_table(&views, inflation(face), cells);
-        }
-        let classes = fitting.slots;
-        let by_band = View { column: target.columns.len(), class_of: (0..classes as Code).collect(), classes };
-        let cells = (0..classes).map(|band| rows_and_gap(|lane| fitting.get(0, 0, band, lane)));
-        support.add_table(&[&by_band], inflation(0), cells);
-        self.progress.support = Some(support);
-        Ok(())
+fn measure(target: Target, bands: &[Level], fitting: &Tables, clusters: Option<&Tables>) -> Support {
+    let family = target.family;
+    let inflation = |face| clusters.map_or(1.0, |clusters| inflation(family, face, fitting, clusters));
+    let mut support = Support { bands: bands.to_vec(), ..Support::default() };
+    for face in kept_faces(family) {
+        let views: Vec<&View> = family.faces[face].axes.iter().map(|axis| &family.views[axis.view]).collect();
+        let cells = (0..family.faces[face].cells()).map(|cell| rows_and_gap(|lane| fitting.total(face, cell, lane)));
+        support.add_table(&views, inflation(face), cells);
     }
+    let classes = fitting.slots;
+    let by_band = View { column: target.columns.len(), class_of: (0..classes as Code).collect(), classes };
+    let cells = (0..classes).map(|band| rows_and_gap(|lane| fitting.get(0, 0, band, lane)));
+    support.add_table(&[&by_band], inflation(0), cells);
+    support
 }
 
 /// Kish's effective number of rows, and the mean of V.
@@ -78,8 +65,7 @@ fn kept_faces(family: &Family) -> Vec<usize> {
 fn inflation(family: &Family, face: usize, fitting: &Tables, clusters: &Tables) -> f64 {
     let (mut between, mut independent, mut freedom) = (0.0, 0.0, 0.0);
     for cell in 0..family.faces[face].cells() {
-        let [gap, weight, variance] =
-            [lane::GAP, lane::WEIGHT, lane::VARIANCE].map(|lane| fitting.total(face, cell, lane));
+        let [gap, weight, variance] = [lane::GAP, lane::WEIGHT, lane::VARIANCE].map(|lane| fitting.total(face, cell, lane));
         let share = |cluster| clusters.get(face, cell, cluster, lane::WEIGHT) / weight;
         let concentration: f64 = (0..CLUSTERS).map(|cluster| share(cluster).powi(2)).sum();
         // A cell that lies in one cluster cannot show how clusters differ.

@@ -18,7 +18,6 @@ use crate::{
     fitter::ask_sums,
     pass::{Answered, Asked, Lens},
     progress::Stepped,
-    support,
     tables::{Tables, lane},
     target::{Aim, Aimed, Target},
 };
@@ -79,8 +78,7 @@ impl Cell {
         let kept = self.sums.take();
         let target = encoder.target(&self.aim);
         if progress.history.checks.is_empty() {
-            let exact = progress.history.record(target, &[], &*ask_sums(oracle, &[], &self.aim, self.lens(true))?)?;
-            progress.support = support::measure(target, &exact, None);
+            self.check(target, progress, oracle)?;
         }
         let mut sums = kept.map_or_else(|| self.first_sums(target, progress, oracle), Ok)?;
         let allowed = self.alpha * self.error_unit(&sums);
@@ -120,11 +118,22 @@ impl Cell {
         };
         progress.parts[self.aim.part as usize].stuck_cells = progress.stage.stuck.len();
         if progress.rounds.len() > start {
-            let sums = ask_sums(oracle, &progress.rounds, &self.aim, self.lens(false))?;
-            progress.history.record(target, &progress.rounds, &sums)?;
+            self.check(target, progress, oracle)?;
         }
         self.sums = matches!(stepped, Stepped::Going).then_some(sums);
         Ok(stepped)
+    }
+
+    /// A full pass, noted in the history.
+    fn check<O: Oracle>(&self, target: Target, progress: &mut Progress, oracle: &mut O) -> Result<(), O::Error> {
+        // The support needs variances, and any window brings them.
+        let window = target.design.property.is_probability().then_some(1.0);
+        let lens = Lens { window, ..self.lens(progress.rounds.is_empty()) };
+        let sums = ask_sums(oracle, &progress.rounds, &self.aim, lens.clone())?;
+        let exact = progress.history.record(target, &progress.rounds, &sums)?;
+        let clusters = sums.clusters.as_ref().map(|clusters| clusters.by_face(target.family)).transpose()?;
+        progress.note_support(target, &lens.edges, &exact, clusters.as_ref());
+        Ok(())
     }
 
     pub fn lens(&self, as_logged: bool) -> Lens {

@@ -14,7 +14,6 @@ use crate::{
     guide::Guide,
     pass::Lens,
     progress::Stepped,
-    support,
     tables::Tables,
     target::{Aim, Target},
 };
@@ -98,13 +97,10 @@ pub(crate) fn sum_and_check<O: Oracle>(
 ) -> Result<(Tables, Option<Tables>), O::Error> {
     let lens = Lens { edges: edges.to_vec(), window: Some(window), as_logged: false };
     let sums = ask_sums(oracle, &progress.rounds, target.aim, lens)?;
-    let is_first_pass = progress.history.checks.is_empty();
     let exact = progress.history.record(target, &progress.rounds, &sums)?;
     let clusters = sums.clusters.as_ref().map(|clusters| clusters.by_face(target.family)).transpose()?;
     drop(sums);
-    if is_first_pass {
-        progress.support = support::measure(target, &exact, clusters.as_ref());
-    }
+    progress.note_support(target, edges, &exact, clusters.as_ref());
     Ok((exact, clusters))
 }
 
