@@ -12,8 +12,15 @@ pub(crate) fn code_name(column: usize) -> String {
     format!("_ls{column}")
 }
 
+/// Defines each column's code. Only steps after the current one can use it.
+pub(crate) fn code(model: &Model, stages: &[Stage], query: &mut Query) -> Result<()> {
+    let values = read(model, stages, query)?;
+    query.next_step();
+    encode(model, stages, &values, query)
+}
+
 /// For each column that a patch names, the working column with its text, number or truth.
-pub(crate) fn read(model: &Model, stages: &[Stage], query: &mut Query) -> Result<BTreeMap<usize, String>> {
+fn read(model: &Model, stages: &[Stage], query: &mut Query) -> Result<BTreeMap<usize, String>> {
     let named: BTreeSet<&usize> =
         stages.iter().flat_map(|stage| &stage.rules).flat_map(|rule| rule.region.keys()).collect();
     let mut values = BTreeMap::new();
@@ -35,12 +42,7 @@ pub(crate) fn read(model: &Model, stages: &[Stage], query: &mut Query) -> Result
     Ok(values)
 }
 
-pub(crate) fn encode(
-    model: &Model,
-    stages: &[Stage],
-    values: &BTreeMap<usize, String>,
-    query: &mut Query,
-) -> Result<()> {
+fn encode(model: &Model, stages: &[Stage], values: &BTreeMap<usize, String>, query: &mut Query) -> Result<()> {
     let dialect = query.dialect;
     for (&index, value) in values {
         let column = &model.columns[index];

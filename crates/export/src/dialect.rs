@@ -80,6 +80,11 @@ impl Dialect {
         if value < 0.0 { format!("(-{unsigned})") } else { unsigned }
     }
 
+    /// Engines differ on what this makes of null.
+    pub(crate) fn clamp(self, value: &str, (least, most): (f64, f64)) -> String {
+        format!("LEAST(GREATEST({value}, {}), {})", self.double(least), self.double(most))
+    }
+
     pub(crate) fn to_double(self, sql: &str) -> String {
         let name = match self {
             Postgres => "DOUBLE PRECISION",

@@ -4,6 +4,7 @@
 
 mod branches;
 mod coding;
+mod conformal;
 mod dialect;
 mod expression;
 mod functions;
@@ -16,9 +17,9 @@ mod rounds;
 mod tracks;
 
 pub use dialect::Dialect;
-use levelset_model::Model;
+use levelset_model::AnyModel;
 
-use crate::query::Query;
+use crate::{outputs::Added, query::Query};
 
 /// BigQuery refuses a longer statement, and Snowflake cannot retry one.
 const MEGABYTE: usize = 1 << 20;
@@ -58,22 +59,17 @@ impl ExportError {
 type Result<T> = std::result::Result<T, ExportError>;
 
 /// Users' SQL is translated by recursion, so call this on a thread with a large stack.
-pub fn export(model: &Model, options: &Options) -> Result<Exported> {
+pub fn export(model: &AnyModel, options: &Options) -> Result<Exported> {
     let mut query = Query::new(options)?;
-    let rounds = merging::merge(model, rounds::resolve(model)?);
-    let inputs = tracks::read(model, &mut query)?;
-    let values = coding::read(model, &rounds, &mut query)?;
-    query.next_step();
-    coding::encode(model, &rounds, &values, &mut query)?;
-    let mut tracks = tracks::start(model, &inputs, &mut query);
-    rounds::advance(model, &rounds, &mut tracks, &mut query);
-    let outputs = outputs::columns(model, &inputs, &tracks, &mut query);
-
+    let Added { columns: outputs, rounds } = match model {
+        AnyModel::Fitted(model) => outputs::columns(model, &mut query)?,
+        AnyModel::Conformal(model) => conformal::columns(model, &mut query)?,
+    };
     let prefixed = |(name, sql): (&str, String)| (format!("{}{name}", options.output_prefix), sql);
     let (columns, expressions): (Vec<_>, Vec<_>) = outputs.into_iter().map(prefixed).unzip();
     let sql = query.render(&columns, &expressions)?;
     let warnings = check_size(options.dialect, sql.len(), query.step_count())?.into_iter().collect();
-    Ok(Exported { sql, columns, rounds: rounds.len(), warnings })
+    Ok(Exported { sql, columns, rounds, warnings })
 }
 
 fn check_size(dialect: Dialect, bytes: usize, steps: usize) -> Result<Option<String>> {

@@ -1,19 +1,30 @@
-//! The columns that `apply` adds, from where each part ended.
+//! The columns that `apply` adds for a model of `fit`.
 
 use levelset_model::Model;
 
 use crate::{
+    Result, coding, merging,
     query::Query,
-    tracks::{Inputs, Track},
+    rounds,
+    tracks::{self, Inputs, Track},
 };
 
-/// Each column's name and SQL. They may use any working column defined so far.
-pub(crate) fn columns(
-    model: &Model,
-    inputs: &Inputs,
-    tracks: &[Track],
-    query: &mut Query,
-) -> Vec<(&'static str, String)> {
+pub(crate) struct Added {
+    /// Each one's name and SQL. They may use any working column.
+    pub columns: Vec<(&'static str, String)>,
+    pub rounds: usize,
+}
+
+pub(crate) fn columns(model: &Model, query: &mut Query) -> Result<Added> {
+    let stages = merging::merge(model, rounds::resolve(model)?);
+    let inputs = tracks::read(model, query)?;
+    coding::code(model, &stages, query)?;
+    let mut tracks = tracks::start(model, &inputs, query);
+    rounds::advance(model, &stages, &mut tracks, query);
+    Ok(Added { columns: ends(model, &inputs, &tracks, query), rounds: stages.len() })
+}
+
+fn ends(model: &Model, inputs: &Inputs, tracks: &[Track], query: &mut Query) -> Vec<(&'static str, String)> {
     let value = tracks[0].output(model, query.dialect);
     let value = format!("CASE WHEN {} IS NOT NULL THEN {value} END", inputs.prediction);
     let Some(risk) = model.property.risk() else { return vec![("calibrated", value)] };

@@ -107,7 +107,7 @@ impl<'a> Query<'a> {
         }
         if self.dialect == Dialect::Postgres && working > POSTGRES_COLUMNS {
             return Err(ExportError(format!(
-                "the SQL needs {working} working columns, and PostgreSQL's limit is {POSTGRES_COLUMNS}; fit fewer groups"
+                "the SQL needs {working} working columns, and PostgreSQL's limit is {POSTGRES_COLUMNS}; use fewer groups or classes"
             )));
         }
         Ok(())

@@ -23,18 +23,24 @@ pub(crate) fn scales(model: &Model) -> impl Iterator<Item = &Scale> {
     std::iter::once(&model.scale).chain(model.risk.as_ref().map(|risk| &risk.scale))
 }
 
+/// The values that `apply` takes for finite.
+pub(crate) const ANY_NUMBER: (f64, f64) = (-1e70, 1e70);
+
+/// A flag's number, or null outside the range.
+pub(crate) fn checked(flag: &str, text: &str, (least, most): (f64, f64), query: &mut Query) -> Result<String> {
+    let value = expression::number(text, query).map_err(|error| error.at(flag, text))?;
+    let [least, most] = [least, most].map(|end| query.dialect.double(end));
+    Ok(format!("CASE WHEN {value} BETWEEN {least} AND {most} THEN {value} END"))
+}
+
 pub(crate) fn read(model: &Model, query: &mut Query) -> Result<Inputs> {
-    const LARGEST: f64 = 1e70;
-    let dialect = query.dialect;
-    let mut checked = |flag, text: &str, name: &str, (least, most)| {
-        let value = expression::number(text, query).map_err(|error| error.at(flag, text))?;
-        let (least, most) = (dialect.double(least), dialect.double(most));
-        Ok(query.define(name.into(), format!("CASE WHEN {value} BETWEEN {least} AND {most} THEN {value} END")))
+    let mut define = |name: &str, flag, text: &str, range| {
+        checked(flag, text, range, query).map(|sql| query.define(name.into(), sql))
     };
-    let range = if model.property.is_probability() { (0.0, 1.0) } else { (-LARGEST, LARGEST) };
-    let prediction = checked("--prediction", &model.roles.prediction, "_ls_prediction", range)?;
+    let range = if model.property.is_probability() { (0.0, 1.0) } else { ANY_NUMBER };
+    let prediction = define("_ls_prediction", "--prediction", &model.roles.prediction, range)?;
     let risk = model.roles.risk_prediction.as_ref();
-    let risk = risk.map(|text| checked("--risk-prediction", text, "_ls_risk", (-LARGEST, LARGEST))).transpose()?;
+    let risk = risk.map(|text| define("_ls_risk", "--risk-prediction", text, ANY_NUMBER)).transpose()?;
     Ok(Inputs { prediction, risk })
 }
 
@@ -43,7 +49,7 @@ pub(crate) fn start<'a>(model: &'a Model, inputs: &Inputs, query: &mut Query) ->
     let dialect = query.dialect;
     let values = std::iter::once(inputs.prediction.clone()).chain(starting_excess(model, inputs, dialect));
     let track = |(part, (input, scale)): (usize, (String, &'a Scale))| {
-        let clamped = query.define(format!("_ls_clamped{part}"), clamp(&input, scale, dialect));
+        let clamped = query.define(format!("_ls_clamped{part}"), dialect.clamp(&input, scale.clamp));
         Track { scale, input, clamped, input_level: format!("_ls_l{part}"), level: format!("_ls_l{part}") }
     };
     let tracks: Vec<Track> = values.zip(scales(model)).enumerate().map(track).collect();
@@ -78,10 +84,6 @@ fn starting_excess(model: &Model, inputs: &Inputs, dialect: Dialect) -> Option<S
     })
 }
 
-fn clamp(value: &str, scale: &Scale, dialect: Dialect) -> String {
-    format!("LEAST(GREATEST({value}, {}), {})", dialect.double(scale.clamp.0), dialect.double(scale.clamp.1))
-}
-
 impl Track<'_> {
     /// The part's value after the rounds. It means nothing where the input is null.
     pub fn output(&self, model: &Model, dialect: Dialect) -> String {
@@ -105,6 +107,6 @@ impl Track<'_> {
                 format!("{clamped} / ({clamped} + (1 - {clamped}) * EXP(({input_level} - {level}) * {step}))")
             }
         };
-        format!("CASE WHEN {level} = {input_level} THEN {input} ELSE {} END", clamp(&moved, scale, dialect))
+        format!("CASE WHEN {level} = {input_level} THEN {input} ELSE {} END", dialect.clamp(&moved, scale.clamp))
     }
 }

@@ -17,7 +17,13 @@ const PAIR_CELLS: usize = 4096;
 impl Progress {
     /// Takes the support from the full sums of the pass just recorded, if its model may be the one published. That is
     /// either the input or the best so far.
-    pub(crate) fn note_support(&mut self, target: Target, bands: &[Level], fitting: &Tables, clusters: Option<&Tables>) {
+    pub(crate) fn note_support(
+        &mut self,
+        target: Target,
+        bands: &[Level],
+        fitting: &Tables,
+        clusters: Option<&Tables>,
+    ) {
         let (best, _) = self.history.choose(matches!(target.design.method, Method::Cell { .. }));
         if target.design.property.is_probability() && self.history.checks[best].round == self.rounds.len() {
             self.supports[usize::from(best > 0)] = Some(measure(target, bands, fitting, clusters));
@@ -65,7 +71,8 @@ fn kept_faces(family: &Family) -> Vec<usize> {
 fn inflation(family: &Family, face: usize, fitting: &Tables, clusters: &Tables) -> f64 {
     let (mut between, mut independent, mut freedom) = (0.0, 0.0, 0.0);
     for cell in 0..family.faces[face].cells() {
-        let [gap, weight, variance] = [lane::GAP, lane::WEIGHT, lane::VARIANCE].map(|lane| fitting.total(face, cell, lane));
+        let [gap, weight, variance] =
+            [lane::GAP, lane::WEIGHT, lane::VARIANCE].map(|lane| fitting.total(face, cell, lane));
         let share = |cluster| clusters.get(face, cell, cluster, lane::WEIGHT) / weight;
         let concentration: f64 = (0..CLUSTERS).map(|cluster| share(cluster).powi(2)).sum();
         // A cell that lies in one cluster cannot show how clusters differ.

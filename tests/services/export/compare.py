@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import engines
 import models
@@ -29,33 +30,40 @@ def write_model(name: str, scratch: Path) -> Path:
     path = scratch / f"{name}.json"
     if name in models.FITTED:
         levelset("fit", "--input", scratch / "old.parquet", "--holdout", 0, "--model", path, *models.FITTED[name])
+    elif name in models.CONFORMAL:
+        levelset("conformal", "--input", scratch / "old.parquet", "--model", path, *models.CONFORMAL[name])
     else:
         path.write_text(json.dumps(models.WRITTEN[name]()))
     return path
 
 
-def largest_error(result: engines.Result, expected: pa.Table) -> float:
-    """Relative for values above 1, and infinite where only one side is null."""
+def difference(got: Any, wanted: Any) -> float:
+    """Relative for numbers above 1. Nulls and sets are the same or infinitely far apart."""
+    if isinstance(got, float) and isinstance(wanted, float) and not math.isnan(got):
+        return abs(got - wanted) / max(1, abs(wanted))
+    return 0.0 if got == wanted else math.inf
+
+
+def largest_error(result: engines.Result, expected: pa.Table, added: list[str]) -> float:
     names, got = result
     assert names == expected.column_names, names
     assert [row[0] for row in got] == expected["id"].to_pylist(), "the rows differ"
-    errors = [0.0]
-    for position in (at for at, name in enumerate(names) if name.startswith("calibrated")):
-        for row, wanted in zip(got, expected[position].to_pylist(), strict=True):
-            if wanted is None or row[position] is None or math.isnan(row[position]):
-                errors.append(0.0 if row[position] is wanted else math.inf)
-            else:
-                errors.append(abs(row[position] - wanted) / max(1, abs(wanted)))
-    return max(errors)
+    positions = [names.index(name) for name in added]
+    pairs = (zip((row[at] for row in got), expected[at].to_pylist(), strict=True) for at in positions)
+    return max(difference(*pair) for column in pairs for pair in column)
 
 
 def check(name: str, scratch: Path, runners: dict[str, engines.DuckDb | engines.Postgres | engines.Spark]) -> bool:
     model, output = write_model(name, scratch), scratch / f"{name}.parquet"
-    levelset("apply", "--input", scratch / "new.parquet", "--model", model, "--output", output, "--skip-invalid")
+    flags = ["--input", scratch / "new.parquet", "--model", model, "--output", output, "--skip-invalid"]
+    added = json.loads(levelset("apply", *flags, "--summary", "-"))["columns"]
     expected = pq.read_table(output)
-    rounds = json.loads(model.read_text())["rounds"]
-    assert bool(rounds) == (name != "unchanged"), f"{name} has {len(rounds)} rounds"
+    stored = json.loads(model.read_text())
+    rounds = stored.get("method", {}).get("multivalid", stored).get("rounds", [])
+    assert bool(rounds) != (name in models.WITHOUT_ROUNDS), f"{name} has {len(rounds)} rounds"
     print(f"{name}: {sum(len(one['patches']) for one in rounds)} patches in {len(rounds)} rounds")
+    # A filter that keeps every row, and that an engine may try to push through every step.
+    is_kept = "id >= 0" if added == ["prediction_set"] else f"coalesce(q.{added[0]}, 0) > -1e99"
     is_right = True
     for dialect in DIALECTS:
         sql = levelset("export", "--model", model, "--sql", dialect, "--table", "order", "--column", "a + b")
@@ -64,13 +72,14 @@ def check(name: str, scratch: Path, runners: dict[str, engines.DuckDb | engines.
         if dialect in runners:
             start = time.perf_counter()
             try:
-                # The filter is one that an engine may try to push through every step.
-                result = runners[dialect].run(f"SELECT * FROM ({sql}) AS q WHERE coalesce(calibrated, 0) > -1e99 ORDER BY id")
-                error = largest_error(result, expected)
+                result = runners[dialect].run(f"SELECT * FROM ({sql}) AS q WHERE {is_kept} ORDER BY id")
+                error = largest_error(result, expected, added)
                 outcome = f"off by {error:.1e} in {time.perf_counter() - start:.1f} s"
             except Exception as failure:
                 error, outcome = math.inf, f"{failure!s:.400}"
-            outcome += " (as DuckDB)" * isinstance(runners[dialect], engines.Transpiled) + " FAILED" * (error > TOLERANCE)
+            outcome += " (as DuckDB)" * isinstance(runners[dialect], engines.Transpiled) + " FAILED" * (
+                error > TOLERANCE
+            )
             is_right &= error <= TOLERANCE
         print(f"  {dialect:9} {len(sql.encode()):7} bytes, {outcome}", flush=True)
     return is_right
@@ -78,7 +87,7 @@ def check(name: str, scratch: Path, runners: dict[str, engines.DuckDb | engines.
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=[*models.FITTED, *models.WRITTEN])
+    parser.add_argument("cases", nargs="*", default=[*models.FITTED, *models.CONFORMAL, *models.WRITTEN])
     parser.add_argument("--scratch", type=Path, required=True)
     parser.add_argument("--postgres-port", type=int, required=True)
     parser.add_argument("--spark", action="store_true")

@@ -36,7 +36,9 @@ class Transpiled(DuckDb):
         # NaN differs from itself in BigQuery, but not in DuckDB.
         for test in list(tree.find_all(sqlglot.exp.NEQ)):
             if test.left == test.right:
-                test.replace(sqlglot.parse_one(f"isnan(TRY_CAST({test.left} AS DOUBLE)) AND typeof({test.left}) <> 'VARCHAR'"))
+                test.replace(
+                    sqlglot.parse_one(f"isnan(TRY_CAST({test.left} AS DOUBLE)) AND typeof({test.left}) <> 'VARCHAR'")
+                )
         return super().run(tree.sql("duckdb", copy=False))
 
 
@@ -47,7 +49,9 @@ class Postgres:
     def __init__(self, rows: Path, port: int) -> None:
         self.connection = psycopg.connect(host="127.0.0.1", port=port, user="tests", dbname="postgres", autocommit=True)
         table = pq.read_table(rows)
-        columns = [f'"{field.name.replace(chr(34), 2 * chr(34))}" {self.TYPES[str(field.type)]}' for field in table.schema]
+        columns = [
+            f'"{field.name.replace(chr(34), 2 * chr(34))}" {self.TYPES[str(field.type)]}' for field in table.schema
+        ]
         self.connection.execute(f'CREATE TABLE "order" ({", ".join(columns)})')
         with self.connection.cursor().copy('COPY "order" FROM STDIN') as copy:
             for row in table.to_pylist():

@@ -1,10 +1,10 @@
-"""The models to export: some that `fit` makes, and some written here to reach what a fit seldom does."""
+"""The models to export: some that `fit` and `conformal` make, and some written here to reach what a fit seldom does."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from rows import ODD, SHOPS
+from rows import CLASSES, ODD, SHOPS
 
 Json = dict[str, Any]
 
@@ -31,6 +31,20 @@ FITTED = {
     "cvar": [*SPEND, "--property", "quantile-cvar:0.9", "--risk-prediction", "tail"],
     "cell-pair": [*SPEND, "--property", "mean-variance", "--method", "cell", "--levels", "10", "--alpha", "1e-5"],
 }
+
+SETS = ["--label", "kind", *(f"--class-probability={name}=p{index}" for index, name in enumerate(CLASSES))]
+
+CONFORMAL = {
+    "intervals": [*SPEND, "--group", "new=is-new"],
+    "ranged": [*SPEND, "--range", "0,1000", "--coverage", "0.8"],
+    "split": ["--label", "spend", "--prediction", "amount", "--method", "split"],
+    "sets": [*SETS, "--by", "shop,Flag", "--coverage", "0.7"],
+    "split-sets": [*SETS, "--method", "split", "--coverage", "0.3"],
+    "thresholds": ["--score", "ln(spend)", "--by", f"shop,Flag,{ODD}"],
+    "replicable": ["--score", "spend", "--method", "replicable", "--seed", "7", "--grid-width", "0.5"],
+}
+
+WITHOUT_ROUNDS = ["unchanged", "split", "split-sets", "replicable"]
 
 PREDICATES = [
     '"user:age" > 60 AND NOT "is-new"',
@@ -155,7 +169,9 @@ def cells(levels: int, is_pair: bool = False) -> Json:
         level, other = rng.integers(1, levels + 1, 2).tolist()
         patch = {"when": when, "levels": [level, level], "shift": int(rng.choice([-3, -2, -1, 1, 2, 3]))}
         if is_pair:
-            rounds.append({"part": rng.choice(["first", "risk"]), "patches": [{**patch, "other_levels": [other, other]}]})
+            rounds.append(
+                {"part": rng.choice(["first", "risk"]), "patches": [{**patch, "other_levels": [other, other]}]}
+            )
         else:
             rounds.append({"patches": [patch]})
     pair = {"property": "mean-variance", "risk": {"scale": scale, "start": 0.4}} if is_pair else {}

@@ -9,6 +9,7 @@ SHOPS = [
     *["north", "süd", "", "nan", "NaN", "it's", 'say "hi"', "back\\slash", "line\nbreak", "north ", "NORTH", "😀"],
     *["'); DROP TABLE logs; --", "${env:HOME}", "{% endraw %}{{ x }}", "50%", None],
 ]
+CLASSES = ["it's", "{{ x }}", "a, b"]
 ODD = 'it\'s "odd" `really`'
 
 
@@ -33,6 +34,11 @@ def make(count: int, seed: int, is_new: bool = False) -> pa.Table:
         shops[::23] = ["unseen"] * len(shops[::23])
         p[:7], amount[:7] = [0, 1, 1e-300, 0.5, 1.5, -1, np.inf], [0, -5, 1e30, 1e-30, 1, np.inf, -np.inf]
         age[7:13], spread[13:17] = [np.inf, -np.inf, 30, 40, 50, 60], [0, -1, 1e9, np.inf]
+    chances = rng.dirichlet([1, 1, 1], count).round(2)
+    leaning = chances + 0.01 + 0.8 * np.eye(3)[shop % 3] * flag[:, None]
+    kind = (rng.random(count)[:, None] * leaning.sum(axis=1, keepdims=True) > leaning.cumsum(axis=1)).sum(axis=1)
+    if is_new:
+        chances[:3] = [[0.5, 0.2, 0.2], [1.5, -0.5, 0], [1, 0, 0]]
     start = datetime.datetime(2024, 1, 29, 9, 30)
     moments = [start + datetime.timedelta(days=int(days), hours=int(days)) for days in day]
     return pa.table(
@@ -58,5 +64,7 @@ def make(count: int, seed: int, is_new: bool = False) -> pa.Table:
             "tail": gaps(amount + spread - 2),
             "y": (rng.random(count) < 1 / (1 + np.exp(-logit - effect))).astype(int),
             "spend": spend,
+            "kind": [CLASSES[index] for index in kind],
+            **{f"p{index}": gaps(chances[:, index]) for index in range(3)},
         }
     )

@@ -1,8 +1,9 @@
 //! `levelset export`.
 
 use clap::Args;
-use levelset_engine::{Error, Result, load_model};
+use levelset_engine::{Error, Result, conformal::load_any_model};
 use levelset_export::{Dialect, Options};
+use levelset_model::{AnyModel, conformal::Score};
 use serde_json::json;
 
 use super::Run;
@@ -16,7 +17,7 @@ Examples:
 
 #[derive(Args)]
 pub struct Flags {
-    /// The model that fit wrote
+    /// The model that fit or conformal wrote
     #[arg(long, value_name = "URL")]
     model: String,
     /// duckdb, postgres, bigquery, snowflake or spark
@@ -45,14 +46,32 @@ pub struct Flags {
     config: Option<std::path::PathBuf>,
 }
 
+impl Flags {
+    /// With the flags' predictions in place of its own.
+    fn model(&self) -> Result<AnyModel> {
+        let mut model = load_any_model(&self.model.parse()?)?;
+        let (prediction, risk) = match &mut model {
+            AnyModel::Fitted(model) => (Some(&mut model.roles.prediction), model.roles.risk_prediction.as_mut()),
+            AnyModel::Conformal(model) => match &mut model.score {
+                Score::Distance { prediction, .. } => (Some(prediction), None),
+                _ => (None, None),
+            },
+        };
+        for (flag, own, given) in
+            [("--prediction", prediction, &self.prediction), ("--risk-prediction", risk, &self.risk_prediction)]
+        {
+            if let Some(given) = given {
+                let lacks_it = || Error::invalid(format!("{flag} needs a model that was fitted with one"));
+                own.ok_or_else(lacks_it)?.clone_from(given);
+            }
+        }
+        Ok(model)
+    }
+}
+
 impl Run for Flags {
     fn run(&self, _: &Process) -> Result<Outcome> {
-        let mut model = load_model(&self.model.parse()?)?;
-        if self.risk_prediction.is_some() && model.roles.risk_prediction.is_none() {
-            return Err(Error::invalid("--risk-prediction needs a model that was fitted with one"));
-        }
-        model.roles.prediction = self.prediction.clone().unwrap_or(model.roles.prediction);
-        model.roles.risk_prediction = self.risk_prediction.clone().or(model.roles.risk_prediction);
+        let model = self.model()?;
         let options = Options {
             dialect: self.sql,
             table: self.table.clone(),
@@ -64,7 +83,6 @@ impl Run for Flags {
         let summary = json!({
             "dialect": self.sql.to_string(),
             "columns": exported.columns,
-            "patches": model.patch_count(),
             "rounds": exported.rounds,
             "notes": exported.warnings,
             "sql": exported.sql,

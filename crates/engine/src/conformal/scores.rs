@@ -4,7 +4,7 @@ use arrow::array::ArrayRef;
 use levelset_methods::conformal::{ConformalDesign, draw};
 use levelset_model::{
     Coder, Column, NULL_CODE,
-    conformal::{ClassRule, ConformalModel, Score},
+    conformal::{ClassRule, ConformalModel, SUM_SLACK, Score},
 };
 use levelset_store::{Error, Result, values};
 use serde::{Deserialize, Serialize};
@@ -15,8 +15,6 @@ use crate::{
     scan::{Checker, LARGEST, Slice},
 };
 
-/// Probabilities that were rounded for a file may sum to this far from 1.
-const SUM_SLACK: f64 = 0.02;
 const CLASSES_SHOWN: usize = 10;
 
 #[derive(Clone, Serialize, Deserialize)]

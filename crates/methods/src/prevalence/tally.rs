@@ -137,6 +137,7 @@ impl Counter {
     ) {
         let mut is_unseen = vec![false; members.len()];
         for (index, table) in self.support.tables.iter().enumerate() {
+            let is_of_groups = table.axes.iter().all(|axis| axis.column + 1 < codes.len());
             let mut touched = Vec::new();
             for ((&row, terms), is_unseen) in members.iter().zip(terms).zip(&mut is_unseen) {
                 let cell = table
@@ -147,7 +148,7 @@ impl Counter {
                     touched.push(cell);
                 }
                 add(&mut scratch[cell], terms);
-                *is_unseen |= table.rows[cell] == 0;
+                *is_unseen |= is_of_groups && table.rows[cell] == 0;
             }
             for cell in touched {
                 add(tally.cells.entry((index as u32, cell as u32)).or_default(), &std::mem::take(&mut scratch[cell]));

@@ -9,7 +9,7 @@ mod strata;
 pub use adaptive::{Adaptive, Selected, Stratum, Variant};
 pub use coverage::Coverage;
 pub use predict::{Answers, ConformalInputs, ConformalOutput, ConformalPredictor};
-pub use score::{Class, ClassRule, MAX_CLASSES, Score};
+pub use score::{Class, ClassRule, MAX_CLASSES, SUM_SLACK, Score};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use strata::{MAX_STRATA, Strata};

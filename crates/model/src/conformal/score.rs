@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 pub const MAX_CLASSES: usize = 1000;
 
+/// Probabilities that were rounded for a file may sum to this far from 1.
+pub const SUM_SLACK: f64 = 0.02;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase", deny_unknown_fields)]
 pub enum Score {

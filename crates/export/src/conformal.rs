@@ -1,0 +1,106 @@
+//! The intervals, class sets and thresholds of a conformal model.
+
+use levelset_model::{
+    Level, Part,
+    conformal::{Class, ClassRule, ConformalModel, Patched, SUM_SLACK, Score, Thresholds},
+};
+
+use crate::{
+    Dialect, ExportError, Result,
+    branches::{Region, Rule},
+    coding::{self, code_name},
+    expression,
+    outputs::Added,
+    query::Query,
+    ranges::{Ranges, chain},
+    rounds::{self, Stage},
+    tracks::{self, ANY_NUMBER, Inputs},
+};
+
+pub(crate) fn columns(model: &ConformalModel, query: &mut Query) -> Result<Added> {
+    let dialect = query.dialect;
+    let (threshold, rounds) = match &model.method {
+        Thresholds::Split { threshold } | Thresholds::Replicable { threshold, .. } => (dialect.double(*threshold), 0),
+        Thresholds::Multivalid(patched) => patched_threshold(model, patched, query)?,
+        Thresholds::Adaptive(_) => {
+            return Err(refusal(
+                "--method adaptive",
+                "it selects an attribute anew for each row",
+                "--method multivalid",
+            ));
+        }
+    };
+    query.next_step();
+    let threshold = query.define("_ls_threshold".into(), threshold);
+    let expressions = match &model.score {
+        Score::Distance { prediction, range } => {
+            let prediction = tracks::checked("--prediction", prediction, ANY_NUMBER, query)?;
+            let prediction = query.define("_ls_prediction".into(), prediction);
+            let within = |value: String| range.map_or(value.clone(), |range| dialect.clamp(&value, range));
+            let end = |sign: char| {
+                let end = within(format!("{} {sign} GREATEST({threshold}, 0)", within(prediction.clone())));
+                format!("CASE WHEN {prediction} IS NOT NULL THEN {end} END")
+            };
+            vec![end('-'), end('+')]
+        }
+        Score::Classes { classes, rule: ClassRule::Probability } => vec![set(classes, &threshold, query)?],
+        Score::Classes { rule: ClassRule::Cumulative { .. }, .. } => {
+            let why = "its random draw comes from a row's place in its file";
+            return Err(refusal("--class-score cumulative", why, "--class-score probability"));
+        }
+        Score::Given { .. } => vec![threshold],
+    };
+    Ok(Added { columns: model.outputs().into_iter().zip(expressions).collect(), rounds })
+}
+
+fn refusal(flag: &str, why: &str, instead: &str) -> ExportError {
+    ExportError(format!("a model of {flag} cannot be exported: {why}. Use `levelset apply`, or {instead}"))
+}
+
+/// With the number of rounds that it takes.
+fn patched_threshold(model: &ConformalModel, patched: &Patched, query: &mut Query) -> Result<(String, usize)> {
+    let (dialect, fitted) = (query.dialect, patched.as_model(model.coverage, &model.columns));
+    let unlisted =
+        || patched.complete.iter().filter_map(|&at| Some((at, Level::from(model.columns[at].other_code()?))));
+    let mut stages = rounds::resolve(&fitted)?;
+    // Rules that are only coded for, so that unlisted values are told apart even where no patch does so.
+    let rule = |(at, code)| Rule { region: Region::from([(at, Ranges::spanning((code, code)))]), shift: 0 };
+    stages.push(Stage { part: Part::First, max_shift: None, rules: unlisted().map(rule).collect() });
+    coding::code(&fitted, &stages, query)?;
+    stages.pop();
+
+    let inputs = Inputs { prediction: dialect.double(patched.start), risk: None };
+    let mut tracks = tracks::start(&fitted, &inputs, query);
+    rounds::advance(&fitted, &stages, &mut tracks, query);
+    let (own, marginal) = (tracks[0].output(&fitted, dialect), dialect.double(patched.marginal));
+    let arms: String =
+        unlisted().map(|(at, code)| format!(" WHEN {} = {code} THEN {marginal}", code_name(at))).collect();
+    Ok((if arms.is_empty() { own } else { format!("CASE{arms} ELSE {own} END") }, stages.len()))
+}
+
+/// Null unless the probabilities are sound.
+fn set(classes: &[Class], threshold: &str, query: &mut Query) -> Result<String> {
+    let dialect = query.dialect;
+    let read = |Class { probability, .. }: &Class| {
+        expression::number(probability, query).map_err(|error| error.at("--class-probability", probability))
+    };
+    let probabilities = classes.iter().map(read).collect::<Result<Vec<_>>>()?;
+    let mut checks: Vec<String> = probabilities.iter().map(|one| format!("{one} BETWEEN 0 AND 1")).collect();
+    checks.push(format!("ABS({} - 1) <= {}", chain(probabilities.clone(), " + "), dialect.double(SUM_SLACK)));
+    let member = |(class, probability): (&Class, &String)| {
+        let (test, name) = (format!("1 - {probability} <= {threshold}"), dialect.string(&class.name)?);
+        Ok(match dialect {
+            Dialect::DuckDb | Dialect::BigQuery => format!("CASE WHEN {test} THEN [{name}] ELSE [] END"),
+            _ => format!("CASE WHEN {test} THEN {name} END"),
+        })
+    };
+    let members = classes.iter().zip(&probabilities).map(member).collect::<Result<Vec<_>>>()?.join(",\n    ");
+    let list = match dialect {
+        Dialect::DuckDb => format!("flatten([{members}])"),
+        Dialect::Postgres => format!("array_remove(ARRAY[{members}], NULL)"),
+        Dialect::BigQuery => format!("ARRAY_CONCAT({members})"),
+        Dialect::Snowflake => format!("ARRAY_CONSTRUCT_COMPACT({members})"),
+        Dialect::Spark => format!("filter(array({members}), _ls_class -> _ls_class IS NOT NULL)"),
+    };
+    Ok(format!("CASE WHEN {} THEN {list} END", chain(checks, " AND ")))
+}
