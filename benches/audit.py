@@ -1,20 +1,12 @@
-"""How often `audit` raises a false alarm, how often it names a true fault first, and how fast it is.
-
-`speed` compares with MCGrad's audit, which must be installed:
-    pip install --no-deps mcgrad
-    pip install numpy pandas scipy scikit-learn lightgbm pyarrow plotly psutil typing_extensions
-"""
+"""How often `audit` raises a false alarm, and how often it names a true fault first."""
 
 import argparse
-import statistics
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import duckdb
-from common import LOG_COLUMNS, Run, levelset, measure, synthetic_logs
-from speed import duckdb_seconds, grouping_sets
+from common import levelset
 
 COLUMNS = "abcdef"
 
@@ -135,60 +127,14 @@ def power(args: argparse.Namespace) -> None:
         print(f"| {gap} | {failed} | {first} | {alone} |", flush=True)
 
 
-# Its defaults, timed from a loaded frame: neither imports nor reading count against it.
-MCGRAD = """
-import sys, time, pandas
-from mcgrad import metrics
-rows = pandas.read_parquet(sys.argv[1], columns=["click", "p_click", *sys.argv[2:]])
-start = time.perf_counter()
-metrics.MulticalibrationError(
-    rows, "click", "p_click", categorical_segment_columns=sys.argv[2:6], numerical_segment_columns=sys.argv[6:]
-).mce_sigma
-print(time.perf_counter() - start)
-"""
-
-
-def audit_clicks(logs: Path) -> Run:
-    return levelset(
-        "audit", "--input", logs, "--label", "click", "--prediction", "p_click", "--by", ",".join(LOG_COLUMNS)
-    )
-
-
-def speed(args: argparse.Namespace) -> None:
-    def report(rows: int, ours: list[Run], peer: str, seconds: list[float], memory: str) -> None:
-        own, theirs = statistics.median(run.seconds for run in ours), statistics.median(seconds)
-        peak, groups = max(run.peak_megabytes for run in ours), ours[0].summary["groups_tested"]
-        print(
-            f"| {rows:,} | {groups} | {own:.2f} s | {peak:.0f} MB | {peer} | {theirs:.2f} s | {memory} | {theirs / own:.2f} |",
-            flush=True,
-        )
-
-    print("| rows | groups | levelset | peak memory | peer | its time | its peak memory | its time over ours |")
-    logs = synthetic_logs(args.scratch, args.peer_rows)
-    pairs = [
-        (audit_clicks(logs), measure([sys.executable, "-c", MCGRAD, str(logs), *LOG_COLUMNS]))
-        for _ in range(args.repeats)
-    ]
-    memory = f"{max(theirs.peak_megabytes for _, theirs in pairs):.0f} MB"
-    report(args.peer_rows, [ours for ours, _ in pairs], "MCGrad", [float(theirs.output) for _, theirs in pairs], memory)
-    for rows in (args.rows // 4, args.rows):
-        logs = synthetic_logs(args.scratch, rows)
-        timed = [(audit_clicks(logs), duckdb_seconds(grouping_sets(logs, LOG_COLUMNS))) for _ in range(args.repeats)]
-        report(rows, [ours for ours, _ in timed], "DuckDB", [seconds for _, seconds in timed], "")
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    benchmarks = {"alarms": alarms, "power": power, "speed": speed}
-    parser.add_argument("benchmark", choices=benchmarks)
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scratch", type=Path)
-    parser.add_argument("--runs", type=int, default=200)
-    parser.add_argument("--peer-rows", type=int, default=1_000_000)
-    parser.add_argument("--rows", type=int, default=20_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=100)
     args = parser.parse_args()
     args.scratch.mkdir(parents=True, exist_ok=True)
-    benchmarks[args.benchmark](args)
+    alarms(args)
+    power(args)
 
 
 if __name__ == "__main__":

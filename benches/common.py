@@ -4,7 +4,8 @@ import json
 import os
 import subprocess
 import sys
-import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,18 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 LEVELSET = os.environ.get("LEVELSET_BINARY", str(ROOT / "target" / "release" / "levelset"))
 LOG_COLUMNS = ["country", "device", "surface", "tier", "hour", "age", "spend"]
+FEW_COLUMNS = ["country", "device", "tier"]
+CLICKS = ["--label", "click", "--prediction", "p_click"]
 
 
 @dataclass
-class Run:
+class Timing:
     seconds: float
     peak_megabytes: float
+
+
+@dataclass
+class Run(Timing):
     output: str
 
     @property
@@ -25,16 +32,24 @@ class Run:
         return dict(json.loads(self.output))
 
 
+# A child's peak memory starts at its parent's, so a small process goes between.
+LAUNCHER = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(time.perf_counter() - start, usage.ru_maxrss / 1024)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
 def measure(command: list[str]) -> Run:
     """Wall time and peak resident memory of a whole process, which must succeed."""
-    start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        output = process.stdout.read() if process.stdout else ""
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode != 0:
-        raise subprocess.CalledProcessError(process.returncode, command, output)
-    return Run(time.perf_counter() - start, usage.ru_maxrss / 1024, output)
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", LAUNCHER, *command], stdout=subprocess.PIPE, text=True, check=True
+    )
+    *output, figures = done.stdout.splitlines()
+    seconds, megabytes = map(float, figures.split())
+    return Run(seconds, megabytes, "\n".join(output))
 
 
 def levelset(*arguments: object) -> Run:
@@ -42,15 +57,41 @@ def levelset(*arguments: object) -> Run:
 
 
 def fit_clicks(logs: Path, model: Path, columns: list[str], *more: object) -> Run:
-    roles = ["--label", "click", "--prediction", "p_click"]
-    return levelset("fit", "--input", logs, *roles, "--by", ",".join(columns), "--model", model, *more)
+    return levelset("fit", "--input", logs, *CLICKS, "--by", ",".join(columns), "--model", model, *more)
 
 
-def synthetic_logs(scratch: Path, rows: int, first_id: int = 0, files: int = 8) -> Path:
+@dataclass
+class Workers:
+    processes: list[subprocess.Popen[str]]
+    flags: list[str]
+
+    def peak_megabytes(self) -> float:
+        statuses = [Path(f"/proc/{process.pid}/status").read_text() for process in self.processes]
+        return max((int(status.split("VmHWM:")[1].split()[0]) / 1024 for status in statuses), default=0)
+
+
+@contextmanager
+def workers(count: int, *more: str) -> Iterator[Workers]:
+    """This many one-thread workers. With none, a job gets two threads of its own."""
+    command = [LEVELSET, "worker", "--listen", "127.0.0.1:0", "--threads", "1", "--log-format", "json", *more]
+    processes = [subprocess.Popen(command, stderr=subprocess.PIPE, text=True) for _ in range(count)]
+    try:
+        addresses = [json.loads(process.stderr.readline())["address"] for process in processes if process.stderr]
+        yield Workers(processes, ["--workers", ",".join(addresses)] if addresses else ["--threads", "2"])
+    finally:
+        for process in processes:
+            process.terminate()
+            process.wait()
+
+
+def make_logs(folder: Path, *flags: object) -> None:
+    subprocess.run([sys.executable, str(ROOT / "benches" / "make_logs.py"), str(folder), *map(str, flags)], check=True)
+
+
+def synthetic_logs(scratch: Path, rows: int, first_id: int = 0) -> Path:
     """Made once, and kept in the scratch folder for later runs."""
     folder = scratch / f"logs-{rows}-from-{first_id}"
     if not (folder / "_SUCCESS").exists():
-        flags = ["--rows", str(rows), "--first-id", str(first_id), "--files", str(files)]
-        subprocess.run([sys.executable, str(ROOT / "benches" / "make_logs.py"), str(folder), *flags], check=True)
+        make_logs(folder, "--rows", rows, "--first-id", first_id)
         (folder / "_SUCCESS").touch()
     return folder

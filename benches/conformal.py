@@ -1,4 +1,4 @@
-"""`conformal` beside crepes' split method on real tables, and its speed beside a quantile `fit` on synthetic logs.
+"""`conformal` beside crepes' split method on real tables.
 
 The folder has NAME.fit.parquet and NAME.test.parquet for flights and housing, and a manifest.json with their columns.
 A group is a value of a column or, of a numeric column with over 24 values, an eighth of the test rows.
@@ -7,14 +7,13 @@ A group is a value of a column or, of a numeric column with over 24 values, an e
 import argparse
 import json
 import math
-import statistics
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import crepes  # type: ignore[import-untyped]
+import crepes
 import duckdb
-from common import LOG_COLUMNS, levelset, synthetic_logs
+from common import levelset
 
 COVERAGE = 0.9
 LEAST_ROWS = 500
@@ -36,7 +35,7 @@ class Group:
 def group_sql(column: str, table: dict[str, Any]) -> str:
     """Each row's group, by name."""
     if column in table["numeric"]:
-        [(values, edges)] = duckdb.sql(
+        [(values, edges)] = duckdb.execute(
             f'SELECT count(DISTINCT "{column}"), quantile_disc("{column}", {[k / 8 for k in range(8)]}) FROM intervals'
         ).fetchall()
         if values > 24:
@@ -48,13 +47,15 @@ def group_sql(column: str, table: dict[str, Any]) -> str:
 def judge(rows: str, label: str, table: dict[str, Any]) -> tuple[list[Group], float, float]:
     """The large groups, the coverage and the mean width of rows that have `lower` and `upper`."""
     covered = f'("{label}" BETWEEN lower AND upper)::INT AS covered'
-    duckdb.sql(f'CREATE OR REPLACE TABLE intervals AS SELECT *, {covered} FROM ({rows}) WHERE "{label}" IS NOT NULL')
+    duckdb.execute(
+        f'CREATE OR REPLACE TABLE intervals AS SELECT *, {covered} FROM ({rows}) WHERE "{label}" IS NOT NULL'
+    )
     groups = []
     for column in table["categorical"] + table["numeric"]:
         query = f"SELECT {group_sql(column, table)}, count(*), avg(covered) FROM intervals GROUP BY ALL"
-        found = duckdb.sql(f"{query} HAVING count(*) >= {LEAST_ROWS}").fetchall()
+        found = duckdb.execute(f"{query} HAVING count(*) >= {LEAST_ROWS}").fetchall()
         groups += [Group(f"{column} {value}", count, coverage) for value, count, coverage in found]
-    [(coverage, width)] = duckdb.sql("SELECT avg(covered), avg(upper - lower) FROM intervals").fetchall()
+    [(coverage, width)] = duckdb.execute("SELECT avg(covered), avg(upper - lower) FROM intervals").fetchall()
     return groups, coverage, width
 
 
@@ -71,14 +72,14 @@ def report(name: str, method: str, runs: list[tuple[list[Group], float, float]])
     )
 
 
-def real_table(data: Path, name: str, scratch: Path, seeds: int, more: list[str]) -> None:
+def real_table(data: Path, name: str, scratch: Path, seeds: int) -> None:
     table, (label, prediction) = json.loads((data / "manifest.json").read_text())[name], TASKS[name]
     fit, test = data / f"{name}.fit.parquet", data / f"{name}.test.parquet"
     model, output = scratch / "conformal.json", scratch / "intervals.parquet"
 
-    residuals = f"SELECT \"{label}\"::DOUBLE - \"{prediction}\" AS r FROM '{fit}' WHERE r IS NOT NULL"
-    split = crepes.ConformalRegressor().fit(duckdb.sql(residuals).fetchnumpy()["r"])
-    centres = duckdb.sql(f"SELECT \"{prediction}\"::DOUBLE AS p FROM '{test}'").fetchnumpy()["p"]
+    residuals = f'SELECT "{label}"::DOUBLE - "{prediction}" AS r FROM \'{fit}\' WHERE r IS NOT NULL'
+    split = crepes.ConformalRegressor().fit(duckdb.execute(residuals).fetchnumpy()["r"])
+    centres = duckdb.execute(f"SELECT \"{prediction}\"::DOUBLE AS p FROM '{test}'").fetchnumpy()["p"]
     lower, upper = split.predict_int(centres, confidence=COVERAGE).T
     duckdb.register("bounds", {"lower": lower.copy(), "upper": upper.copy()})
     report(name, "crepes, split", [judge(f"FROM '{test}' POSITIONAL JOIN bounds", label, table)])
@@ -86,44 +87,22 @@ def real_table(data: Path, name: str, scratch: Path, seeds: int, more: list[str]
     flags = ["--label", label, "--prediction", prediction, "--by", ",".join(table["categorical"] + table["numeric"])]
     runs = []
     for seed in range(seeds):
-        levelset("conformal", "--input", fit, *flags, "--coverage", COVERAGE, "--seed", seed, "--model", model, *more)
+        levelset("conformal", "--input", fit, *flags, "--coverage", COVERAGE, "--seed", seed, "--model", model)
         levelset("apply", "--input", test, "--model", model, "--output", output, "--overwrite")
         runs.append(judge(f"FROM '{output}'", label, table))
     report(name, "levelset, multivalid", runs)
 
 
-def speed(scratch: Path, rows: int, repeats: int) -> None:
-    common = ["--input", synthetic_logs(scratch, rows), "--label", "latency", "--by", ",".join(LOG_COLUMNS)]
-    common += ["--model", scratch / "model.json"]
-    conformal = ["conformal", "--prediction", "latency_mean", "--method"]
-    commands = {"quantile fit": ["fit", "--property", f"quantile:{COVERAGE}", "--prediction", "latency_q90"]}
-    commands |= {method: [*conformal, method] for method in ("multivalid", "split", "replicable", "adaptive")}
-    print(f"| {rows} rows | seconds | over the fit's | peak memory |")
-    seconds = {}
-    for name, command in commands.items():
-        runs = [levelset(*command, *common) for _ in range(repeats)]
-        seconds[name] = statistics.median(run.seconds for run in runs)
-        peak = max(run.peak_megabytes for run in runs)
-        print(f"| {name} | {seconds[name]:.2f} | {seconds[name] / seconds['quantile fit']:.2f} | {peak:.0f} MB |")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scratch", type=Path)
-    parser.add_argument("--data", type=Path, help="the folder of real tables")
-    parser.add_argument("--tables", nargs="+", choices=list(TASKS), default=list(TASKS))
+    parser.add_argument("--data", type=Path, required=True, help="the folder of real tables")
     parser.add_argument("--seeds", type=int, default=10, help="the first is the default seed")
-    parser.add_argument("--rows", type=int, default=20_000_000, help="0 for no timing")
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--flags", default="", help="more flags for conformal on the real tables")
     args = parser.parse_args()
     args.scratch.mkdir(parents=True, exist_ok=True)
-    if args.data:
-        print("| table | method | coverage | mean width | worst group | groups outside | seeds with none outside |")
-        for name in args.tables:
-            real_table(args.data, name, args.scratch, args.seeds, args.flags.split())
-    if args.rows:
-        speed(args.scratch, args.rows, args.repeats)
+    print("| table | method | coverage | mean width | worst group | groups outside | seeds with none outside |")
+    for name in TASKS:
+        real_table(args.data, name, args.scratch, args.seeds)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """Prevalence under covariate shift: its bias beside the raw mean's and isotonic regression's, and its interval."""
 
 import argparse
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -44,11 +43,12 @@ def one_run(seed: int, method: str, scratch: Path) -> pd.DataFrame:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scratch", type=Path)
     parser.add_argument("--runs", type=int, default=50)
     parser.add_argument("--method", default="span")
     flags = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        runs = pd.concat([one_run(seed, flags.method, Path(scratch)) for seed in range(flags.runs)])
+    flags.scratch.mkdir(parents=True, exist_ok=True)
+    runs = pd.concat([one_run(seed, flags.method, flags.scratch) for seed in range(flags.runs)])
     print("In percent, by the share of group 0:")
     print((100 * runs.groupby(level=0).mean()).round(1).to_string())
     print(f"Intervals that held the truth: {runs['held'].mean():.1%}")

@@ -1,95 +1,82 @@
-"""Test loss after `span`: on synthetic logs with a known truth, and on real tables if a folder of them is given.
-
-The folder has NAME.fit.parquet and NAME.test.parquet, and a manifest.json with each table's columns and tasks.
-"""
+"""Test loss of `span` and `boost` beside MCGrad's, on synthetic logs and, if a folder of them is given, on real tables."""
 
 import argparse
-import json
+import statistics
+from collections import defaultdict
 from pathlib import Path
-from typing import Any
 
 import duckdb
+import peers
 from common import LOG_COLUMNS, fit_clicks, levelset, synthetic_logs
+from sklearn.metrics import average_precision_score
+from tasks import Task, real_tasks, synthetic_tasks
 
-# Test losses of the method's prototype, fitted on the whole fit file.
-PROTOTYPE = {
-    "flights p_late": 0.49524,
-    "flights p_cancelled": 0.09580,
-    "flights delay_mean": 1748.5,
-    "flights delay_q90": 8.7997,
-    "adult p": 0.31047,
-    "adult p_gbm": 0.28049,
-    "bank p": 0.29712,
-    "bank p_gbm": 0.29290,
-    "housing mean": 3.701e9,
-    "housing q90": 11620,
-}
+SOURCES = ["input", "span", "boost", "MCGrad"]
+
+# For each metric and source, one figure per split.
+Figures = dict[tuple[str, str], list[float]]
 
 
-def loss_sql(task: dict[str, Any], prediction: str) -> str:
-    label = f'"{task["label"]}"::DOUBLE'
-    if task["kind"] == "probability":
-        return (
-            f"-ln(greatest(1e-15, CASE WHEN {label} = 1 THEN {prediction} WHEN {label} = 0 THEN 1 - {prediction} END))"
-        )
-    if task["kind"] == "quantile":
-        return f"(({label} <= {prediction})::INT - {task['level']}) * ({prediction} - {label})"
-    return f"pow({prediction} - {label}, 2)"
+def judge(splits: list[Task], scratch: Path, with_error: bool) -> Figures:
+    figures: Figures = defaultdict(list)
+    for task in splits:
+        rows = task.rows(task.test)
+        outputs = {"input": rows[task.prediction].to_numpy(float)}
+        outputs |= {method: task.calibrate(method, scratch)[1] for method in ("span", "boost")}
+        if task.kind != "quantile":
+            outputs["MCGrad"] = peers.mcgrad_output(task, scratch)
+        for source, output in outputs.items():
+            figures["loss", source].append(task.loss(rows, output))
+            if task.kind == "probability":
+                figures["PR-AUC", source].append(average_precision_score(rows[task.label], output))
+            if with_error and task.kind != "quantile" and task is splits[0]:
+                figures["MCE", source].append(peers.mcgrad_error(task, rows, output))
+    return figures
 
 
-def real_task(data: Path, name: str, table: dict[str, Any], task: dict[str, Any], scratch: Path) -> None:
+def means(figures: Figures, metric: str, digits: int) -> list[str]:
+    found = [figures.get((metric, source)) for source in SOURCES]
+    return [f"{statistics.mean(values):.{digits}g}" if values else "" for values in found]
+
+
+def divergence_removed(scratch: Path, rows: int, method: str) -> float:
+    """The share of the KL divergence from the true probabilities, on fresh rows, after a fit at the defaults."""
     model, output = scratch / "model.json", scratch / "calibrated.parquet"
-    kind = f"quantile:{task['level']}" if task["kind"] == "quantile" else task["kind"]
-    flags = ["--label", task["label"], "--prediction", task["prediction"], "--property", kind, "--holdout", "0"]
-    flags += ["--by", ",".join(table["categorical"] + table["numeric"])]
-    flags += ["--weight", task["weight"]] if "weight" in task else []
-    fit = levelset("fit", "--input", data / f"{name}.fit.parquet", "--model", model, *flags)
-    levelset("apply", "--input", data / f"{name}.test.parquet", "--model", model, "--output", output, "--overwrite")
-
-    weight = task.get("weight", "1")
-    means = [f"sum({weight} * {loss_sql(task, p)}) / sum({weight})" for p in (f'"{task["prediction"]}"', "calibrated")]
-    before, after = duckdb.execute(
-        f"SELECT {', '.join(means)} FROM '{output}' WHERE \"{task['label']}\" IS NOT NULL"
-    ).fetchall()[0]
-    title = f"{name} {task['prediction']}"
-    share = f"{(before - after) / (before - PROTOTYPE[title]):.0%}" if title in PROTOTYPE else ""
-    summary = fit.summary
-    print(
-        f"| {title} | {summary['loss']} | {before:.5g} | {after:.5g} | {share} | {summary['patches']} | {fit.seconds:.2f} |"
-    )
-
-
-def synthetic(scratch: Path, rows: int) -> None:
-    model, output = scratch / "model.json", scratch / "calibrated.parquet"
-    fit = fit_clicks(synthetic_logs(scratch, rows), model, LOG_COLUMNS)
-    fresh = synthetic_logs(scratch, 1_000_000, first_id=10**10)
+    fit_clicks(synthetic_logs(scratch, rows), model, LOG_COLUMNS, "--method", method)
+    fresh = synthetic_logs(scratch, 300_000, first_id=10**10)
     levelset("apply", "--input", fresh, "--model", model, "--output", output, "--overwrite")
     divergence = "avg(p_true * ln(p_true / {0}) + (1 - p_true) * ln((1 - p_true) / (1 - {0})))"
-    removed = duckdb.execute(
-        f"SELECT 1 - {divergence.format('calibrated')} / {divergence.format('p_click')} FROM '{output}'"
-    ).fetchall()[0][0]
-    summary = fit.summary
-    print(
-        f"{rows:,} synthetic rows: {removed:.1%} of the KL divergence removed by {summary['patches']} patches", end=" "
-    )
-    print(f"in {summary['rounds_kept']} of {len(summary['rounds']) - 1} rounds, {fit.seconds:.2f} s")
+    share = f"1 - {divergence.format('calibrated')} / {divergence.format('p_click')}"
+    return float(duckdb.execute(f"SELECT {share} FROM '{output}'").fetchall()[0][0])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scratch", type=Path)
-    parser.add_argument("--data", type=Path)
-    parser.add_argument("--rows", type=int, nargs="*", default=[1_000_000])
+    parser.add_argument("--data", type=Path, help="the folder of real tables")
+    parser.add_argument("--splits", type=int, default=3, help="of each real table; the first is the one given")
+    parser.add_argument("--rows", type=int, nargs="*", default=[100_000, 1_000_000], help="of synthetic logs")
+    parser.add_argument("--no-error", action="store_true", help="leave out the Multi-Calibration Error, which is slow")
     args = parser.parse_args()
     args.scratch.mkdir(parents=True, exist_ok=True)
+    real = real_tasks(args.data) if args.data else []
+    tasks = [[task.resplit(seed, args.scratch) for seed in range(args.splits)] for task in real]
+    tasks += [[task] for rows in args.rows for task in synthetic_tasks(args.scratch, rows)]
+
+    print("| task |", " | ".join(SOURCES), "| boost over the better other | at worst | PR-AUC | MCE, in σ |")
+    over_mcgrad = []
+    for splits in tasks:
+        figures = judge(splits, args.scratch, not args.no_error)
+        boost, span, mcgrad = (figures.get(("loss", source), []) for source in ("boost", "span", "MCGrad"))
+        behind = [own / min(others) - 1 for own, *others in zip(boost, span, mcgrad or span, strict=True)]
+        over_mcgrad += [statistics.mean(boost) / statistics.mean(mcgrad) - 1] if mcgrad else []
+        cells = [splits[0].title, *means(figures, "loss", 5), f"{statistics.mean(behind):+.2%}", f"{max(behind):+.2%}"]
+        cells += [" ".join(means(figures, "PR-AUC", 3)), " ".join(means(figures, "MCE", 3))]
+        print("|", " | ".join(cells), "|", flush=True)
+    print(f"The loss of boost over MCGrad's, as a mean of the tasks: {statistics.mean(over_mcgrad):+.2%}")
     for rows in args.rows:
-        synthetic(args.scratch, rows)
-    if args.data:
-        print("| table, prediction | loss | input | span | share of the prototype's gain | patches | seconds |")
-        for name, table in json.loads((args.data / "manifest.json").read_text()).items():
-            for task in table.get("tasks", []):
-                if task["kind"] in ("probability", "mean", "quantile"):
-                    real_task(args.data, name, table, task, args.scratch)
+        span_share, boost_share = (divergence_removed(args.scratch, rows, method) for method in ("span", "boost"))
+        print(f"KL divergence removed from {rows:,} rows: {span_share:.1%} by span, {boost_share:.1%} by boost")
 
 
 if __name__ == "__main__":

@@ -1,24 +1,23 @@
-"""A whole `fit` beside one DuckDB GROUPING SETS pass over the same files and columns, and `apply` beside a copy."""
+"""Whole runs from Parquet, each beside its peer in the same run. Figures are medians."""
 
 import argparse
 import statistics
-import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from common import LOG_COLUMNS, Run, fit_clicks, levelset, measure, synthetic_logs
-
-# Timed inside the process, so that starting Python does not count against DuckDB.
-TIMED_QUERY = """
-import sys, time, duckdb
-duckdb.sql("SET enable_progress_bar = false")
-start = time.perf_counter()
-duckdb.execute(sys.argv[1]).fetchall()
-print(time.perf_counter() - start)
-"""
+import peers
+from common import CLICKS, FEW_COLUMNS, LOG_COLUMNS, Run, Timing, fit_clicks, levelset, synthetic_logs
+from tasks import synthetic_tasks
 
 
-def duckdb_seconds(query: str) -> float:
-    return float(measure([sys.executable, "-c", TIMED_QUERY, query]).output)
+def report(work: str, ours: Sequence[Timing], peer: str, theirs: Sequence[Timing], remark: str = "") -> None:
+    own, other = (statistics.median(run.seconds for run in runs) for runs in (ours, theirs))
+    peak, other_peak = (max(run.peak_megabytes for run in runs) for runs in (ours, theirs))
+    ratio = f"{other / own:.0f} times faster" if other > 4 * own else f"{own / other:.2f} of its time"
+    figures = [f"{own:.2f} s, {peak:.0f} MB", peer, f"{other:.2f} s, {other_peak:.0f} MB", ratio]
+    print("|", " | ".join([work, *figures, remark]), "|", flush=True)
 
 
 def grouping_sets(logs: Path, columns: list[str]) -> str:
@@ -30,29 +29,94 @@ def grouping_sets(logs: Path, columns: list[str]) -> str:
     return f"SELECT {', '.join(columns)}, level, count(*), sum(p_click), sum(click) FROM ({rows}) GROUP BY GROUPING SETS ({sets})"
 
 
-def report(work: str, pairs: list[tuple[Run, float]]) -> None:
-    ours = statistics.median(run.seconds for run, _ in pairs)
-    theirs = statistics.median(seconds for _, seconds in pairs)
-    peak = max(run.peak_megabytes for run, _ in pairs)
-    print(f"| {work} | {ours:.2f} s | {theirs:.2f} s | {ours / theirs:.1f} | {peak:.0f} MB |", flush=True)
+@dataclass
+class Bench:
+    scratch: Path
+    rows: int
+    repeats: int
+    slow_repeats: int
+
+    @property
+    def logs(self) -> Path:
+        return synthetic_logs(self.scratch, self.rows)
+
+    @property
+    def model(self) -> Path:
+        return self.scratch / "model.json"
+
+    def compare(self, work: str, ours: Callable[[], Timing], peer: str, theirs: Callable[[], Timing]) -> None:
+        """In turns, so that a busy minute slows both."""
+        own, other = zip(*((ours(), theirs()) for _ in range(self.repeats)), strict=True)
+        report(work, own, peer, other)
+
+    def latency(self, command: str, flags: str) -> Callable[[], Run]:
+        roles = ["--input", self.logs, "--label", "latency", "--by", ",".join(LOG_COLUMNS), "--model", self.model]
+        return partial(levelset, command, *roles, *flags.split())
+
+    def audit(self, logs: Path) -> Run:
+        return levelset("audit", "--input", logs, *CLICKS, "--by", ",".join(LOG_COLUMNS))
+
+    def duckdb(self) -> None:
+        def one_pass(columns: list[str]) -> Callable[[], Timing]:
+            return partial(peers.apart, peers.duckdb_query, grouping_sets(self.logs, columns))
+
+        for columns in (FEW_COLUMNS, LOG_COLUMNS):
+            fit = partial(fit_clicks, self.logs, self.model, columns)
+            self.compare(f"`span`, {len(columns)} columns", fit, "a DuckDB pass", one_pass(columns))
+        self.compare("`audit`", partial(self.audit, self.logs), "a DuckDB pass", one_pass(LOG_COLUMNS))
+
+        patches = fit_clicks(self.logs, self.model, LOG_COLUMNS).summary["patches"]
+        files = ["--input", self.logs, "--model", self.model, "--output", self.scratch / "calibrated", "--overwrite"]
+        options = "FORMAT parquet, COMPRESSION snappy, PER_THREAD_OUTPUT, OVERWRITE"
+        copy = f"COPY (FROM '{self.logs}/*.parquet') TO '{self.scratch}/copy' ({options})"
+        apply, copying = partial(levelset, "apply", *files), partial(peers.apart, peers.duckdb_query, copy)
+        self.compare(f"`apply`, {patches} patches", apply, "a DuckDB copy", copying)
+
+    def own(self) -> None:
+        span = partial(fit_clicks, self.logs, self.model, LOG_COLUMNS)
+        quantile = self.latency("fit", "--prediction latency_q90 --property quantile:0.9")
+        self.compare("quantile", quantile, "a probability", span)
+        pair = self.latency("fit", "--prediction latency_q90 --property quantile-cvar:0.9")
+        self.compare("quantile-cvar", pair, "a quantile", quantile)
+        pair = self.latency("fit", "--prediction latency_mean --property mean-variance")
+        self.compare("mean-variance", pair, "a mean", self.latency("fit", "--prediction latency_mean --property mean"))
+        self.compare("`conformal`", self.latency("conformal", "--prediction latency_mean"), "a quantile", quantile)
+        self.compare("`boost`", partial(span, "--method", "boost"), "`span`", span)
+
+    def mcgrad(self) -> None:
+        for rows in (100_000, 1_000_000):
+            task = synthetic_tasks(self.scratch, rows)[0]
+            test = task.rows(task.test)
+            theirs = [peers.apart(peers.mcgrad_fit, task) for _ in range(self.slow_repeats)]
+            for method in ("span", "boost"):
+                ours = [task.calibrate(method, self.scratch) for _ in range(self.repeats)]
+                losses = f"test loss {task.loss(test, ours[0][1]):.5f} against {task.loss(test, theirs[0][1]):.5f}"
+                own, other = [run for run, _ in ours], [run for run, _ in theirs]
+                report(f"`{method}`, {rows:,} rows", own, "MCGrad", other, losses)
+        audits = [peers.apart(peers.mcgrad_audit, task) for _ in range(self.slow_repeats)]
+        report(f"`audit`, {rows:,} rows", [self.audit(task.fit) for _ in range(self.repeats)], "MCGrad", audits)
+
+    def hkrr(self) -> None:
+        task = replace(synthetic_tasks(self.scratch, 100_000)[0], categorical=FEW_COLUMNS, numeric=[])
+        flags = ["--method", "cell", "--depth", 1, "--alpha", 1e-5, "--holdout", 0]
+        ours = [fit_clicks(task.fit, self.model, FEW_COLUMNS, *flags) for _ in range(self.repeats)]
+        theirs = [peers.apart(peers.hkrr_fit, task) for _ in range(self.slow_repeats)]
+        losses = f"fitting loss {ours[0].summary['fit']['loss_after']:.5f} against {theirs[0][1]:.5f}"
+        report("`cell`, 100,000 rows, 47 groups", ours, "HKRR", [run for run, _ in theirs], losses)
 
 
 def main() -> None:
+    parts = {"duckdb": Bench.duckdb, "own": Bench.own, "mcgrad": Bench.mcgrad, "hkrr": Bench.hkrr}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scratch", type=Path)
+    parser.add_argument("--against", nargs="+", choices=list(parts), default=list(parts))
     parser.add_argument("--rows", type=int, default=20_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--slow-repeats", type=int, default=3, help="for MCGrad and HKRR")
     args = parser.parse_args()
-    logs, model = synthetic_logs(args.scratch, args.rows), args.scratch / "model.json"
-
-    print("| work | levelset | DuckDB | ratio | levelset's peak memory |")
-    for columns in (["country", "device", "tier"], LOG_COLUMNS):
-        query = grouping_sets(logs, columns)
-        pairs = [(fit_clicks(logs, model, columns), duckdb_seconds(query)) for _ in range(args.repeats)]
-        report(f"fit, {len(columns)} columns", pairs)
-    apply = ["apply", "--input", logs, "--model", model, "--output", args.scratch / "calibrated", "--overwrite"]
-    copy = f"COPY (FROM '{logs}/*.parquet') TO '{args.scratch}/copy' (FORMAT parquet, PER_THREAD_OUTPUT, OVERWRITE)"
-    report("apply", [(levelset(*apply), duckdb_seconds(copy)) for _ in range(args.repeats)])
+    print("| work | levelset | against | its time and memory | ratio | |")
+    for name in args.against:
+        parts[name](Bench(args.scratch, args.rows, args.repeats, args.slow_repeats))
 
 
 if __name__ == "__main__":

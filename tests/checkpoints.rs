@@ -43,6 +43,18 @@ fn cell_resumes_too() {
 }
 
 #[test]
+fn boost_and_pairs_resume_too() {
+    let sandbox = Sandbox::with_logs();
+    let worker = Worker::start(&sandbox, "");
+    for (flags, asked) in [("--method boost", 2), ("--property mean-variance", 5)] {
+        sandbox.ok(&format!("fit --input logs {CLICKS} {flags} --model expected.json"));
+        held(&sandbox, &worker, "Ask", asked, flags).0.kill();
+        assert!(sandbox.ok(&format!("{} {flags}", fit()))["resumed_rounds"].as_u64().unwrap() > 0);
+        assert_eq!(sandbox.text("model.json"), sandbox.text("expected.json"));
+    }
+}
+
+#[test]
 fn sigterm_leaves_a_checkpoint_that_keeps_its_listing() {
     let sandbox = Sandbox::with_logs();
     let worker = Worker::start(&sandbox, "");

@@ -11,6 +11,11 @@ fn workers_give_the_same_model_and_rows_as_one_process() {
         "--split-by id",
         "--property quantile:0.5 --weight age --group 'old=age > 60'",
         "--method cell --levels 10 --alpha 1e-3",
+        "--method boost",
+        "--property mean-variance",
+        "--property mean-variance --method cell --levels 6 --alpha 1e-3",
+        "--property mean-variance --method boost",
+        "--identification 'prediction - label' --risk-score 'abs(prediction - label)'",
     ];
     for flags in methods {
         let mut alone = sandbox.ok(&format!("fit --input logs {CLICKS} {flags} --model alone.json"));
@@ -27,6 +32,19 @@ fn workers_give_the_same_model_and_rows_as_one_process() {
         assert_eq!(sandbox.read(output), sandbox.read("alone"));
     }
     assert!(workers.iter().all(|worker| worker.metric("jobs") == 0 && worker.metric("cached_bytes") == 0));
+}
+
+#[test]
+fn every_width_of_vector_instructions_gives_the_same_bytes() {
+    let sandbox = Sandbox::with_logs();
+    for flags in ["", "--method boost", "--property quantile-cvar:0.5 --weight age", "--property mean --split-by id"] {
+        let results = ["baseline", "avx2", "avx512"].map(|width| {
+            let summary = sandbox.ok(&format!("fit --input logs {CLICKS} {flags} --model model.json --simd {width}"));
+            sandbox.ok(&format!("apply --input logs --model model.json --output out.csv --overwrite --simd {width}"));
+            (summary, sandbox.text("model.json"), sandbox.text("out.csv"))
+        });
+        assert!(results.iter().all(|result| *result == results[0]), "{flags}");
+    }
 }
 
 #[test]

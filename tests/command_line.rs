@@ -107,7 +107,8 @@ fn a_category_cannot_steer_the_terminal() {
 
 #[test]
 fn every_flag_is_in_the_reference() {
-    let pages = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs")).unwrap().map(|page| page.unwrap().path());
+    let pages =
+        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs")).unwrap().map(|page| page.unwrap().path());
     let pages = pages.filter(|page| page.extension().is_some_and(|extension| extension == "md"));
     let reference: String = pages.map(|page| std::fs::read_to_string(page).unwrap()).collect();
     for command in ["fit", "apply", "audit", "export", "prevalence", "conformal", "online", "worker"] {

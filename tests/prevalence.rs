@@ -90,7 +90,9 @@ fn stored_models_give_their_figures_with_or_without_a_support() {
     sandbox.write("with.json", include_str!("fixtures/model-v1/support.json"));
     sandbox.write("without.json", include_str!("fixtures/model-v1/logit.json"));
     let summary = sandbox.ok("prevalence --input rows.csv --model with.json --where 'age > 50'");
-    for (name, expected) in [("estimate", 0.1111), ("lower", 0.2222), ("upper", 0.3333)] {
+    for (name, expected) in
+        [("estimate", 0.455795776451637), ("lower", 0.398036980353795), ("upper", 0.518997382410823)]
+    {
         assert_near(&summary[name], expected);
     }
     let summary = sandbox.ok("prevalence --input rows.csv --model without.json");

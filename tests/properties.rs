@@ -46,7 +46,9 @@ fn a_ratio_and_the_entropic_risk_reach_their_truths() {
 #[test]
 fn a_pair_adds_its_risk_whether_built_in_or_in_sql() {
     let (sandbox, rows) = (Sandbox::new(), uniform(15_000));
-    for property in ["mean-variance", "sql --identification 'prediction - label' --risk-score 'power(label - prediction, 2)'"] {
+    for property in
+        ["mean-variance", "sql --identification 'prediction - label' --risk-score 'power(label - prediction, 2)'"]
+    {
         assert_near(&sandbox.calibrate(&rows, &format!("{FLAGS} --property {property}")), |width| width / 2.0, 0.05);
         assert_near(&numbers(&sandbox.read("out.parquet"), "calibrated_risk"), |width| width * width / 12.0, 0.07);
     }
@@ -63,7 +65,8 @@ fn sql_that_identifies_nothing_is_refused_with_its_values() {
         ("prediction - lable", &["lable"]),
         ("prediction - random()", &["random"]),
     ] {
-        let line = format!("fit --input rows.parquet {FLAGS} --model model.json --property sql --identification '{sql}'");
+        let line =
+            format!("fit --input rows.parquet {FLAGS} --model model.json --property sql --identification '{sql}'");
         sandbox.run(&line).fails(2, words);
     }
 }

@@ -28,6 +28,20 @@ fn version_1_models_predict_as_they_did() {
 }
 
 #[test]
+fn version_1_trees_and_pairs_predict_as_they_did() {
+    let sandbox = Sandbox::new();
+    sandbox.write("rows.csv", include_str!("fixtures/conformal-v1/rows.csv"));
+    for (model, expected) in [
+        (include_str!("fixtures/model-v1/boost.json"), include_str!("fixtures/model-v1/boost.csv")),
+        (include_str!("fixtures/model-v1/pair.json"), include_str!("fixtures/model-v1/pair.csv")),
+    ] {
+        sandbox.write("model.json", model);
+        sandbox.ok("apply --input rows.csv --model model.json --output out.csv --overwrite");
+        assert_eq!(sandbox.text("out.csv"), expected);
+    }
+}
+
+#[test]
 fn a_version_1_checkpoint_resumes() {
     let sandbox = Sandbox::new();
     sandbox.write("rows.csv", ROWS);

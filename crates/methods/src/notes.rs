@@ -12,7 +12,9 @@ const FEW_RISK_ROWS: f64 = 100.0;
 
 pub(crate) fn on_pooled(Pooled { column, values_kept, share_of_rows }: &Pooled) -> String {
     let percent = 100.0 * share_of_rows;
-    format!("`{column}` has too many values: the {values_kept} most frequent are kept, and {percent:.1}% of rows are pooled.")
+    format!(
+        "`{column}` has too many values: the {values_kept} most frequent are kept, and {percent:.1}% of rows are pooled."
+    )
 }
 
 pub(crate) fn on_fit(fitter: &Fitter, outcome: Verdict) -> Vec<String> {

@@ -8,7 +8,6 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import Any
 
 import engines
 import models
@@ -37,7 +36,7 @@ def write_model(name: str, scratch: Path) -> Path:
     return path
 
 
-def difference(got: Any, wanted: Any) -> float:
+def difference(got: object, wanted: object) -> float:
     """Relative for numbers above 1. Nulls and sets are the same or infinitely far apart."""
     if isinstance(got, float) and isinstance(wanted, float) and not math.isnan(got):
         return abs(got - wanted) / max(1, abs(wanted))

@@ -72,6 +72,9 @@ pub(super) fn worst(
 /// A note for each named group that no calibration row is in.
 pub(super) fn unchecked(columns: &[Column], strata: &Strata, marginal: &Covered) -> Vec<String> {
     let is_empty = |index: usize| strata.find(0, &[(index, 1)]).is_some_and(|members| marginal[members] == [0, 0]);
-    let empty = columns.iter().enumerate().filter(|(index, column)| matches!(column, Column::Group { .. }) && is_empty(*index));
-    empty.map(|(_, group)| format!("No calibration row is in group `{}`, so its coverage is unknown.", group.name())).collect()
+    let empty =
+        columns.iter().enumerate().filter(|(index, column)| matches!(column, Column::Group { .. }) && is_empty(*index));
+    empty
+        .map(|(_, group)| format!("No calibration row is in group `{}`, so its coverage is unknown.", group.name()))
+        .collect()
 }

@@ -18,8 +18,9 @@ fn boxed(property: &str, count: usize, width: usize, seed: u64) -> (Design, Rows
     let mut column = || (0..count).map(|_| rng.random_bool(0.9).then(|| rng.random())).collect();
     let columns: Vec<Vec<Option<f64>>> = (0..width).map(|_| column()).collect();
     let is_inside = |row: usize| columns[..3].iter().all(|column| column[row].is_some_and(|value| value > 0.43));
-    let truth: Vec<f64> =
-        (0..count).map(|row| 0.2 + 0.5 * f64::from(is_inside(row)) + 0.2 * f64::from(columns[3][row].is_none())).collect();
+    let truth: Vec<f64> = (0..count)
+        .map(|row| 0.2 + 0.5 * f64::from(is_inside(row)) + 0.2 * f64::from(columns[3][row].is_none()))
+        .collect();
     let mut data = rows(count, 1, seed + 1, |_, _, rng| (0.3, normal(rng)));
     for (label, &truth) in data.labels.iter_mut().zip(&truth) {
         *label = if property == "probability" { coin(truth, &mut rng) } else { truth + 0.3 * *label };
@@ -39,7 +40,10 @@ fn trees_find_a_box_that_pairs_of_columns_miss() {
         let ((design, data, _), (_, fresh, truth)) = (boxed(property, 12_000, 5, 1), boxed(property, 5000, 5, 3));
         let [span, boost] = [design.clone(), boosted(design)].map(|design| fit(&design, &data).0);
         let [span, boost] = [span, boost].map(|model| squared_error(&predict(&model, &fresh), &truth));
-        assert!(boost < 0.7 * span && boost < 0.05 * squared_error(&fresh.predictions, &truth), "{property}: {boost} {span}");
+        assert!(
+            boost < 0.7 * span && boost < 0.05 * squared_error(&fresh.predictions, &truth),
+            "{property}: {boost} {span}"
+        );
     }
 }
 
@@ -80,7 +84,8 @@ fn calibrated_input_is_mostly_left_alone() {
 fn weights_say_which_rows_count() {
     let mut data = rows(8000, 4, 7, |_, _, rng| (0.5, coin(0.5, rng)));
     let odds = [0.1, 1.0, 3.0, 0.5];
-    data.weights = Some(data.labels.iter().zip(shops(&data)).map(|(&label, shop)| odds[shop] * label + 1.0 - label).collect());
+    data.weights =
+        Some(data.labels.iter().zip(shops(&data)).map(|(&label, shop)| odds[shop] * label + 1.0 - label).collect());
     let mut design = boosted(design("probability"));
     design.roles.weight = Some("w".into());
     let outputs = predict(&fit(&design, &data).0, &data);

@@ -19,9 +19,8 @@ fn pair_design(property: &str, data: &Rows) -> Design {
 
 /// Shops with the three deviations about `centre`, and a first part that is this many deviations from it.
 fn gaussian(count: usize, centre: f64, first: f64, risk: Option<f64>) -> Rows {
-    let mut data = rows(count, 3, 1, |shop, _, rng| {
-        (centre + first * DEVIATIONS[shop], centre + DEVIATIONS[shop] * normal(rng))
-    });
+    let mut data =
+        rows(count, 3, 1, |shop, _, rng| (centre + first * DEVIATIONS[shop], centre + DEVIATIONS[shop] * normal(rng)));
     data.risks = risk.map(|risk| vec![risk; count]);
     data
 }
@@ -39,8 +38,13 @@ fn fitted(design: &Design, data: &Rows) -> Vec<(f64, f64)> {
 fn a_wrong_variance_is_mended_when_the_mean_is_right() {
     for logged in [Some(3.0), None] {
         let data = gaussian(200_000, 5.0, 0.0, logged);
-        for ((mean, variance), deviation) in fitted(&pair_design("mean-variance", &data), &data).into_iter().zip(DEVIATIONS) {
-            assert!((mean - 5.0).abs() < 0.05 && (variance / deviation.powi(2) - 1.0).abs() < 0.05, "{mean} {variance}");
+        for ((mean, variance), deviation) in
+            fitted(&pair_design("mean-variance", &data), &data).into_iter().zip(DEVIATIONS)
+        {
+            assert!(
+                (mean - 5.0).abs() < 0.05 && (variance / deviation.powi(2) - 1.0).abs() < 0.05,
+                "{mean} {variance}"
+            );
         }
     }
 }
@@ -48,7 +52,8 @@ fn a_wrong_variance_is_mended_when_the_mean_is_right() {
 #[test]
 fn a_wrong_cvar_is_mended_in_either_tail_and_of_either_sign() {
     // About −20, the upper CVaR is negative, where FZ0 has no logarithm.
-    let cases = [("quantile-cvar:0.95", 0.0, 1.0), ("quantile-cvar:0.95", -20.0, 1.0), ("quantile-cvar:0.05", 0.0, -1.0)];
+    let cases =
+        [("quantile-cvar:0.95", 0.0, 1.0), ("quantile-cvar:0.95", -20.0, 1.0), ("quantile-cvar:0.05", 0.0, -1.0)];
     for (property, centre, side) in cases {
         let data = gaussian(200_000, centre, side * QUANTILE, Some(centre + side * 7.0));
         for ((_, cvar), deviation) in fitted(&pair_design(property, &data), &data).into_iter().zip(DEVIATIONS) {
@@ -82,7 +87,8 @@ fn both_parts_of_each_pair_reach_the_truth_from_a_wrong_start() {
 fn an_error_that_shows_only_along_the_other_part_is_found() {
     let mut data = rows(40_000, 2, 2, |_, _, rng| (0.0, normal(rng)));
     data.risks = Some((0..40_000).map(|row| [1.0, 4.0][row % 2]).collect());
-    data.labels = data.labels.iter().enumerate().map(|(row, noise)| [0.5 + noise, 2.0 * noise - 0.5][row % 2]).collect();
+    data.labels =
+        data.labels.iter().enumerate().map(|(row, noise)| [0.5 + noise, 2.0 * noise - 0.5][row % 2]).collect();
     let predicted = predict_all(&fit(&pair_design("mean-variance", &data), &data).0, &data);
     let of_half = |values: &[f64], half: usize| mean(values.iter().copied().skip(half).step_by(2));
     let risks = predicted.risks.unwrap();

@@ -155,7 +155,8 @@ pub(super) fn refusal(name: &str, level: Option<f64>) -> String {
 /// moving changes it.
 fn counterexample(value: fn(&[f64]) -> f64) -> Option<Counterexample> {
     let groups = |size: u32| {
-        let labels = move |number: u32| (0..size).map(|place| f64::from(number / 5u32.pow(size - 1 - place) % 5)).collect();
+        let labels =
+            move |number: u32| (0..size).map(|place| f64::from(number / 5u32.pow(size - 1 - place) % 5)).collect();
         (0..5u32.pow(size)).map(labels).filter(|labels: &Vec<f64>| labels.is_sorted())
     };
     let pairs = |size| groups(size).flat_map(move |second| groups(size).map(move |first| (first, second.clone())));
