@@ -167,7 +167,7 @@ fn few_events_are_no_pass_and_extreme_input_gives_numbers() {
     for (rows, flags, verdict) in [
         ("0,0\n1,1", "", "insufficient_data"),
         ("0.5,1", "--property mean", "insufficient_data"),
-        (&"0.001,0\n".repeat(5000)[..], "", "insufficient_data"),
+        (&"0.001,0\n".repeat(2000)[..], "", "insufficient_data"),
         (&"0,1\n".repeat(20)[..], "", "fail"),
         (&"7,7\n".repeat(40)[..], "--property huber:1", "pass"),
         (&"1e60,-1e60\n".repeat(400)[..], "--property expectile:0.9", "fail"),

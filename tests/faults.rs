@@ -131,7 +131,7 @@ fn with_all_workers_gone_the_job_ends_and_publishes_nothing() {
 #[test]
 fn an_input_that_changes_under_the_job_ends_it() {
     let scene = Scene::new();
-    let (coordinator, _worker, proxy) = scene.start(FIT_PHASES[2], Fault::Pause, false, "");
+    let (coordinator, _worker, proxy) = scene.start(FIT_PHASES[1], Fault::Pause, false, "");
     scene.sandbox.parquet("logs/3.parquet", &clicks(3000, 9));
     proxy.resume();
     coordinator.finish().fails(75, &["3.parquet", "changed"]);

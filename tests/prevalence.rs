@@ -113,7 +113,7 @@ fn what_has_no_prevalence_is_refused_with_its_cause() {
         ("--model expected.json --where 'id < 0'", "no rows"),
         ("--model expected.json --weight 0", "zero weight"),
         ("--model expected.json --weights-are counts", "needs --weight"),
-        ("--model expected.json --prediction 'p * 100'", "from 0 to 1"),
+        ("--model expected.json --prediction 'p * 100'", "is not a probability"),
     ] {
         sandbox.run(&format!("prevalence --input logs {flags}")).fails(2, &[words]);
     }

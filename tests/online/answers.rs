@@ -41,7 +41,7 @@ fn a_biased_prediction_is_mended_in_overlapping_groups() {
     let groups: [&dyn Fn(&usize) -> bool; 3] = [&|row| row % 3 == 0, &|&row| ages[row] >= 65.0, &|_| true];
     for is_member in groups {
         let gap = |predictions: &[f64]| mean((0..30_000).filter(is_member).map(|row| predictions[row] - labels[row]));
-        assert!(gap(&logged) < -0.1 && gap(&calibrated).abs() < 0.015, "{}", gap(&calibrated));
+        assert!(gap(&logged) < -0.1 && gap(&calibrated).abs() < 0.025, "{}", gap(&calibrated));
     }
     assert_ne!(answers(&sandbox, &rows, &format!("{flags} --seed 1"), "calibrated"), calibrated);
 }

@@ -19,6 +19,9 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Location, Result, listing::NULL_PARTITION, values};
 
 const MAX_PARTITIONS: usize = 10_000;
+
+/// Numbers with more values than this gain little from a dictionary, and filling it is most of the cost of writing them.
+const NUMBER_DICTIONARY_BYTES: usize = 1 << 16;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -134,11 +137,11 @@ impl PartWriter {
 }
 
 fn parquet_writer<W: Write + Send>(out: W, schema: SchemaRef) -> Result<ArrowWriter<W>> {
-    Ok(ArrowWriter::try_new(
-        out,
-        schema,
-        Some(WriterProperties::builder().set_compression(Compression::SNAPPY).build()),
-    )?)
+    let numbers = schema.fields().iter().filter(|field| field.data_type().is_primitive());
+    let properties = numbers.fold(WriterProperties::builder(), |properties, field| {
+        properties.set_column_dictionary_page_size_limit(field.name().as_str().into(), NUMBER_DICTIONARY_BYTES)
+    });
+    Ok(ArrowWriter::try_new(out, schema, Some(properties.set_compression(Compression::SNAPPY).build()))?)
 }
 
 /// Copies the parts' encoded bytes, in order, without decoding them.

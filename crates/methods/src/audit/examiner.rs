@@ -57,7 +57,7 @@ impl<'a> Examiner<'a> {
             rows: whole.tally.count(),
             predicted,
             observed,
-            coverage: self.audit.promise.map(|_| observed),
+            coverage: self.audit.promise.map(|_| observed.clamp(0.0, 1.0)),
             size: self
                 .audit
                 .promise

@@ -1,6 +1,6 @@
 //! The audit's one pass: what it asks of the rows, and the sums that come back.
 
-use levelset_model::{Code, Property};
+use levelset_model::{Code, Property, simd::Wide};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -85,7 +85,7 @@ impl Lens {
     pub fn bands(&self, predictions: &[f64]) -> Vec<Code> {
         let mut bands = vec![0; predictions.len()];
         for &edge in &self.edges {
-            bands.iter_mut().zip(predictions).for_each(|(band, &prediction)| *band += Code::from(prediction >= edge));
+            bands.iter_mut().zip(predictions).for_each_wide(move |(band, &prediction)| *band += Code::from(prediction >= edge));
         }
         bands
     }
@@ -148,7 +148,7 @@ impl PartSums {
             &[&gaps, weights, &weighted(predictions.to_vec(), weights), &variances],
         );
         let is_tied = || predictions.iter().zip(labels).map(|(prediction, label)| prediction == label);
-        if let Some(tables) = self.ties.as_mut().filter(|_| is_tied().any(|is_tied| is_tied)) {
+        if let Some(tables) = self.ties.as_mut().filter(|_| is_tied().any_wide(|is_tied| is_tied)) {
             let ties = weighted(is_tied().map(f64::from).collect(), weights);
             tables.add(grids, &classes, &bands, &[&ties, &ties]);
         }
@@ -159,7 +159,7 @@ impl PartSums {
                 bands.iter().zip(rows.clusters).map(|(&band, cluster)| first_slots[usize::from(band)] + cluster);
             tables.add(grids, &classes, &slots.collect::<Vec<_>>(), &[&gaps, weights]);
         }
-        self.loss.extend(weighted(property.loss_all(predictions, labels), weights));
+        self.loss.add_all(weighted(property.loss_all(predictions, labels), weights));
     }
 
     fn add_moments(&mut self, identified: &[f64], weights: &[f64], are_counts: bool) {

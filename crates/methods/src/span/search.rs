@@ -38,6 +38,11 @@ const THIN_STEP: f64 = 0.7;
 /// The merit at which a group that is held back loosens the limit on total shift.
 const LOOSENING_MERIT: f64 = 10.0;
 
+/// A patch whose whole gap has a z² above this is finished, but for `SHRINKAGE`/z² of it.
+const CLEAR_Z_SQUARED: f64 = 25.0;
+const SHRINKAGE: f64 = 4.0;
+const FINISHING_SHARE: f64 = 0.9;
+
 pub(super) struct Search<'a> {
     target: Target<'a>,
     simulation: Simulation<'a>,
@@ -102,6 +107,12 @@ impl<'a> Search<'a> {
                 }
             }
         }
+        let mut patched: Vec<_> = positions.into_iter().filter(|((group, _), _)| !self.closed.contains(group)).collect();
+        patched.sort_unstable_by_key(|&(_, position)| position);
+        for ((group, bands), position) in patched.into_iter().rev() {
+            let shift = &mut chosen.patches[position].shift;
+            *shift = shift.saturating_add(self.finish(&group, bands, *shift).unwrap_or(0));
+        }
         chosen.patches.retain(|patch| patch.shift != 0);
         Some(chosen)
     }
@@ -126,7 +137,7 @@ impl<'a> Search<'a> {
         let run = Tally::sum(&self.simulation.group_tallies(group)[finding.bands.clone()]);
         let selection = self.simulation.select(group, &finding.bands);
         let step = if self.simulation.is_exact() || selection.len() >= THIN_ROWS {
-            step::search(&self.simulation, &selection, &run)
+            step::search(&self.simulation, &selection, &run, step::NEWTON_SHARE)
         } else {
             self.closed.insert(group.clone());
             if !self.claim_thin(group) {
@@ -145,11 +156,34 @@ impl<'a> Search<'a> {
                 self.closed.insert(group.clone());
                 return Some(shift);
             }
+            Step::Limited(shift, trial) => {
+                chosen.was_held_back |= finding.merit > LOOSENING_MERIT;
+                self.simulation.commit(&selection, trial);
+                self.closed.insert(group.clone());
+                return Some(shift);
+            }
             Step::HeldBack => chosen.was_held_back |= finding.merit > LOOSENING_MERIT,
             Step::Stuck => chosen.was_stuck = true,
         }
         self.closed.insert(group.clone());
         None
+    }
+
+    /// Steps stop once a gap is no longer significant, which leaves every patch short. A clear one goes on to James and
+    /// Stein's estimate.
+    fn finish(&mut self, group: &Group, bands: Range<usize>, so_far: Level) -> Option<Level> {
+        let mut run = Tally::sum(&self.simulation.group_tallies(group)[bands.clone()]);
+        let whole_gap = run.gap - f64::from(so_far) * run.slope;
+        run.gap -= SHRINKAGE * run.variance / whole_gap;
+        if whole_gap * whole_gap <= CLEAR_Z_SQUARED * run.variance || run.gap * run.gap <= 0.25 * run.variance {
+            return None;
+        }
+        let selection = self.simulation.select(group, &bands);
+        let Step::Found(shift, trial) = step::search(&self.simulation, &selection, &run, FINISHING_SHARE) else {
+            return None;
+        };
+        self.simulation.commit(&selection, trial);
+        Some(shift)
     }
 
     /// Thin groups that share a rare value may be the same rows, and the sample would not show it.

@@ -189,6 +189,24 @@ impl<'a> Simulation<'a> {
         self.inflation.map_or(1.0, |_| weight / selection.weights.iter().sum::<f64>())
     }
 
+    /// The sample's Σ wV over the rows that can go no further this way: for the limit on total shift, and for the clamp.
+    pub fn blocked_gaps(&self, selection: &Selection, is_upwards: bool) -> [f64; 2] {
+        let (lowest, highest) = self.target.scale.level_range();
+        let (sign, end) = if is_upwards { (1, highest) } else { (-1, lowest) };
+        let rooms = selection.shifts.iter().zip(&selection.input_levels).map(move |(&shift, &level)| {
+            let gone = i64::from(sign * shift);
+            (i64::from(self.max_shift) - gone, i64::from(sign * (end - level)) - gone)
+        });
+        let mut sums = [0i64; 2];
+        if rooms.clone().any_wide(|(to_limit, to_clamp)| to_limit.min(to_clamp) <= 0) {
+            for ((to_limit, to_clamp), &row) in rooms.zip(&selection.indices) {
+                let sum = &mut sums[usize::from(to_clamp <= to_limit)];
+                *sum = sum.wrapping_add(self.steps[row as usize][0] * i64::from(to_limit.min(to_clamp) <= 0));
+            }
+        }
+        sums.map(|steps| self.target.fitting_units[lane::GAP].value(steps))
+    }
+
     pub fn try_shift(&self, selection: &Selection, shift: Level) -> Trial {
         let target = self.target;
         let (lowest, highest) = target.scale.level_range();
@@ -197,7 +215,7 @@ impl<'a> Simulation<'a> {
         let allowed = |(total, level): (Level, &Level)| {
             total.max(-self.max_shift).min(self.max_shift).max(lowest - level).min(highest - level)
         };
-        let shifts: Vec<Level> = wanted.zip(&selection.input_levels).map(allowed).collect();
+        let shifts: Vec<Level> = wanted.zip(&selection.input_levels).map(allowed).collect_wide();
         let terms =
             self.terms(&selection.inputs, &selection.input_levels, &shifts, &selection.labels, &selection.weights);
         let steps = self.steps_of(&terms);

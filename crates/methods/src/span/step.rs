@@ -7,7 +7,7 @@ use super::{
     simulation::{Selection, Simulation, Trial},
 };
 
-const NEWTON_SHARE: f64 = 0.6;
+pub(super) const NEWTON_SHARE: f64 = 0.6;
 
 /// A step must leave between these shares of the gap. The gap keeps its sign, so the convex score falls.
 const LEAST_LEFT: f64 = 0.0;
@@ -22,7 +22,9 @@ pub(super) enum Step {
     Found(Level, Trial),
     /// As far as a jump of V allows.
     Last(Level, Trial),
-    /// The limit on a row's total shift is in the way.
+    /// As far as the limit on a row's total shift allows.
+    Limited(Level, Trial),
+    /// The gap is mostly in rows that are at that limit.
     HeldBack,
     /// Every shift does too little or too much.
     Stuck,
@@ -34,10 +36,17 @@ pub(super) fn newton(simulation: &Simulation, run: &Tally, share: f64) -> Level 
     -(size.round().max(1.0).copysign(run.gap)) as Level
 }
 
-/// Doubles a step that does too little and halves one that does too much.
-pub(super) fn search(simulation: &Simulation, selection: &Selection, run: &Tally) -> Step {
+/// Begins with this `share` of a Newton step. Doubles one that does too little, and halves one that does too much.
+pub(super) fn search(simulation: &Simulation, selection: &Selection, run: &Tally, share: f64) -> Step {
     let leverage = simulation.leverage(selection, run.weight);
-    let mut shift = newton(simulation, run, NEWTON_SHARE);
+    // Were the gap of rows that cannot move made up by the others, overlapping groups would undo that without end.
+    let blocked = simulation.blocked_gaps(selection, run.gap < 0.0);
+    let [held, clamped] = blocked.map(|gap| (leverage * gap / run.gap).max(0.0));
+    if held + clamped > 0.5 {
+        return if held > clamped { Step::HeldBack } else { Step::Stuck };
+    }
+    let run = &Tally { gap: run.gap * (1.0 - held - clamped), ..*run };
+    let mut shift = newton(simulation, run, share);
     let (mut too_little, mut too_much) = (0, None);
     for _ in 0..MOST_TRIALS {
         let trial = simulation.try_shift(selection, shift);
@@ -46,13 +55,14 @@ pub(super) fn search(simulation: &Simulation, selection: &Selection, run: &Tally
             let overshoots =
                 |shift| leverage * simulation.try_shift(selection, shift).gap_change / run.gap < LEAST_LEFT - 1.0;
             if too_much.is_none() && too_little == 0 && overshoots(shift.signum()) {
-                return Step::Stuck;
+                too_much = Some(shift.signum());
+                break;
             }
             too_much = Some(shift);
         } else if left <= MOST_LEFT {
             return Step::Found(shift, trial);
         } else if 2 * trial.held_back > selection.len() {
-            return Step::HeldBack;
+            return Step::Limited(shift, trial);
         } else if trial.at_clamp == selection.len() {
             return if trial.gap_change == 0.0 { Step::Stuck } else { Step::Last(shift, trial) };
         } else {
@@ -63,8 +73,9 @@ pub(super) fn search(simulation: &Simulation, selection: &Selection, run: &Tally
             break;
         }
     }
-    // Up to a jump of V the score still falls, though the gap does not.
+    // Up to a jump of V the score still falls, though the gap does not. A quantile of tied labels lies on its upper side.
     match too_much {
+        Some(beyond) if beyond == too_little + 1 => Step::Last(beyond, simulation.try_shift(selection, beyond)),
         Some(_) if too_little != 0 => Step::Last(too_little, simulation.try_shift(selection, too_little)),
         _ => Step::Stuck,
     }

@@ -215,7 +215,7 @@ fn the_tolerance_and_the_smallest_detectable_gap_mean_what_they_say() {
 fn intervals_cover_the_true_gap() {
     let coins = rows(30_000, 300, 1, |_, _, rng| (0.2, coin(0.1, rng)));
     let amounts = rows(30_000, 300, 1, |_, _, rng| (1.1, (normal(rng) - 0.5).exp()));
-    for (property, rows) in [("probability", coins), ("mean", amounts)] {
+    for (property, rows, widest) in [("probability", coins, 0.14), ("mean", amounts, 1.0)] {
         let design =
             Design { method: Method::Audit { tolerance: Tolerance::Absolute(9.0) }, depth: 1, ..strict(property) };
         let report = audit(&design, &rows);
@@ -224,7 +224,8 @@ fn intervals_cover_the_true_gap() {
             f64::from(low < 0.1 && 0.1 < high)
         };
         let coverage = mean(report.groups.iter().map(covers));
-        assert!((0.94..0.999).contains(&coverage), "{property}: {coverage}");
+        let width = mean(report.groups.iter().map(|group| group.figures.gap_interval).map(|[a, b]| b.unwrap() - a.unwrap()));
+        assert!(coverage > 0.94 && width < widest, "{property}: {coverage} {width}");
     }
 }
 
