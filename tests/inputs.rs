@@ -129,3 +129,13 @@ fn nan_is_null_in_sql_too() {
         1
     );
 }
+
+#[test]
+fn mostly_unlabelled_input_gives_the_model_of_its_labelled_rows() {
+    let (sandbox, rows) = (Sandbox::new(), clicks(400_000, 1));
+    let labels = numbers(&rows, "y").into_iter().enumerate().map(|(row, y)| if row % 8 == 0 { y } else { f64::NAN });
+    sandbox.write("rows.parquet", to_parquet(&with(&rows, "y", floats(labels)), 100_000));
+    sandbox.ok(&format!("fit --input rows.parquet {CLICKS} --model all.json"));
+    sandbox.ok(&format!("fit --input rows.parquet {CLICKS} --where 'id % 8 = 0' --model labelled.json"));
+    assert_eq!(sandbox.text("all.json"), sandbox.text("labelled.json"));
+}

@@ -88,13 +88,12 @@ impl Encoder {
         let RawRows { fold, len, features, labels, predictions, risks, weights, clusters } = rows;
         let codes =
             |(column, values): (usize, Floats)| match (self.predictor.coder(column), &code_of_key[column], values) {
-                (_, Some(codes), keys) => Integers::pack(&keys.whole().unpack(|key| codes[key as usize])),
+                (_, Some(codes), keys) => keys.whole().translate(0, codes),
                 (Coder::Group, _, flags) => flags.whole().clone(),
-                (coder, _, Floats::Whole(Integers::Bytes(least, above))) => {
+                (coder, _, Floats::Whole(values @ Integers::Bytes(least, _))) => {
                     let possible =
                         Float64Array::from_iter_values((0..256).map(|above| f64::from(least) + f64::from(above)));
-                    let codes = coder.encode(&possible);
-                    Integers::pack(&above.iter().map(|&above| codes[usize::from(above)]).collect::<Vec<_>>())
+                    values.translate(least, &coder.encode(&possible))
                 }
                 (coder, _, numbers) => Integers::pack(&coder.encode(&Float64Array::from(numbers.unpack()))),
             };

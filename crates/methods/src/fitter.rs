@@ -113,7 +113,16 @@ impl Fitter {
         let parts = self.encoder.setup.part_names();
         let opening: Vec<Stage> = match self.encoder.setup.design.method {
             Method::Cell { .. } => Vec::new(),
-            Method::Boost { .. } => parts.iter().flat_map(|&part| [Stage::Trees(part), Stage::Span(part)]).collect(),
+            Method::Boost { .. } => parts
+                .iter()
+                .flat_map(|&part| match boost::knobs().order {
+                    0 => vec![Stage::Trees(part), Stage::Span(part)],
+                    3 if self.progress.parts[part as usize].loosenings == 0 => vec![Stage::Trees(part), Stage::Span(part)],
+                    3 => vec![Stage::Trees(part)],
+                    1 => vec![Stage::Trees(part)],
+                    _ => vec![Stage::Span(part), Stage::Trees(part)],
+                })
+                .collect(),
             _ => parts.iter().map(|&part| Stage::Span(part)).collect(),
         };
         let Some(joint) = self.progress.stage.number.checked_sub(opening.len()) else {

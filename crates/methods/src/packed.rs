@@ -1,6 +1,6 @@
 //! Columns of a block in the narrowest type that loses nothing.
 
-use levelset_model::{float::nearest, simd::Wide};
+use levelset_model::{Code, float::nearest, grid::translate, simd::Wide};
 use serde::{Deserialize, Serialize};
 
 use crate::selection::gather;
@@ -35,6 +35,19 @@ impl Integers {
             Self::Bytes(least, above) => Self::Bytes(*least, gather(above, rows)),
             Self::Words(least, above) => Self::Words(*least, gather(above, rows)),
             Self::Wide(values) => Self::Wide(gather(values, rows)),
+        }
+    }
+
+    /// Each value's entry in a table that begins at the value `first`.
+    pub fn translate(&self, first: i32, table: &[Code]) -> Self {
+        let Self::Bytes(least, above) = self else {
+            return Self::pack(&self.unpack(|value| table[(value - first) as usize]));
+        };
+        let table = &table[(least - first) as usize..];
+        let table = &table[..table.len().min(256)];
+        match table.iter().map(|&code| u8::try_from(code)).collect::<Result<Vec<_>, _>>() {
+            Ok(bytes) => Self::Bytes(0, translate(above, &bytes)),
+            Err(_) => Self::pack(&translate(above, table)),
         }
     }
 

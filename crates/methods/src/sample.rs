@@ -88,14 +88,19 @@ impl Texts {
 
 impl Sample {
     pub fn new(design: &Design) -> Self {
-        // Trees take their shapes from the sample.
-        let most_values = MOST_VALUES * if matches!(design.method, Method::Boost { .. }) { 4 } else { 1 };
+        let (most_values, most_rows) = match design.method {
+            // Trees take their shapes from the sample.
+            Method::Boost { .. } => (4 * MOST_VALUES, MOST_ROWS),
+            // Each step of its search goes through the sample, which only shows how groups overlap.
+            Method::Span { .. } => (MOST_VALUES, MOST_ROWS / 2),
+            _ => (MOST_VALUES, MOST_ROWS),
+        };
         let column = |kind: &FeatureKind| match kind {
             FeatureKind::Categorical => SampleColumn::Texts(Vec::new(), Texts::default()),
             _ => SampleColumn::Numbers(Vec::new()),
         };
         Self {
-            capacity: (most_values / design.features.len().max(1)).clamp(MOST_ROWS / 8, MOST_ROWS),
+            capacity: (most_values / design.features.len().max(1)).clamp(MOST_ROWS / 8, most_rows),
             threshold: u64::MAX,
             rows: Vec::new(),
             features: design.features.iter().map(|feature| column(&feature.kind)).collect(),

@@ -85,13 +85,7 @@ impl Coder {
     pub fn encode(&self, array: &dyn Array) -> Vec<Code> {
         let mut codes: Vec<Code> = match self {
             Coder::Categorical(categories) => categories.encode(array),
-            Coder::Numeric(edges) => {
-                let bucket = |&value: &f64| match value.is_nan() {
-                    true => NULL_CODE,
-                    false => edges.partition_point(|&edge| edge <= value) as Code + 1,
-                };
-                array.as_primitive::<Float64Type>().values().iter().map(bucket).collect()
-            }
+            Coder::Numeric(edges) => buckets(array.as_primitive::<Float64Type>().values(), edges),
             Coder::Group => array.as_boolean().values().iter().map(Code::from).collect(),
         };
         if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
@@ -99,6 +93,30 @@ impl Coder {
         }
         codes
     }
+}
+
+/// A binary search for each value. Eight go in step, so that the processor overlaps them.
+fn buckets(values: &[f64], edges: &[f64]) -> Vec<Code> {
+    // No value is at or above NaN.
+    let mut padded = [&[f64::NEG_INFINITY], edges].concat();
+    padded.resize(padded.len().next_power_of_two(), f64::NAN);
+    let mask = padded.len() - 1;
+    let search = |values: &[f64; 8]| {
+        let (mut places, mut step) = ([0; 8], padded.len() / 2);
+        while step > 0 {
+            for (place, &value) in places.iter_mut().zip(values) {
+                *place =
+                    std::hint::select_unpredictable(value >= padded[(*place + step) & mask], *place + step, *place);
+            }
+            step /= 2;
+        }
+        std::array::from_fn::<_, 8, _>(|at| if values[at].is_nan() { NULL_CODE } else { places[at] as Code + 1 })
+    };
+    let (runs, rest) = values.as_chunks();
+    let last = std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0.0));
+    let mut codes = runs.iter().chain([&last]).map(search).collect::<Vec<_>>().into_flattened();
+    codes.truncate(values.len());
+    codes
 }
 
 pub struct Categories {

@@ -20,7 +20,7 @@ impl View {
         if self.class_of.iter().enumerate().all(|(code, &class)| code == usize::from(class)) {
             return Cow::Borrowed(codes);
         }
-        codes.iter().map(|&code| self.class_of[usize::from(code)]).collect()
+        translate(codes, &self.class_of).into()
     }
 
     /// The position of `self` in `views`, where it is added if new.
@@ -30,6 +30,17 @@ impl View {
             views.len() - 1
         })
     }
+}
+
+/// Each key's entry in the table.
+pub fn translate<K: Copy + Into<Code>, T: Copy + Default>(keys: &[K], table: &[T]) -> Vec<T> {
+    if table.len() > 256 {
+        return keys.iter().map(|&key| table[usize::from(key.into())]).collect();
+    }
+    // A byte needs no check of bounds.
+    let mut padded = [T::default(); 256];
+    padded[..table.len()].copy_from_slice(table);
+    keys.iter().map(|&key| padded[usize::from(key.into() as u8)]).collect()
 }
 
 /// A table with one axis per view; the last axis varies fastest.

@@ -136,14 +136,17 @@ impl Mover {
     pub fn new(scale: &Scale) -> Self {
         let factors = match scale.link {
             Link::Identity => Vec::new(),
-            _ => (-TABULATED_SHIFT..=TABULATED_SHIFT).map(|shift| libm::exp(f64::from(shift) * scale.step)).collect(),
+            _ => (-TABULATED_SHIFT..TABULATED_SHIFT).map(|shift| libm::exp(f64::from(shift) * scale.step)).collect(),
         };
         Self { scale: scale.clone(), factors }
     }
 
     pub fn moved(&self, predictions: &[f64], shifts: &[Level]) -> Vec<f64> {
-        let (factors, step) =
-            (|| shifts.iter().map(|&shift| self.factor(shift)).collect::<Vec<f64>>(), self.scale.step);
+        let farthest = shifts.iter().fold_wide(0, |farthest, shift| shift.unsigned_abs().max(farthest));
+        if farthest == 0 {
+            return predictions.to_vec();
+        }
+        let (factors, step) = (|| self.factors_of(shifts, farthest), self.scale.step);
         match self.scale.link {
             Link::Identity => self.each(predictions, shifts, shifts, |p, shift| p + f64::from(shift) * step),
             Link::Log => self.each(predictions, shifts, &factors(), |p, factor| p * factor),
@@ -167,10 +170,14 @@ impl Mover {
         predictions.iter().zip(shifts).zip(moves).map(one).collect_wide()
     }
 
-    fn factor(&self, shift: Level) -> f64 {
-        match self.factors.get((shift + TABULATED_SHIFT) as usize) {
-            Some(&factor) => factor,
-            None => libm::exp(f64::from(shift) * self.scale.step),
+    fn factors_of(&self, shifts: &[Level], farthest: u32) -> Vec<f64> {
+        let place = |shift: Level| shift.wrapping_add(TABULATED_SHIFT) as usize;
+        let table = &self.factors[..2 * TABULATED_SHIFT as usize];
+        if farthest < TABULATED_SHIFT as u32 {
+            // The remainder changes nothing, but saves checking bounds.
+            return shifts.iter().map(|&shift| table[place(shift) % table.len()]).collect();
         }
+        let computed = |shift: Level| libm::exp(f64::from(shift) * self.scale.step);
+        shifts.iter().map(|&shift| table.get(place(shift)).copied().unwrap_or_else(|| computed(shift))).collect()
     }
 }

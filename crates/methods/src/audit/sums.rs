@@ -85,7 +85,10 @@ impl Lens {
     pub fn bands(&self, predictions: &[f64]) -> Vec<Code> {
         let mut bands = vec![0; predictions.len()];
         for &edge in &self.edges {
-            bands.iter_mut().zip(predictions).for_each_wide(move |(band, &prediction)| *band += Code::from(prediction >= edge));
+            bands
+                .iter_mut()
+                .zip(predictions)
+                .for_each_wide(move |(band, &prediction)| *band += Code::from(prediction >= edge));
         }
         bands
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use levelset_model::{Code, Level, Link};
+use levelset_model::{Code, Level, Link, simd::Wide};
 
 use super::{
     bins::Binning,
@@ -96,7 +96,7 @@ impl Settings<'_> {
             [weight * gap * per_gap, weight * slope * per_slope, count, second * variance * per_gap * per_gap]
                 .map(|term| term as f32)
         })
-        .collect()
+        .collect_wide()
     }
 }
 
@@ -145,7 +145,10 @@ impl<'a> Chain<'a> {
         let start = (draw(0) % self.teaching as u64) as usize;
         let runs = [start..(start + len).min(self.teaching), 0..(start + len).saturating_sub(self.teaching)];
         let terms = runs.clone().map(|run| self.terms(run));
-        let mut features: Vec<usize> = (0..self.bins.len()).collect();
+        let mut features: Vec<usize> =
+            (0..if number < knobs().level || self.rows.codes.is_empty() { self.bins.len() } else { self.rows.codes.len() })
+                .collect();
+        let caution = libm::exp2f(-(number as f32 - knobs().hold).max(0.0) / knobs().half).max(knobs().floor);
         features.sort_by_key(|&feature| draw(feature + 1));
         features.truncate(((features.len() as f64 * knobs().features).ceil() as usize).max(3));
         features.sort_unstable();
@@ -159,9 +162,10 @@ impl<'a> Chain<'a> {
             histograms
         };
         let leaf = |total: Bin, depth: usize, histograms: Vec<Histogram>| {
-            let search =
-                || best_split(features.iter().copied().zip(&histograms), &self.binning.features, total, knobs().z);
-            Leaf { total, depth, best: (depth < MAX_DEPTH).then(search).flatten(), histograms }
+            let search = || {
+                best_split(features.iter().copied().zip(&histograms), &self.binning.features, total, knobs().z, caution)
+            };
+            Leaf { total, depth, best: (depth < knobs().depth).then(search).flatten(), histograms }
         };
         let root = histograms_of(0, &places);
         let (mut tree, mut leaves) =
@@ -232,5 +236,5 @@ impl<'a> Chain<'a> {
 
 /// The positions of the rows in a leaf.
 fn members(places: &[u8], leaf: u8) -> Vec<u32> {
-    crate::selection::positions(places.iter().map(|&place| u8::from(place == leaf)).collect())
+    crate::selection::positions(places.iter().map(move |&place| u8::from(place == leaf)).collect_wide())
 }

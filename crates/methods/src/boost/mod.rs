@@ -53,8 +53,17 @@ pub(crate) struct Knobs {
     leaves: usize,
     earn: f64,
     rate: f64,
+    depth: usize,
+    cap: usize,
+    half: f32,
+    pub order: u8,
+    level: usize,
+    hold: f32,
+    clearly: f64,
+    patience: usize,
+    floor: f32,
 }
-fn knobs() -> &'static Knobs {
+pub(crate) fn knobs() -> &'static Knobs {
     static K: std::sync::LazyLock<Knobs> = std::sync::LazyLock::new(|| {
         let k = |name: &str, default: f64| std::env::var(name).map_or(default, |value| value.parse().unwrap());
         Knobs {
@@ -70,6 +79,15 @@ fn knobs() -> &'static Knobs {
             leaves: k("leaves", 32.0) as usize,
             earn: k("earn", 0.001),
             rate: k("rate", 0.06),
+            depth: k("depth", 8.0) as usize,
+            cap: k("cap", 10000.0) as usize,
+            half: k("half", 1e9) as f32,
+            order: k("order", 0.0) as u8,
+            level: k("level", 1e9) as usize,
+            hold: k("hold", 0.0) as f32,
+            clearly: k("clearly", 2.0),
+            patience: k("patience", 25.0) as usize,
+            floor: k("floor", 0.0) as f32,
         }
     });
     &K
@@ -109,7 +127,7 @@ pub(crate) fn step<O: Oracle>(
         .get_or_insert_with(|| stopping::tree_count(settings, &rows, &guide.counts, other_levels.as_deref()));
     let (first, teaching) = (done * TREES_PER_ROUND, rows.labels.len());
     let owed = planned.saturating_sub(first).min(TREES_PER_ROUND);
-    if (owed == 0 && (guide.inflation.is_none() || state.is_spent)) || leaves >= MAX_PATCHES || done == MAX_ROUNDS {
+    if (owed == 0 && (guide.inflation.is_none() || state.is_spent)) || leaves >= knobs().cap || done == MAX_ROUNDS {
         return Ok(Stepped::Reached);
     }
 

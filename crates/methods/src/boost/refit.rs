@@ -113,7 +113,8 @@ fn deepen(settings: Settings, forest: &Forest, sums: &ForestSums) -> (Tree, Vec<
     for leaf in 0..leaves.len() {
         let histograms: Vec<_> =
             (0..settings.target.columns.len()).map(|column| sums.histogram(leaf, column)).collect();
-        let found = best_split(histograms.iter().enumerate(), &forest.binning.features, leaves[leaf], EXACT_Z_SQUARED);
+        let found =
+            best_split(histograms.iter().enumerate(), &forest.binning.features, leaves[leaf], EXACT_Z_SQUARED, 1.0);
         let Some(found) = found.filter(|_| leaves.len() < MOST_DEEP_LEAVES) else { continue };
         let stayers = minus(leaves[leaf], found.leavers);
         if matters(settings, stayers) || matters(settings, found.leavers) {

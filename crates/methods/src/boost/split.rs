@@ -42,12 +42,13 @@ pub(super) fn best_split<'a>(
     features: &[Feature],
     total: Bin,
     least_z_squared: f32,
+    caution: f32,
 ) -> Option<Found> {
     let min_rows = knobs().min_rows;
     if total[ROWS] < 2.0 * min_rows {
         return None;
     }
-    let dispersion = total[VARIANCE] / total[SLOPE];
+    let dispersion = caution * total[VARIANCE] / total[SLOPE];
     let worth_of_split = |leavers: Bin| {
         let stayers = minus(total, leavers);
         if leavers[ROWS].min(stayers[ROWS]) < min_rows { 0.0 } else { worth(leavers) + worth(stayers) }

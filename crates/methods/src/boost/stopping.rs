@@ -49,7 +49,8 @@ pub(super) fn tree_count(settings: Settings, rows: &Aimed, counts: &[f64], other
         (0..if len < AMPLE_ROWS { FOLDS } else { FOLDS / 2 }).into_par_iter().filter_map(trial).collect();
 
     let (mut best, mut best_gain, mut is_clear, mut grown) = (0, 0.0, false, 0);
-    while grown < best + TREES_PER_ROUND.max(best / 4) && trials.first().is_some_and(|trial| trial.leaves < MAX_PATCHES)
+    while grown < best + knobs().patience.max(best / 4)
+        && trials.first().is_some_and(|trial| trial.leaves < knobs().cap)
     {
         let curves: Vec<_> = trials.par_iter_mut().map(|trial| trial.round(grown)).collect();
         for check in 0..TREES_PER_ROUND / TREES_PER_CHECK {
@@ -60,7 +61,7 @@ pub(super) fn tree_count(settings: Settings, rows: &Aimed, counts: &[f64], other
                 .collect();
             let gain: f64 = gains.iter().sum();
             let spread: f64 = gains.iter().map(|own| (own - gain / gains.len() as f64).powi(2)).sum();
-            is_clear |= gains.len() > FOLDS && gain > CLEARLY * spread.sqrt();
+            is_clear |= gains.len() > FOLDS && gain > knobs().clearly * spread.sqrt();
             // More trees must earn their size.
             if gain > best_gain * (1.0 + knobs().earn) {
                 (best, best_gain) = (grown, gain);

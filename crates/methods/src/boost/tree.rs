@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use levelset_model::simd::Wide;
 use serde::{Deserialize, Serialize};
 
 /// Each split sends some rows of a leaf to a new one, so split k makes leaf k + 1.
@@ -45,13 +46,13 @@ impl Split {
     fn apply(&self, new_leaf: u8, bins: &[Vec<u8>], leaves: &mut [u8]) {
         let (rows, old_leaf) = (leaves.iter_mut().zip(&bins[self.feature]), self.leaf);
         let step = new_leaf - old_leaf;
-        let mut_if = |leaf: &mut u8, is_leaving: bool| *leaf += step * u8::from((*leaf == old_leaf) & is_leaving);
+        let mut_if = move |leaf: &mut u8, is_leaving: bool| *leaf += step * u8::from((*leaf == old_leaf) & is_leaving);
         match self.leaving {
             Leaving::Above { bin, with_null } => {
-                rows.for_each(|(leaf, &own)| mut_if(leaf, (own > bin) | ((own == 0) & with_null)))
+                rows.for_each_wide(move |(leaf, &own)| mut_if(leaf, (own > bin) | ((own == 0) & with_null)))
             }
             Leaving::Among(ref listed) if listed.len() <= FEW_LISTED => listed.iter().for_each(|&bin| {
-                leaves.iter_mut().zip(&bins[self.feature]).for_each(|(leaf, &own)| mut_if(leaf, own == bin))
+                leaves.iter_mut().zip(&bins[self.feature]).for_each_wide(move |(leaf, &own)| mut_if(leaf, own == bin))
             }),
             Leaving::Among(_) => {
                 let table = self.leaving.table();
@@ -62,7 +63,7 @@ impl Split {
 }
 
 /// Comparing with this many bins in vector registers is cheaper than a table.
-const FEW_LISTED: usize = 12;
+const FEW_LISTED: usize = 20;
 
 impl Tree {
     pub(super) fn leaf_count(&self) -> usize {

@@ -194,15 +194,18 @@ impl<'a> Judge<'a> {
             let (mut run, mut variance) = (Tally::default(), 0.0);
             for last in (first..bands.len()).filter(occupied) {
                 (run, variance) = (run + bands[last], variance + variances[last]);
-                if self.target.tolerates(run.gap, run.weight, run.slope) || run.weight <= 0.0 {
+                let is_whole = run.rows > all_rows - 0.5;
+                let penalty = penalty + if is_whole { 0.0 } else { self.run_penalty };
+                // What follows only lowers z².
+                let is_weak = run.gap * run.gap <= (penalty + best.as_ref().map_or(0.0, |best| best.merit)) * variance;
+                if is_weak || self.target.tolerates(run.gap, run.weight, run.slope) || run.weight <= 0.0 {
                     continue;
                 }
                 // Bernstein's term: with few expected events, a bounded V has a heavier tail than the normal.
                 let row_weight = if self.pools.is_empty() { run.weight_squared / run.weight } else { 0.0 };
                 let noise = (variance + row_weight * (run.gap.abs() / 3.0 + row_weight / 2.0)) * clustering.inflation;
                 let z_squared = self.z_squared(run.gap * run.gap / noise, clustering.concentration);
-                let is_whole = run.rows > all_rows - 0.5;
-                let merit = z_squared - penalty - if is_whole { 0.0 } else { self.run_penalty };
+                let merit = z_squared - penalty;
                 if merit > best.as_ref().map_or(0.0, |best| best.merit) && merit.is_finite() {
                     best = Some(Finding { bands: if is_whole { 0..bands.len() } else { first..last + 1 }, merit });
                 }

@@ -107,7 +107,8 @@ impl<'a> Search<'a> {
                 }
             }
         }
-        let mut patched: Vec<_> = positions.into_iter().filter(|((group, _), _)| !self.closed.contains(group)).collect();
+        let mut patched: Vec<_> =
+            positions.into_iter().filter(|((group, _), _)| !self.closed.contains(group)).collect();
         patched.sort_unstable_by_key(|&(_, position)| position);
         for ((group, bands), position) in patched.into_iter().rev() {
             let shift = &mut chosen.patches[position].shift;

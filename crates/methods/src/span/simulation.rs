@@ -23,6 +23,8 @@ const CHANGING: [usize; 3] = [lane::GAP, lane::SLOPE, lane::VARIANCE];
 /// With fewer rows than this, threads cost more than they save.
 const PARALLEL_ROWS: usize = 2048;
 
+const ROWS_FOR_NOISE: usize = 1 << 14;
+
 pub(super) struct Simulation<'a> {
     target: Target<'a>,
     /// Its shifts are not yet clamped: a round's patches add up first.
@@ -54,6 +56,8 @@ pub(super) struct Selection {
     weights: Vec<f64>,
     input_levels: Vec<Level>,
     shifts: Vec<Level>,
+    /// Σ wV, in steps.
+    gap: i64,
 }
 
 impl Selection {
@@ -180,6 +184,7 @@ impl<'a> Simulation<'a> {
             weights: gather(&rows.weights, &indices),
             input_levels: gather(&rows.input_levels, &indices),
             shifts: gather(&rows.shifts, &indices),
+            gap: indices.iter().fold(0, |sum, &row| self.steps[row as usize][0].wrapping_add(sum)),
             indices,
         }
     }
@@ -211,7 +216,9 @@ impl<'a> Simulation<'a> {
         let target = self.target;
         let (lowest, highest) = target.scale.level_range();
         let wanted = selection.shifts.iter().map(|own| own.saturating_add(shift));
-        let held_back = wanted.clone().filter(|total| total.saturating_abs() > self.max_shift).count();
+        let held_back =
+            wanted.clone().fold_wide(0, |held, total| held + u32::from(total.saturating_abs() > self.max_shift))
+                as usize;
         let allowed = |(total, level): (Level, &Level)| {
             total.max(-self.max_shift).min(self.max_shift).max(lowest - level).min(highest - level)
         };
@@ -219,12 +226,11 @@ impl<'a> Simulation<'a> {
         let terms =
             self.terms(&selection.inputs, &selection.input_levels, &shifts, &selection.labels, &selection.weights);
         let steps = self.steps_of(&terms);
-        let changes =
-            steps.iter().zip(&selection.indices).map(|(new, &row)| new[0].wrapping_sub(self.steps[row as usize][0]));
-        let gap_change = target.fitting_units[lane::GAP].value(changes.fold(0, i64::wrapping_add));
+        let change = steps.iter().fold_wide(selection.gap.wrapping_neg(), |sum, steps| sum.wrapping_add(steps[0]));
+        let gap_change = target.fitting_units[lane::GAP].value(change);
         let end = if shift < 0 { lowest } else { highest };
-        let at_clamp =
-            shifts.iter().zip(&selection.input_levels).filter(|&(shift, level)| shift + level == end).count();
+        let rows = shifts.iter().zip(&selection.input_levels);
+        let at_clamp = rows.fold_wide(0, move |count, (shift, level)| count + u32::from(shift + level == end)) as usize;
         Trial { shift, steps, gap_change, held_back, at_clamp }
     }
 
@@ -255,7 +261,7 @@ impl<'a> Simulation<'a> {
         let Some(inflation) = self.inflation else { return vec![0.0; self.band_count] };
         let unit = self.target.fitting_units[lane::GAP].value(1);
         let is_sampling = self.target.design.has_sampling_weights();
-        for (row, &weight) in self.rows.weights.iter().enumerate() {
+        for (row, &weight) in self.rows.weights.iter().enumerate().take(ROWS_FOR_NOISE) {
             let change = unit * self.steps[row][0].wrapping_sub(self.first_gaps[row]) as f64;
             let terms = [weight, change, change * change, if is_sampling { weight * weight } else { weight }];
             moments[usize::from(self.bands[row])].iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);

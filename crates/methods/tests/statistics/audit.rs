@@ -224,7 +224,8 @@ fn intervals_cover_the_true_gap() {
             f64::from(low < 0.1 && 0.1 < high)
         };
         let coverage = mean(report.groups.iter().map(covers));
-        let width = mean(report.groups.iter().map(|group| group.figures.gap_interval).map(|[a, b]| b.unwrap() - a.unwrap()));
+        let width =
+            mean(report.groups.iter().map(|group| group.figures.gap_interval).map(|[a, b]| b.unwrap() - a.unwrap()));
         assert!(coverage > 0.94 && width < widest, "{property}: {coverage} {width}");
     }
 }

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 pub use self::parquet::Footers;
 use crate::{Entry, Error, InputFile, Result, TextFacts, WireSchema};
 
-const BATCH_ROWS: usize = 1 << 14;
+const BATCH_ROWS: usize = 1 << 13;
 
 /// Row groups are joined into a chunk until it has this many rows.
 const CHUNK_ROWS: u64 = 1 << 19;
