@@ -1,4 +1,4 @@
-"""How `fit` scales over workers on this machine, and what it costs the coordinator as rows grow."""
+"""How `fit` scales over workers on one machine, and what it costs the coordinator as rows grow."""
 
 import argparse
 import statistics

@@ -193,3 +193,13 @@ fn wrong_flags_are_refused_with_a_mend() {
     sandbox.run("audit --input logs --model expected.json --property mean").fails(2, &["`probability`"]);
     sandbox.run("audit --input logs --model missing.json").fails(2, &["missing.json"]);
 }
+
+#[test]
+fn a_call_may_hold_commas_and_an_empty_group_is_named() {
+    let sandbox = Sandbox::new();
+    sandbox.parquet("logs.parquet", &clicks(3000, 1));
+    let flags = r#"--by 'least(age, 30),shop' --group "typo=shop = 'North'""#;
+    let summary = sandbox.ok(&format!("audit --input logs.parquet --label y --prediction p {flags}"));
+    assert!(summary["groups"].to_string().contains("least(age, 30)"));
+    assert!(summary["notes"].to_string().contains("No row is in the group `typo`"));
+}

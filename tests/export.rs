@@ -165,3 +165,15 @@ fn sql_over_a_megabyte_is_an_error_for_bigquery_and_a_warning_for_snowflake() {
     export(&sandbox, "snowflake", "").fails(0, &["warning", "1 MB"]);
     assert_eq!(export(&sandbox, "duckdb", "").stderr, "");
 }
+
+#[test]
+fn a_name_is_told_from_sql_and_timestamps_get_a_warning() {
+    assert_has(export(&with_category("2024", "north"), "duckdb", ""), r#"."2024""#);
+    assert_has(export(&with_category("hi-lo", "1"), "duckdb", ""), r#"."hi-lo""#);
+    assert_has(export(&with_category("hi-lo", "1"), "duckdb", "--column hi"), r#"."lo""#);
+    assert_has(export(&with_category("ts::date", "2024-01-03"), "duckdb", ""), "AS DATE)");
+    let zoned = with_category("ts", "2024-01-03T15:00:00-05:00");
+    assert_has(export(&zoned, "duckdb", ""), "'2024-01-03 15:00:00-05'");
+    let summary = zoned.ok("export --model model.json --sql duckdb --table logs");
+    assert!(summary["notes"][0].as_str().unwrap().contains("time zone"));
+}

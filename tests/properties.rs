@@ -95,3 +95,19 @@ fn each_property_that_fails_alone_has_a_counterexample() {
     assert_eq!([upper_half(first), upper_half(second)], [example["each"].as_f64().unwrap(); 2]);
     assert_ne!(example["each"], example["together"]);
 }
+
+#[test]
+fn sql_reaches_truths_that_are_negative_or_far_away() {
+    let (sandbox, rows) = (Sandbox::new(), uniform(15_000));
+    let logarithms = sandbox.calibrate(&rows, &format!("{FLAGS} --identification 'prediction - ln(label)'"));
+    assert!(
+        (logarithms[0] + 1.0).abs() < 0.05 && (logarithms[1] + 1.0 - 2f64.ln()).abs() < 0.05,
+        "{:?}",
+        &logarithms[..3]
+    );
+
+    let far = numbers(&rows, "y").into_iter().enumerate().map(|(row, y)| if row % 3 == 2 { y + 8.0 } else { y });
+    let flags = format!("{FLAGS} --identification '1 - exp(label - prediction)'");
+    let entropic = sandbox.calibrate(&with(&rows, "y", floats(far)), &flags);
+    assert_near(&entropic, |width| (width.exp_m1() / width).ln() + if width == 3.0 { 8.0 } else { 0.0 }, 0.1);
+}

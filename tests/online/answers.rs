@@ -131,3 +131,18 @@ fn too_many_groups_are_refused() {
     let flags = "--order-by id --label y --by id --categorical id --levels 10000";
     sandbox.run(&format!("online --input rows.parquet {flags} --output out")).fails(2, &["more than 1677 groups"]);
 }
+
+#[test]
+fn tied_labels_keep_their_coverage_through_rounding_and_without_labels() {
+    let sandbox = Sandbox::new();
+    let tenths = table([("t", wholes(0..3000)), ("y", floats((0..3000).map(|row| [0.1, 0.2, 0.3][row % 3])))]);
+    sandbox.parquet("tenths.parquet", &tenths);
+    let summary =
+        sandbox.ok("online --input tenths.parquet --order-by t --method bayes --label y --range=-3,1 --output out");
+    assert!(summary["coverage"][0]["achieved"].as_f64().unwrap() > 0.9);
+
+    let labels = (0..20_000).map(|row| if row < 10_000 { f64::from(row % 4) } else { f64::NAN });
+    let rows = table([("t", wholes(0..20_000)), ("y", floats(labels))]);
+    let later = answers(&sandbox, &rows, "--order-by t --label y --property quantile:0.6 --range 0,4", "calibrated");
+    assert!(later[10_000..].iter().any(|&answer| answer != later[10_000]));
+}

@@ -83,7 +83,7 @@ fn other_old_rows_are_refused_with_the_cause() {
     refused(&with(&second, "y", wholes([1; 600])), &["older than the state"]);
     refused(&with(&second, "shop", texts(["east"; 600])), &["other groups"]);
     refused(&with(&second, "id", texts(["2024-01-01"; 600])), &["numbers and times"]);
-    refused(&clicks(1800, 1), &["--where \"id > 1199\""]);
+    refused(&clicks(1800, 1), &["--where: \"id\" > 1199"]);
     assert_eq!(sandbox.ok(&format!("{} --where 'id > 1199'", day(4, FLAGS)))["state"]["rows"], 1800);
 }
 
@@ -212,5 +212,29 @@ fn version_1_states_go_on_as_they_did() {
         assert_eq!(sandbox.ok(&format!("{line} --where 'age < 22'"))["state"]["repeated"], true);
         sandbox.ok(&format!("{line} --where 'age = 22'"));
         assert_eq!(field(&sandbox.text("out.csv"), 0), field(include_str!("../fixtures/online-v1/expected.csv"), at));
+    }
+}
+
+#[test]
+fn the_suggested_filter_keeps_exactly_the_later_rows_of_text_times() {
+    let sandbox = Sandbox::new();
+    let hours =
+        |hours: std::ops::Range<u32>| hours.map(|hour| format!("2024-05-01 {hour:02}:00:00-05:00,{}\n", hour % 2));
+    let line = "online --input rows.csv --order-by 'event time' --label y --state state --output out.csv --overwrite";
+    sandbox.write("rows.csv", hours(0..10).fold("event time,y\n".to_owned(), |text, row| text + &row));
+    sandbox.ok(line);
+    sandbox.write("rows.csv", hours(5..20).fold("event time,y\n".to_owned(), |text, row| text + &row));
+    let filter = r#"CAST("event time" AS TIMESTAMP) > '2024-05-01 14:00:00'"#;
+    sandbox.run(line).fails(2, &[filter]);
+    assert_eq!(sandbox.ok(&format!("{line} --where {}", shlex::try_quote(filter).unwrap()))["state"]["rows"], 20);
+}
+
+#[test]
+fn new_tied_rows_may_have_the_last_runs_labels() {
+    let sandbox = Sandbox::new();
+    for (run, shops) in [["a", "b"], ["a", "c"], ["d", "b"]].into_iter().enumerate() {
+        sandbox.write("rows.csv", format!("day,shop,y\n1,{},0\n1,{},1\n", shops[0], shops[1]));
+        let flags = "--order-by day --label y --by shop --state state --allow-ties --output out.csv --overwrite";
+        assert_eq!(sandbox.ok(&format!("online --input rows.csv {flags}"))["state"]["rows"], 2 * run + 2);
     }
 }

@@ -168,7 +168,21 @@ pub enum LogFormat {
 }
 
 pub fn names(listed: &[String]) -> Vec<String> {
-    listed.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect()
+    let depth = |text: &str| text.matches('(').count() as isize - text.matches(')').count() as isize;
+    let (mut names, mut rest) = (Vec::new(), listed);
+    while !rest.is_empty() {
+        // A comma within a call's parentheses separates nothing.
+        let mut open = 0;
+        let closing = rest.iter().position(|piece| {
+            open += depth(piece);
+            open <= 0
+        });
+        let (pieces, after) = rest.split_at(closing.unwrap_or(0) + 1);
+        names.push(pieces.join(",").trim().to_owned());
+        rest = after;
+    }
+    names.retain(|name| !name.is_empty());
+    names
 }
 
 impl InputFlags {
@@ -188,17 +202,30 @@ impl RoleFlags {
             prediction: needed("--prediction", &self.prediction, known.map(|roles| &roles.prediction))?,
             risk_prediction: known.and_then(|roles| roles.risk_prediction.clone()),
             weight: self.weight.clone().or_else(|| known?.weight.clone()),
-            weights_are: match self.weights_are {
-                Some(WeightsAre::Counts) => WeightKind::Counts,
-                Some(WeightsAre::Sampling) => WeightKind::Sampling,
-                None => known.map(|roles| roles.weights_are).unwrap_or_default(),
-            },
+            weights_are: self
+                .weights_are
+                .map(WeightKind::from)
+                .or(known.map(|roles| roles.weights_are))
+                .unwrap_or_default(),
             split_by: self.split_by.clone().or_else(|| known?.split_by.clone()),
         };
-        if roles.weights_are == WeightKind::Counts && roles.weight.is_none() {
-            return Err(Error::invalid("--weights-are counts needs --weight"));
+        check_weights(roles.weights_are, &roles.weight).map(|_| roles)
+    }
+}
+
+impl From<WeightsAre> for WeightKind {
+    fn from(flag: WeightsAre) -> Self {
+        match flag {
+            WeightsAre::Counts => Self::Counts,
+            WeightsAre::Sampling => Self::Sampling,
         }
-        Ok(roles)
+    }
+}
+
+pub fn check_weights(kind: WeightKind, weight: &Option<String>) -> Result<WeightKind> {
+    match (kind, weight) {
+        (WeightKind::Counts, None) => Err(Error::invalid("--weights-are counts needs --weight")),
+        _ => Ok(kind),
     }
 }
 

@@ -59,8 +59,8 @@ impl Process<'_> {
     pub fn job(&self, flags: &JobFlags) -> Result<Job> {
         let Process { runtime, ending } = *self;
         let resources = resources(&flags.process);
-        rayon::ThreadPoolBuilder::new().num_threads(resources.threads).build_global().map_err(Error::transient)?;
         let host = Host::new(resources.clone())?;
+        rayon::ThreadPoolBuilder::new().num_threads(host.threads()).build_global().map_err(Error::transient)?;
         let cluster = runtime.block_on(async { cluster(flags)?.map(Cluster::connect).transpose() })?.map(Arc::new);
         let executor: Arc<dyn Executor> = match &cluster {
             Some(cluster) => cluster.clone(),

@@ -4,7 +4,7 @@ use clap::Args;
 use levelset_engine::{
     Error, FitOptions, FitSummary, Location, Result, RowCounts, Runner, Subject,
     audit::{AuditOptions, AuditSummary, audit, audit_fit},
-    conformal::load_any_model,
+    load_any_model,
 };
 use levelset_model::AnyModel;
 use levelset_report::{Input, MOST_BYTES, MOST_GROUPS, Story};

@@ -39,3 +39,8 @@ pub fn signed(gap: Option<f64>) -> String {
 pub fn printable(text: &str) -> String {
     text.chars().flat_map(|c| if c.is_control() { c.escape_default().collect() } else { vec![c] }).collect()
 }
+
+/// Users' text, short enough for a table.
+pub fn cell(text: &str) -> String {
+    words::clipped(&printable(text), 80)
+}

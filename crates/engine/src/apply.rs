@@ -10,8 +10,9 @@ use serde::Serialize;
 use crate::{
     OutputOptions, RowCounts, Runner, SourceOptions,
     calibrate::{ApplySpec, Calibrator},
-    conformal::{self, load_any_model},
+    conformal,
     driver::Driver,
+    load_any_model,
     scan::ScanSpec,
     wire::{Reply, Request, Update},
 };

@@ -43,12 +43,7 @@ pub fn fit(options: &FitOptions, runner: &Runner) -> Result<FitSummary> {
     if let Some(state) = &options.state {
         listed.retain(|file| !checkpoint::is_record(state, &file.entry.location));
     }
-    if let Some(input) = listed.iter().find(|file| options.model.holds(&file.entry.location)) {
-        return Err(Error::invalid(format!(
-            "--model would replace {}, which is input; keep the model elsewhere",
-            input.entry.location
-        )));
-    }
+    crate::model_file::check_apart(&options.model, &listed)?;
     let mut state = State::open(options.state.as_ref(), spec, options.restart, &listed)?;
     let files = state.files().map_or_else(|| spec.source.prune(listed), Ok)?;
 

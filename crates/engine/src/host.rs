@@ -72,6 +72,11 @@ impl Host {
         Ok(Arc::new(Self { resources, budget, jobs: Mutex::default(), counters: Counters::default() }))
     }
 
+    /// As many as were asked for and fit in the memory limit.
+    pub fn threads(&self) -> usize {
+        self.resources.threads
+    }
+
     fn jobs(&self) -> MutexGuard<'_, HashMap<String, Held>> {
         self.jobs.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -34,7 +34,7 @@ pub use executor::{Embedded, Executor, Interrupt, Work};
 pub use fit::{FitOptions, FitSummary, fit};
 pub use host::{Host, HostStats, Resources};
 pub use levelset_store::{Error, ErrorKind, Location, Result};
-pub use model_file::load_model;
+pub use model_file::load_any_model;
 pub use observe::RowCounts;
 pub use plan::{AnswerExec, Task, read_answer};
 pub use source::SourceOptions;

@@ -1,15 +1,28 @@
-//! Reading a stored model.
+//! Where models are stored.
 
-use levelset_model::{Model, ModelError};
-use levelset_store::{Error, Location, Result};
+use levelset_model::{AnyModel, Model, ModelError};
+use levelset_store::{Error, InputFile, Location, Result};
 
 const MAX_MODEL_BYTES: u64 = 256 << 20;
 
-pub fn load_model(location: &Location) -> Result<Model> {
+pub(crate) fn load_model(location: &Location) -> Result<Model> {
     load(location, Model::from_json)
 }
 
-pub(crate) fn load<T>(location: &Location, parse: fn(&[u8]) -> std::result::Result<T, ModelError>) -> Result<T> {
+pub fn load_any_model(location: &Location) -> Result<AnyModel> {
+    load(location, AnyModel::from_json)
+}
+
+pub(crate) fn check_apart(model: &Location, inputs: &[InputFile]) -> Result<()> {
+    match inputs.iter().map(|file| &file.entry.location).find(|input| model.holds(input)) {
+        Some(input) => {
+            Err(Error::invalid(format!("--model would replace {input}, which is input; keep the model elsewhere")))
+        }
+        None => Ok(()),
+    }
+}
+
+fn load<T>(location: &Location, parse: fn(&[u8]) -> std::result::Result<T, ModelError>) -> Result<T> {
     let place = format!("--model {location}");
     if location.stat()?.is_some_and(|entry| entry.size > MAX_MODEL_BYTES) {
         return Err(Error::invalid(format!("it is over {} MiB, so it is no model", MAX_MODEL_BYTES >> 20)).at(place));

@@ -13,7 +13,7 @@ use crate::{
     RowCounts, Runner, SourceOptions,
     binding::{Binder, Use},
     driver::Driver,
-    load_model,
+    model_file::load_model,
     observe::{Observations, ObserveSpec},
     scan::{Reading, ScanSpec},
     wire::{Reply, Request, Update},
@@ -82,7 +82,15 @@ pub fn prevalence(options: &PrevalenceOptions, runner: &Runner) -> Result<Preval
     let support = spec.model.support.as_ref();
     let overall = tallies.overall(support, spec.weighting);
     let per = if spec.has_key { tallies.by_value(support, spec.weighting) } else { Vec::new() };
-    Ok(PrevalenceSummary { files: files.len(), rows, notes: note(&overall).into_iter().collect(), overall, per })
+    let unchanged =
+        (spec.model.patch_count() == 0).then(|| "The model has no patch, so it corrects nothing.".to_owned());
+    Ok(PrevalenceSummary {
+        files: files.len(),
+        rows,
+        notes: note(&overall).into_iter().chain(unchanged).collect(),
+        overall,
+        per,
+    })
 }
 
 fn note(overall: &Estimate) -> Option<String> {

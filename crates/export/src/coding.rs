@@ -26,9 +26,13 @@ fn read(model: &Model, stages: &[Stage], query: &mut Query) -> Result<BTreeMap<u
     let mut values = BTreeMap::new();
     for (index, column) in model.columns.iter().enumerate().filter(|(index, _)| named.contains(index)) {
         let sql = match column {
-            Column::Numeric { name, .. } => expression::number(name, query).map_err(|error| error.at("--by", name))?,
-            Column::Categorical { name, .. } => {
-                let value = expression::value(name, query).map_err(|error| error.at("--by", name))?;
+            Column::Numeric { name, .. } => {
+                expression::number(&expression::grouping(name), query).map_err(|error| error.at("--by", name))?
+            }
+            Column::Categorical { name, values } => {
+                query.needs_time_zone |= values.iter().any(|value| !timestamp_spellings(value).is_empty());
+                let value =
+                    expression::value(&expression::grouping(name), query).map_err(|error| error.at("--by", name))?;
                 query.dialect.to_text(&value)
             }
             Column::Group { name, sql } => {
@@ -113,11 +117,16 @@ fn category_arms(
     Ok(exact.chain(any_case).collect())
 }
 
-/// How engines write what Arrow writes as `2024-01-04T09:30:00`, with or without a `Z`, in a session on UTC.
+/// How engines write what Arrow writes as `2024-01-04T09:30:00`, with any zone after it, in a session on that zone.
 fn timestamp_spellings(value: &str) -> Vec<String> {
-    let bare = value.strip_suffix('Z').unwrap_or(value);
-    if !bare.chars().map(|c| if c.is_ascii_digit() { '0' } else { c }).eq("0000-00-00T00:00:00".chars()) {
+    let shape: String = value.chars().map(|c| if c.is_ascii_digit() { '0' } else { c }).collect();
+    let Some(zone @ ("" | "Z" | "+00:00" | "-00:00")) = shape.strip_prefix("0000-00-00T00:00:00") else {
         return Vec::new();
-    }
-    ["", "+00", ".000", ".000 Z"].map(|end| bare.replace('T', " ") + end).into()
+    };
+    let (bare, zone) = value.split_at(value.len() - zone.len());
+    let offset = if zone.len() > 1 { zone } else { "+00:00" };
+    let snowflake = if offset == "+00:00" { ".000 Z".to_owned() } else { format!(".000 {}", offset.replace(':', "")) };
+    ["", offset.strip_suffix(":00").unwrap_or(offset), ".000", &snowflake]
+        .map(|end| bare.replace('T', " ") + end)
+        .into()
 }

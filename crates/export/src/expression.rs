@@ -24,6 +24,15 @@ pub(crate) fn value(text: &str, query: &mut Query) -> Result<String> {
     }
 }
 
+/// A column of `--by` as a flag's text. Nobody groups by a constant, so `2024` is a name.
+pub(crate) fn grouping(name: &str) -> String {
+    if name.parse::<f64>().is_ok() && name.contains(|c: char| c.is_ascii_digit()) {
+        format!("\"{name}\"")
+    } else {
+        name.to_owned()
+    }
+}
+
 /// The same as a double.
 pub(crate) fn number(text: &str, query: &mut Query) -> Result<String> {
     match parse(text, query)? {
@@ -38,7 +47,9 @@ fn parse(text: &str, query: &Query) -> Result<Option<Expr>> {
         word.starts_with(|c: char| c.is_alphabetic() || c == '_')
             && word.chars().all(|c| c.is_alphanumeric() || "_:".contains(c))
     };
-    if names::declared(text, query.options).is_some() || text.split('-').all(is_word) {
+    let is_declared = |name: &str| names::declared(name, query.options).is_some();
+    let is_name = text.split('-').all(|word| is_word(word) && !word.contains("::") && !is_declared(word));
+    if is_declared(text) || is_name {
         return Ok(None);
     }
     if text.len() > MAX_SOURCE_BYTES {
@@ -220,7 +231,10 @@ impl Translator<'_, '_> {
                 }
             }
             "VARCHAR" | "TEXT" | "STRING" => dialect.to_text(&self.translate(operand)?),
-            name @ ("DATE" | "TIMESTAMP") => format!("CAST({} AS {name})", self.translate(operand)?),
+            name @ ("DATE" | "TIMESTAMP") => {
+                self.query.needs_time_zone = true;
+                format!("CAST({} AS {name})", self.translate(operand)?)
+            }
             _ => return Err(unsupported(format_args!("a cast to {data_type}"))),
         })
     }

@@ -66,6 +66,7 @@ impl Translator<'_, '_> {
     }
 
     pub fn date_part(&mut self, field: &str, value: &Expr) -> Result<String> {
+        self.query.needs_time_zone = true;
         let (dialect, field, value) = (self.query.dialect, field.to_uppercase(), self.translate(value)?);
         Ok(dialect.to_integer(&match (field.as_str(), dialect) {
             ("YEAR" | "QUARTER" | "MONTH" | "DAY" | "HOUR" | "MINUTE", _)

@@ -46,6 +46,9 @@ pub struct Exported {
     pub warnings: Vec<String>,
 }
 
+const TIME_ZONE: &str = "The model reads timestamps. If their column has a time zone, the SQL equals `apply` only in a \
+    session that is set to the zone which the fit's files had.";
+
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct ExportError(String);
@@ -68,7 +71,8 @@ pub fn export(model: &AnyModel, options: &Options) -> Result<Exported> {
     let prefixed = |(name, sql): (&str, String)| (format!("{}{name}", options.output_prefix), sql);
     let (columns, expressions): (Vec<_>, Vec<_>) = outputs.into_iter().map(prefixed).unzip();
     let sql = query.render(&columns, &expressions)?;
-    let warnings = check_size(options.dialect, sql.len(), query.step_count())?.into_iter().collect();
+    let zone = query.needs_time_zone.then(|| TIME_ZONE.to_owned());
+    let warnings = check_size(options.dialect, sql.len(), query.step_count())?.into_iter().chain(zone).collect();
     Ok(Exported { sql, columns, rounds, warnings })
 }
 

@@ -13,6 +13,8 @@ struct Definition {
 pub(crate) struct Query<'a> {
     pub options: &'a Options,
     pub dialect: Dialect,
+    /// Whether a result depends on the session's, should a column have one.
+    pub needs_time_zone: bool,
     table: String,
     /// The first step, which alone may name the table's own columns.
     reads: Vec<Definition>,
@@ -24,7 +26,15 @@ impl<'a> Query<'a> {
     pub fn new(options: &'a Options) -> Result<Self> {
         let table =
             names::table(&options.table, options.dialect).map_err(|error| error.at("--table", &options.table))?;
-        Ok(Self { options, dialect: options.dialect, table, reads: vec![], read_names: vec![], steps: vec![vec![]] })
+        Ok(Self {
+            options,
+            dialect: options.dialect,
+            needs_time_zone: false,
+            table,
+            reads: vec![],
+            read_names: vec![],
+            steps: vec![vec![]],
+        })
     }
 
     /// A working column that holds a column of the table, converted.

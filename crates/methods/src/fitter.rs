@@ -115,12 +115,10 @@ impl Fitter {
             Method::Cell { .. } => Vec::new(),
             Method::Boost { .. } => parts
                 .iter()
-                .flat_map(|&part| match boost::knobs().order {
-                    0 => vec![Stage::Trees(part), Stage::Span(part)],
-                    3 if self.progress.parts[part as usize].loosenings == 0 => vec![Stage::Trees(part), Stage::Span(part)],
-                    3 => vec![Stage::Trees(part)],
-                    1 => vec![Stage::Trees(part)],
-                    _ => vec![Stage::Span(part), Stage::Trees(part)],
+                .flat_map(|&part| match self.encoder.target(&Aim::at(part)).property.has_label_units() {
+                    true => [Stage::Trees(part), Stage::Span(part)],
+                    // A tree's step rests on a noisy density here, where `span` searches for its own.
+                    false => [Stage::Span(part), Stage::Trees(part)],
                 })
                 .collect(),
             _ => parts.iter().map(|&part| Stage::Span(part)).collect(),

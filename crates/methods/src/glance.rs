@@ -10,6 +10,9 @@ use crate::{
 /// A user's SQL has no known bound, so this many times the sample's largest value stands for one.
 pub(crate) const BEYOND_SAMPLE: f64 = 16.0;
 
+/// Weights that misstate the variance by less than this factor are taken not to follow the label.
+const MOST_WEIGHT_RATIO: f64 = 1.5;
+
 pub(crate) struct Glance<'a> {
     pub design: &'a Design,
     pub part: Part,
@@ -89,6 +92,41 @@ impl<'a> Glance<'a> {
 
     pub fn quantile(&self, values: impl Iterator<Item = f64>, share: f64) -> f64 {
         buckets::quantile(&buckets::distinct(values, self.counts), share)
+    }
+
+    /// Whether the SQL of a user's own part can have a negative true value, though its labels may not.
+    pub fn has_negative_truths(&self) -> bool {
+        match (self.part, self.design.property.risk()) {
+            (Part::First, _) if self.is_custom() => {
+                let under_zero = vec![-f64::MIN_POSITIVE; self.labels.len()];
+                self.property.identify_all(&under_zero, &self.labels).iter().any(|&value| value > 0.0)
+            }
+            (Part::Risk, Some(risk @ Risk::Custom(_))) => {
+                let least = [self.first_values.least];
+                risk.observed(&least, &least)[0] < 0.0
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether the prediction gives the variance of wV. It does not where weights follow the label, as when negatives
+    /// are downsampled.
+    pub fn has_known_variance(&self, profile: &Profile) -> bool {
+        if self.property.variance(0.5).is_none() || !self.design.has_sampling_weights() {
+            return self.property.variance(0.5).is_some();
+        }
+        let identified = self.property.identify_all(&self.predictions, &self.labels);
+        let (expected, seen) = (
+            self.property.variance_all(&self.predictions, &identified),
+            identified.iter().map(|value| value * value).collect(),
+        );
+        let usual_weight = |terms: Vec<f64>| {
+            let weighted = || profile.sample.rows.iter().zip(&terms).map(|(row, term)| (row.weight, row.weight * term));
+            ExactSum::of(weighted().map(|(weight, term)| weight * term))
+                / ExactSum::of(weighted().map(|(_, term)| term))
+        };
+        let ratio = usual_weight(seen) / usual_weight(expected);
+        ratio.is_nan() || (MOST_WEIGHT_RATIO.recip()..MOST_WEIGHT_RATIO).contains(&ratio)
     }
 
     pub fn is_custom(&self) -> bool {

@@ -11,7 +11,7 @@ use crate::{ExactSum, Setup, block::Encoded, folds::CLUSTERS, glance::Glance, pa
 pub(crate) struct JointScore {
     /// Risks are measured from here, so that their logarithm exists.
     pub origin: f64,
-    /// Under this, φ goes on as the parabola that touches ln here.
+    /// Under this, φ goes on smoothly with a slope that never doubles, so that rows there cannot outweigh all others.
     floor: f64,
 }
 
@@ -23,14 +23,19 @@ impl JointScore {
         let typical = [second.mean_label.abs(), second.quantile(second.predictions.iter().copied(), 0.5).abs()];
         let typical = typical.into_iter().find(|&size| size > 0.0).unwrap_or(1.0);
         let is_positive = least > 0.0 || (risk.side() == 0.0 && second.fitting.labels.least >= 0.0);
-        Self { origin: if is_positive { 0.0 } else { least - typical }, floor: typical / 1024.0 }
+        let origin = if is_positive { 0.0 } else { least - typical };
+        // A CVaR that was logged as positive may truly be negative.
+        let near_origin = if risk.side() == 0.0 { 0.0 } else { (least - origin) / 4.0 };
+        Self { origin, floor: near_origin.max(typical / 1024.0) }
     }
 
     #[inline(always)]
     fn of(&self, risk: f64, shortfall: f64) -> f64 {
         let risk = risk - self.origin;
-        let (floored, under) = if risk >= self.floor { (risk, 0.0) } else { (self.floor, 1.0 - risk / self.floor) };
-        ln(floored) - under - under * under / 2.0 + (1.0 + under) * shortfall / floored
+        // Under the floor, φ is the logarithm mirrored in the floor, plus a line.
+        let (under, mirrored) = ((self.floor - risk).max(0.0), self.floor + (risk - self.floor).abs());
+        let slope = if under > 0.0 { 2.0 / self.floor - 1.0 / mirrored } else { 1.0 / mirrored };
+        ln(mirrored) - 2.0 * under / self.floor + slope * shortfall
     }
 }
 

@@ -10,6 +10,8 @@ const FEW_UNITS: f64 = 30.0;
 /// A risk that rests on fewer rows is known to worse than 10%.
 const FEW_RISK_ROWS: f64 = 100.0;
 
+const MOST_FALL: f64 = 1e4;
+
 pub(crate) fn on_pooled(Pooled { column, values_kept, share_of_rows }: &Pooled) -> String {
     let percent = 100.0 * share_of_rows;
     format!(
@@ -68,6 +70,14 @@ pub(crate) fn on_risk(encoder: &Encoder, sample: Encoded) -> Vec<String> {
         ));
     }
 
+    let (first, typical) = (encoder.setup.parts[0].tolerated.gap, total / ExactSum::of(rows.weights.iter().copied()));
+    if matches!(risk, Risk::Variance | Risk::Variantile { .. }) && first * first > 0.25 * typical {
+        notes.push(format!(
+            "The tolerance of the first part is large beside the labels' spread, and a gap left within it adds to the {name}. \
+             Give a smaller --tolerance."
+        ));
+    }
+
     let mut barren = Vec::new();
     for (face, grid) in target.family.faces.iter().enumerate().filter(|(_, grid)| grid.axes.len() == 1) {
         let mut tallies = vec![(0.0, false); grid.cells()];
@@ -90,4 +100,16 @@ pub(crate) fn on_risk(encoder: &Encoder, sample: Encoded) -> Vec<String> {
         ));
     }
     notes
+}
+
+/// The sums of a user's V are sized from its values at the input. `samples` are before and after the published rounds.
+pub(crate) fn on_custom(encoder: &Encoder, samples: [Encoded; 2]) -> Option<String> {
+    let [before, after] = samples.map(|sample| {
+        let rows = encoder.aim(&Aim::at(Part::First), sample);
+        let identified = encoder.setup.design.property.identify_all(&rows.outputs, &rows.labels);
+        ExactSum::of(identified.iter().map(|value| value * value)).sqrt()
+    });
+    (before > MOST_FALL * after && after > 0.0).then(|| {
+        "The input was so far off that the sums of V lost their digits, and gaps may remain. Fit again on this model's output.".to_owned()
+    })
 }

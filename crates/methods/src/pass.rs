@@ -179,7 +179,7 @@ impl Terms {
         let mut slopes = property.slope_all(outputs, labels, &widths);
         let per_level = window.recip();
         slopes.iter_mut().zip(&widths).for_each_wide(move |(slope, width)| *slope *= width * per_level);
-        let mut variances = weighted(property.variance_all(outputs, &identified), weights);
+        let mut variances = weighted(target.variances(outputs, &identified), weights);
         let (mut squared_weights, mut ones) = (Vec::new(), Vec::new());
         if target.design.has_sampling_weights() {
             variances = weighted(variances, weights);

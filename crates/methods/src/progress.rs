@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use levelset_model::{Level, Round, Support};
+use levelset_model::{Level, Part, Round, Support};
 use serde::{Deserialize, Serialize};
 
 use crate::{boost::TreeProgress, check::History};
@@ -20,6 +20,9 @@ pub struct Progress {
     pub(crate) supports: [Option<Support>; 2],
     /// How many rows or clusters of equal weight the fitting rows are worth.
     pub(crate) independent_units: Option<f64>,
+    /// `span` also closes gaps of single columns that are short of significance.
+    #[serde(skip)]
+    pub(crate) is_eager: bool,
     pub(crate) is_over: bool,
 }
 
@@ -64,6 +67,10 @@ impl Progress {
 
     pub fn is_over(&self) -> bool {
         self.is_over
+    }
+
+    pub(crate) fn had_rounds_before_stage(&self, part: Part) -> bool {
+        self.rounds[..self.stage.first_round].iter().any(|round| round.part == part)
     }
 
     pub(crate) fn stage_rounds(&self) -> usize {

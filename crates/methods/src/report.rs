@@ -80,6 +80,10 @@ impl Fitter {
         if self.encoder.setup.joint.is_some() {
             notes.extend(notes::on_risk(&self.encoder, self.guide.after(&self.encoder, kept_rounds)?));
         }
+        if self.encoder.setup.design.property.custom().is_some() {
+            let samples = [self.guide.after(&self.encoder, &[])?, self.guide.after(&self.encoder, kept_rounds)?];
+            notes.extend(notes::on_custom(&self.encoder, samples));
+        }
         let (mut checks, mut updates_are_falling, mut column_importance) =
             (self.progress.history.checks.clone(), None, None);
         if let Method::Boost { .. } = self.encoder.setup.design.method {
@@ -90,12 +94,7 @@ impl Fitter {
                 Some(influence::column_importance(&self.encoder, &rows, &compiled[..kept_rounds.len()]));
             let sizes = influence::update_sizes(&self.encoder, rows, rounds, compiled);
             checks.iter_mut().skip(1).for_each(|check| check.update_size = Some(sizes[check.round - 1]));
-            let of_part = |part: Part| {
-                sizes.iter().zip(rounds).filter(move |(_, round)| round.part == part).map(|(size, _)| *size)
-            };
-            let are_falling = [Part::First, Part::Risk]
-                .into_iter()
-                .all(|part| influence::are_falling(&of_part(part).collect::<Vec<_>>()));
+            let are_falling = influence::are_falling(&sizes, rounds);
             notes.extend((!are_falling).then(|| NOT_FALLING.to_owned()));
             updates_are_falling = Some(are_falling);
         }

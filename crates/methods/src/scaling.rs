@@ -21,12 +21,13 @@ const IDENTITY_LEVELS: f64 = (1 << 28) as f64;
 
 pub(crate) fn choose_scale(glance: &Glance) -> Result<Scale, MethodError> {
     let Glance { property, predictions, labels, fitting, .. } = glance;
+    let may_be_negative = fitting.values().least < 0.0 || glance.has_negative_truths();
     let asked = match (&glance.design.method, glance.part) {
         (&Method::Cell { levels, range, .. }, Part::First) => {
             return grid_scale(glance.design, levels, range, glance.all.values());
         }
         (&Method::Cell { levels, range, .. }, Part::Risk) => return Ok(risk_grid_scale(glance, levels, range)),
-        (_, Part::Risk) => Some(if fitting.values().least < 0.0 { Link::Identity } else { Link::Log }),
+        (_, Part::Risk) => Some(if may_be_negative { Link::Identity } else { Link::Log }),
         (&Method::Span { link, .. } | &Method::Boost { link, .. }, _) => link,
         (Method::Audit { .. }, _) => None,
     };
@@ -34,7 +35,7 @@ pub(crate) fn choose_scale(glance: &Glance) -> Result<Scale, MethodError> {
     let positive = |value: f64| if value > 0.0 { value } else { f64::NAN };
     let residual = glance.quantile(predictions.iter().zip(labels).map(|(p, y)| positive((p - y).abs())), 0.5);
     let middle = glance.quantile(predictions.iter().copied().map(positive), 0.5);
-    let is_positive = fitting.predictions.least > 0.0 && fitting.labels.least >= 0.0;
+    let is_positive = fitting.predictions.least > 0.0 && !may_be_negative;
     let link = match asked {
         Some(link) => link,
         None if property.is_probability() => Link::Logit,
@@ -82,7 +83,7 @@ pub(crate) fn choose_scale(glance: &Glance) -> Result<Scale, MethodError> {
             let step = if spread > 0.0 { step.max(8.0 * spread / IDENTITY_LEVELS) } else { COARSEST_STEP };
             let (low, high) = (origin - IDENTITY_LEVELS * step, origin + IDENTITY_LEVELS * step);
             // What was never negative stays so.
-            let low = if values.least >= 0.0 { low.max(0.0) } else { low };
+            let low = if may_be_negative { low } else { low.max(0.0) };
             Scale { link, origin, step, clamp: (low, if property.is_probability() { high.min(1.0) } else { high }) }
         }
     })
@@ -139,11 +140,15 @@ pub(crate) fn choose_tolerance(glance: &Glance, scale: &Scale) -> Tolerated {
     };
     // Risks span orders of magnitude, and a calm group's must not drown in the others'.
     if glance.part == Part::Risk && scale.link == Link::Log {
-        return Tolerated { gap: share * glance.mean_label / 100.0, share };
+        let calm = glance.quantile(glance.labels.iter().map(|&score| if score > 0.0 { score } else { f64::NAN }), 0.1);
+        return Tolerated { gap: share * calm.max(glance.mean_label / 1e6).min(glance.mean_label / 100.0), share };
     }
     let base = glance.property.tolerance_base(glance.mean_label).unwrap_or_else(|| {
         let identified = glance.property.identify_all(&glance.predictions, &glance.labels);
-        ExactSum::of(identified.iter().map(|value| value.abs())) / identified.len() as f64 / 2.0
+        // At the truth both are half the mean of |V|. Far from it, one can be huge.
+        let [above, below] =
+            [1.0, -1.0].map(|side| ExactSum::of(identified.iter().map(|value| (side * value).max(0.0))));
+        above.min(below) / identified.len() as f64
     });
     Tolerated { gap: share * base, share: 0.0 }
 }

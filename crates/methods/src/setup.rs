@@ -34,6 +34,7 @@ pub(crate) struct PartSetup {
     pub fitting_units: Vec<Unit>,
     pub holdout_units: Vec<Unit>,
     pub tolerated: Tolerated,
+    pub has_known_variance: bool,
 }
 
 /// What only a pair has.
@@ -69,6 +70,7 @@ impl Setup {
                 fitting_units: scaling::choose_units(glance, &scale, glance.fitting, fitting, mean_weight),
                 holdout_units: scaling::choose_units(glance, &scale, glance.all, &all, mean_weight),
                 tolerated: scaling::choose_tolerance(glance, &scale),
+                has_known_variance: glance.has_known_variance(profile),
                 scale,
             })
         };

@@ -1,7 +1,6 @@
 //! Measures a model's support: for each group, the fitting rows that it had and the gap that the model leaves there.
 
 use levelset_model::{Code, Level, Support, grid::View};
-use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use crate::{
     Method, Progress,
@@ -83,7 +82,16 @@ fn inflation(family: &Family, face: usize, fitting: &Tables, clusters: &Tables) 
             freedom += concentration.recip() - 1.0;
         }
     }
-    let point = |freedom: f64| StudentsT::new(0.0, 1.0, freedom).expect("freedom is positive").inverse_cdf(0.975);
-    let allowance = point(f64::clamp(freedom, 1.0, 1000.0)) / point(1000.0);
+    let allowance = students_point(freedom) / students_point(f64::INFINITY);
     if independent > 0.0 { between / independent * allowance * allowance } else { 1.0 }
+}
+
+/// Student's 97.5% point, on straight lines in 1/freedom, which err high. A library's would depend on the system's `ln`.
+fn students_point(freedom: f64) -> f64 {
+    const POINTS: [(f64, f64); 6] =
+        [(0.0, 1.96), (0.1, 2.228), (0.2, 2.571), (1.0 / 3.0, 3.182), (0.5, 4.303), (1.0, 12.706)];
+    let at = freedom.max(1.0).recip();
+    let next = POINTS.partition_point(|&(known, _)| known < at).max(1);
+    let ((from, low), (to, high)) = (POINTS[next - 1], POINTS[next]);
+    low + (high - low) * (at - from) / (to - from)
 }

@@ -35,6 +35,7 @@ pub(crate) struct Target<'a> {
     pub fitting_units: &'a [Unit],
     pub holdout_units: &'a [Unit],
     pub tolerated: Tolerated,
+    pub has_known_variance: bool,
 }
 
 /// Rows as one part sees them.
@@ -90,6 +91,7 @@ impl Encoder {
             fitting_units: &own.fitting_units,
             holdout_units: &own.holdout_units,
             tolerated: own.tolerated,
+            has_known_variance: own.has_known_variance,
         }
     }
 
@@ -131,6 +133,14 @@ impl Encoder {
 }
 
 impl Target<'_> {
+    /// Each row's variance of V, or else its square.
+    pub fn variances(&self, outputs: &[f64], identified: &[f64]) -> Vec<f64> {
+        match self.has_known_variance {
+            true => self.property.variance_all(outputs, identified),
+            false => identified.iter().map(|value| value * value).collect_wide(),
+        }
+    }
+
     /// Whether rows with these sums are off by too little to matter.
     pub fn tolerates(&self, gap: f64, weight: f64, slope: f64) -> bool {
         // A share is set only under the log link, where the slope is a step's share of the predictions.

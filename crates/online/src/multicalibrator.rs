@@ -96,6 +96,13 @@ struct Cell {
     sum: f64,
 }
 
+impl Mixture {
+    fn pick(self, hash: u64) -> usize {
+        let uniform = (hash >> 11) as f64 / (1u64 << 53) as f64;
+        if uniform < self.chance_of_first { self.first } else { self.second }
+    }
+}
+
 impl Cell {
     fn bias(self) -> f64 {
         2.0 * self.sum / (self.rows + 1.0)
@@ -178,8 +185,12 @@ impl Multicalibrator {
     /// without a label change no later draw.
     pub fn draw(&self, mixture: Mixture, groups: &[usize]) -> usize {
         let hash = groups.iter().fold(mix(self.seed, self.learned), |hash, &group| mix(hash, group as u64));
-        let uniform = (hash >> 11) as f64 / (1u64 << 53) as f64;
-        if uniform < mixture.chance_of_first { mixture.first } else { mixture.second }
+        mixture.pick(hash)
+    }
+
+    /// Rows without a label do not advance the count, so each needs a hash of its own.
+    pub fn draw_unlabelled(&self, mixture: Mixture, row_hash: u64) -> usize {
+        mixture.pick(mix(self.seed, row_hash))
     }
 
     /// None of the groups may be [`UNSEEN`].

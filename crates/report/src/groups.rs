@@ -10,7 +10,7 @@ use crate::{
     words::{self, rounded, signed},
 };
 
-const FOLDED_SHOWN: usize = 5;
+const FOLDED_SHOWN: usize = 10;
 
 #[derive(Template)]
 #[template(path = "groups.html")]

@@ -54,7 +54,14 @@ pub fn page(input: &Input, story: Story) -> String {
             let banner = Banner { class, word: words::verdict(audit.verdict), sentence: words::finding(audit) };
             let caveat = is_of_calibration_rows.then(|| SAME_ROWS.to_owned());
             let asides = caveat.into_iter().chain(before.map(|before| aside(words::earlier(before), before))).collect();
-            ("Audit", banner, asides, Part::of_audit(audit, before), None)
+            let is_of_output = before.is_some() && input.conformal.is_none();
+            (
+                if is_of_output { "Audit of a model's version" } else { "Audit" },
+                banner,
+                asides,
+                Part::of_audit(audit, before),
+                None,
+            )
         }
         Story::Fit { fit, model, before, after } => {
             let (class, word) = if fit.improved { ("pass", "improved") } else { ("unsure", "not improved") };

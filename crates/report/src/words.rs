@@ -42,7 +42,7 @@ pub fn counted(number: usize, one: &str, many: &str) -> String {
 }
 
 /// Users' text at a bounded length, with control characters made visible.
-pub(crate) fn clipped(text: &str, most_chars: usize) -> String {
+pub fn clipped(text: &str, most_chars: usize) -> String {
     let shown = text.chars().take(most_chars).map(|c| if c.is_control() { char::REPLACEMENT_CHARACTER } else { c });
     shown.chain(text.chars().nth(most_chars).map(|_| '…')).collect()
 }

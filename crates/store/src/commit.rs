@@ -30,7 +30,8 @@ impl Output {
         let single_file = match name.to_lowercase().rsplit_once('.').unwrap_or_default().1 {
             "parquet" => Some(PartFormat::Parquet),
             "csv" => Some(PartFormat::Csv),
-            "tsv" | "json" | "jsonl" | "arrow" | "gz" | "xlsx" => {
+            "tsv" | "json" | "jsonl" | "ndjson" | "arrow" | "feather" | "ipc" | "pq" | "orc" | "avro" | "xlsx"
+            | "gz" | "gzip" | "zst" | "zstd" | "bz2" | "xz" | "zip" => {
                 return Err(Error::invalid("the output must end in .parquet or .csv, or name a folder").at(&target));
             }
             _ => None,

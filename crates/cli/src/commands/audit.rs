@@ -4,7 +4,7 @@ use clap::{Args, builder::BoolishValueParser};
 use levelset_engine::{
     Error, Result,
     audit::{AuditOptions, AuditSummary, audit},
-    conformal::load_any_model,
+    load_any_model,
 };
 use levelset_methods::{
     Method, Tolerance,
@@ -22,7 +22,7 @@ use crate::{
     flags::{GroupFlags, InputFlags, JobFlags, ProcessFlags, PropertyFlags, RoleFlags},
     process::Process,
     report::ReportFlags,
-    text::{printable, rows_read, table},
+    text::{cell, printable, rows_read, table},
 };
 
 pub const EXAMPLES: &str = "\
@@ -164,11 +164,7 @@ fn groups(report: &AuditReport) -> String {
         ["group"].into_iter().chain(columns.iter().map(|column| &*column.title)).chain(["folded"]).collect();
     let row = |group: &GroupAudit| {
         let cells = columns.iter().map(|column| (column.cell)(group).1);
-        [format!("{:.60}", printable(&group.name))]
-            .into_iter()
-            .chain(cells)
-            .chain([group.folded_count.to_string()])
-            .collect()
+        [cell(&group.name)].into_iter().chain(cells).chain([group.folded_count.to_string()]).collect()
     };
     let subject = report.name.map(|name| format!(" for the {name}")).unwrap_or_default();
     let listed = table(&header, report.groups.iter().take(GROUPS_SHOWN).map(row));

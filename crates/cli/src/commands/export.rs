@@ -1,7 +1,7 @@
 //! `levelset export`.
 
 use clap::Args;
-use levelset_engine::{Error, Result, conformal::load_any_model};
+use levelset_engine::{Error, Result, load_any_model};
 use levelset_export::{Dialect, Options};
 use levelset_model::{AnyModel, conformal::Score};
 use serde_json::json;

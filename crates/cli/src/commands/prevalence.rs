@@ -3,7 +3,7 @@
 use clap::Args;
 use indicatif::HumanCount;
 use levelset_engine::{
-    Error, Result,
+    Result,
     prevalence::{PrevalenceOptions, PrevalenceSummary, prevalence},
 };
 use levelset_methods::prevalence::{Estimate, ValueEstimate};
@@ -12,9 +12,9 @@ use levelset_model::WeightKind;
 use super::Run;
 use crate::{
     ending::Outcome,
-    flags::{InputFlags, JobFlags, ProcessFlags, WeightsAre},
+    flags::{InputFlags, JobFlags, ProcessFlags, WeightsAre, check_weights},
     process::Process,
-    text::{printable, rounded, rows_read, table},
+    text::{cell, rounded, rows_read, table},
 };
 
 pub const EXAMPLES: &str = "\
@@ -49,11 +49,7 @@ pub struct Flags {
 
 impl Run for Flags {
     fn run(&self, process: &Process) -> Result<Outcome> {
-        let weights_are = match (self.weights_are, &self.weight) {
-            (Some(WeightsAre::Counts), None) => return Err(Error::invalid("--weights-are counts needs --weight")),
-            (Some(WeightsAre::Counts), _) => WeightKind::Counts,
-            _ => WeightKind::Sampling,
-        };
+        let weights_are = check_weights(self.weights_are.map(WeightKind::from).unwrap_or_default(), &self.weight)?;
         let options = PrevalenceOptions {
             source: self.input.source(),
             model: self.model.parse()?,
@@ -95,10 +91,10 @@ fn closing(summary: &PrevalenceSummary, per: Option<&str>) -> String {
 
 fn values(column: &str, estimates: &[ValueEstimate]) -> String {
     let row = |one: &ValueEstimate| {
-        let value = one.value.as_deref().map_or("(null)".to_owned(), |value| format!("{:.60}", printable(value)));
+        let value = one.value.as_deref().map_or("(null)".to_owned(), |value| cell(value));
         [value, HumanCount(one.rows).to_string()].into_iter().chain(cells(&one.figures)).collect()
     };
-    let column = format!("{:.60}", printable(column));
+    let column = cell(column);
     let header = [column.as_str(), "rows", "estimate", "95% interval", "raw mean", "unseen"];
     let shown = table(&header, estimates.iter().take(VALUES_SHOWN).map(row));
     match estimates.len().saturating_sub(VALUES_SHOWN) {

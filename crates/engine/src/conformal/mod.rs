@@ -7,7 +7,7 @@ mod scores;
 use levelset_methods::conformal::{
     ConformalDesign, ConformalReport, CountQuestion, Counter, Counts, Plan, Protocol, calibrate,
 };
-use levelset_model::{AnyModel, Round};
+use levelset_model::Round;
 use levelset_store::{Error, Location, Result};
 use serde::Serialize;
 
@@ -35,17 +35,10 @@ pub struct Summary<Report> {
     pub report: Report,
 }
 
-pub fn load_any_model(location: &Location) -> Result<AnyModel> {
-    model_file::load(location, AnyModel::from_json)
-}
-
 pub fn conformal(options: &ConformalOptions, target: &Location, runner: &Runner) -> Result<Summary<ConformalReport>> {
     let ConformalOptions { design, subject } = options;
     let listed = subject.source.list()?;
-    if let Some(input) = listed.iter().find(|file| target.holds(&file.entry.location)) {
-        let input = &input.entry.location;
-        return Err(Error::invalid(format!("--model would replace {input}, which is input; keep the model elsewhere")));
-    }
+    model_file::check_apart(target, &listed)?;
     let files = subject.source.prune(listed)?;
     let scoring = Some(Scoring::of(design));
     let (mut study, profile) = Study::open_as(subject, &files, None, scoring, runner, |profile| design.start(profile))?;

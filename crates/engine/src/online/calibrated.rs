@@ -111,7 +111,10 @@ impl Learner for Calibrated<'_> {
         self.groups.clear();
         self.groups.extend(self.keys.iter().map(|key| self.numbers.get(key).copied().unwrap_or(UNSEEN)));
         let mixture = self.learner.mixture(&self.groups, row.prediction);
-        let level = self.learner.draw(mixture, &self.groups);
+        let level = match row.label {
+            Some(_) => self.learner.draw(mixture, &self.groups),
+            None => self.learner.draw_unlabelled(mixture, row.moment),
+        };
         answers[0] = self.learner.point(level);
 
         let Some(label) = row.label else { return Ok(()) };

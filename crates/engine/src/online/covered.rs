@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use levelset_model::conformal::Score;
 use levelset_online::{Belief, Conditions, GroupKey};
 use levelset_store::{Error, Result};
 use serde::Serialize;
@@ -111,7 +112,7 @@ impl Learner for Covered<'_> {
         }
 
         let Some(label) = row.label else { return Ok(()) };
-        let score = (label - origin).abs();
+        let score = Score::distance(origin, label).min(high - low);
         for (total, &threshold) in self.totals.iter_mut().zip(&self.thresholds) {
             let [lower, upper] = ends(threshold);
             total.0 += u64::from(lower <= label && label <= upper);

@@ -68,6 +68,10 @@ pub struct StateSummary {
 }
 
 pub fn online(options: &OnlineOptions, runner: &Runner, resources: &Resources) -> Result<OnlineSummary> {
+    run(options, runner, resources, true)
+}
+
+fn run(options: &OnlineOptions, runner: &Runner, resources: &Resources, may_repeat: bool) -> Result<OnlineSummary> {
     let OnlineOptions { spec, output: OutputOptions { target, overwrite, .. }, .. } = options;
     let listed = options.list()?;
     let mut state = State::open(options.state.as_ref(), spec)?;
@@ -94,7 +98,7 @@ pub fn online(options: &OnlineOptions, runner: &Runner, resources: &Resources) -
     passes.read("reading", &reader.scan, |slice| reader.gather(slice, &mut gathered))?;
     let extent = options.extent(&gathered)?;
     let Gathered { records, mut conditions, counts, .. } = gathered;
-    let Start { past, repeated } = state.admit(&extent, &spec.order_by, options.allow_ties)?;
+    let Start { past, repeated } = state.admit(&extent, &reader.order.as_sql(), options.allow_ties, may_repeat)?;
     if written_before != Some(extent) {
         options.output.open(std::iter::empty())?;
     }
@@ -105,6 +109,11 @@ pub fn online(options: &OnlineOptions, runner: &Runner, resources: &Resources) -
     let (learned, figures) = learner.finish(&conditions);
     drop(learner);
     if repeated.as_ref().is_some_and(|repeated| repeated.learned != learned) {
+        // New rows of one moment can have the last run's labels by chance.
+        if options.allow_ties && Some(extent.first) == extent.labels.last {
+            drop(answers);
+            return run(options, runner, resources, false);
+        }
         return Err(Error::invalid(
             "this input has the labels of the state's last run, but other groups, predictions or order of tied rows; it is no repeat, and its rows are older than the state. Start a new --state to learn them again",
         ));

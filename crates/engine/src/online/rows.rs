@@ -24,6 +24,8 @@ const FIXED_WORDS: usize = 5;
 pub struct Row {
     /// Among the rows that `--where` keeps, in the input's order. It breaks ties.
     pub position: u64,
+    /// A hash of its place in the order.
+    pub moment: u64,
     pub label: Option<f64>,
     pub prediction: Option<f64>,
     pub codes: Vec<Code>,
@@ -33,6 +35,7 @@ impl Row {
     pub fn read(&mut self, record: &[u64], features: usize) {
         let number = |word: u64| Some(f64::from_bits(word)).filter(|value| !value.is_nan());
         (self.position, self.label, self.prediction) = (record[2], number(record[3]), number(record[4]));
+        self.moment = mix(record[0], record[1]);
         self.codes.clear();
         self.codes.extend((0..features).map(|at| (record[FIXED_WORDS + at / 2] >> (at % 2 * 32)) as Code));
     }
@@ -68,7 +71,7 @@ pub struct Reader<'a> {
     spec: &'a OnlineSpec,
     skip_invalid: bool,
     pub scan: Scan,
-    order: Bound,
+    pub order: Bound,
     label: Option<Bound>,
     pub features: Features,
 }

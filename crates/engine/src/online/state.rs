@@ -93,7 +93,7 @@ impl State {
     }
 
     /// Decides whether these rows follow the state, repeat its last run, or are refused.
-    pub fn admit(&mut self, extent: &Extent, order_by: &str, allow_ties: bool) -> Result<Start> {
+    pub fn admit(&mut self, extent: &Extent, order_sql: &str, allow_ties: bool, may_repeat: bool) -> Result<Start> {
         let latest = self.latest.take();
         let last_of = |snapshot: &Option<Snapshot>| snapshot.as_ref().and_then(|snapshot| snapshot.labels.last);
         let follows = |last: Option<Moment>| {
@@ -101,7 +101,7 @@ impl State {
                 last.is_like(extent.first) && (last < extent.first || (allow_ties && last == extent.first))
             })
         };
-        if extent.labels.count > 0 && extent.labels.last == last_of(&latest) {
+        if may_repeat && extent.labels.count > 0 && extent.labels.last == last_of(&latest) {
             let before = self.snapshot(self.number - 1)?;
             let then = before.as_ref().map_or_else(Labels::default, |before| before.labels).and(extent.labels);
             if follows(last_of(&before)) && latest.as_ref().is_some_and(|latest| latest.labels == then) {
@@ -110,7 +110,7 @@ impl State {
         }
         let unfinished = self.note.as_ref().filter(|note| note.number > self.number).map(|note| note.extent);
         let why = match (last_of(&latest), unfinished) {
-            (Some(last), _) if !follows(Some(last)) => out_of_order(extent.first, last, order_by),
+            (Some(last), _) if !follows(Some(last)) => out_of_order(extent.first, last, order_sql),
             (_, Some(Extent { first, labels: Labels { last: Some(last), .. }, .. })) if last < extent.first => format!(
                 "the run on the rows from {first} to {last} ended before it stored what it learned, and this input comes after them. Run that one again first, or delete {NOTE} here to go on without those rows"
             ),
@@ -150,7 +150,7 @@ impl State {
     }
 }
 
-fn out_of_order(first: Moment, last: Moment, order_by: &str) -> String {
+fn out_of_order(first: Moment, last: Moment, order_sql: &str) -> String {
     if !first.is_like(last) {
         format!("it was ordered by values such as {last}, and this input has {first}; numbers and times do not compare")
     } else if first == last {
@@ -158,8 +158,14 @@ fn out_of_order(first: Moment, last: Moment, order_by: &str) -> String {
             "this input starts at {first}, where the state's last labelled row is, and does not repeat the last run, so rows could count twice. If they are all new, give --allow-ties"
         )
     } else {
+        // Text would be compared as text, and a zoned column would read the literal in its own zone.
+        let order = if matches!(last, Moment::Time(_)) {
+            format!("CAST({order_sql} AS TIMESTAMP)")
+        } else {
+            order_sql.to_owned()
+        };
         format!(
-            "this input has rows older than the state: it starts at {first}, the state has learned up to {last}, and it does not repeat the last run. Keep only later rows, as in --where \"{order_by} > {last}\", or start a new --state"
+            "this input has rows older than the state: it starts at {first}, the state has learned up to {last}, and it does not repeat the last run. Start a new --state, or keep only later rows with this as --where: {order} > {last}"
         )
     }
 }

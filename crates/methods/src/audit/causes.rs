@@ -8,6 +8,7 @@ use std::{borrow::Cow, cmp::Ordering, collections::BinaryHeap};
 use levelset_model::Code;
 
 use super::{
+    children::Children,
     evidence::{Bands, Finding, Judge, is_range},
     sums::Observed,
     tally::Tally,
@@ -82,11 +83,17 @@ pub(super) fn fold(judge: &Judge, failing: &[Finding], sample: Observed, is_comp
     let waiting = failing.iter().enumerate().map(|(index, found)| Waiting { score: found.score, index, causes: 0 });
     let mut waiting: BinaryHeap<Waiting> = waiting.collect();
     let (mut causes, mut folded, mut laid) = (Vec::new(), Vec::new(), 0);
+    let (children, mut has_waited) = (Children::new(judge, failing), vec![false; failing.len()]);
     // Causes seldom strengthen a group's evidence, so a score is renewed only when it leads.
     while let Some(Waiting { index, causes: known, .. }) = waiting.pop() {
         let found = &failing[index];
         let sums = overlaps.explained(&found.group);
         if known == laid {
+            // A parent has more rows than the children that it is off through, and so often more evidence.
+            if !std::mem::replace(&mut has_waited[index], true) && children.hold_gap_of(judge, found) {
+                waiting.push(Waiting { score: f64::MAX, index, causes: laid });
+                continue;
+            }
             if overlaps.updates < MOST_UPDATES {
                 overlaps.lay(&found.group, &sums, index);
                 laid += 1;

@@ -1,6 +1,7 @@
 //! The audit: one pass of sums by group and band, and a verdict on all groups together.
 
 mod causes;
+mod children;
 mod crossing;
 mod evidence;
 mod examiner;

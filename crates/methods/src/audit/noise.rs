@@ -50,6 +50,12 @@ impl Noise {
         }
     }
 
+    /// Whether, of many rows, about three or fewer make up the variance.
+    pub fn is_ruled_by_few(&self, all: &Tally) -> bool {
+        let largest = self.term_sizes[0].max(self.term_sizes[1]);
+        !self.is_bounded && all.rows > ENOUGH_TERMS && 3.0 * largest * largest > all.squares
+    }
+
     /// For a bounded V: the expected weight of the outcome that lowers it, and of the one that raises it.
     pub fn outcomes(&self, tally: &Tally) -> [f64; 2] {
         match self.share {
@@ -123,7 +129,7 @@ impl Noise {
         })
     }
 
-    /// The least gap over all of a run, in the easier direction, whose tail beyond `tolerance` would be under `level`.
+    /// The least gap over all of a run, in the harder direction that has one, whose tail beyond `tolerance` would be under `level`.
     pub fn detectable(&self, run: &Run, tolerance: f64, level: f64) -> Option<f64> {
         let seen = &run.tally;
         let on_side = |side: f64| {
@@ -136,7 +142,7 @@ impl Noise {
             let room = self.room(seen, side).map(|room| (room - tolerance).max(0.0));
             first_true(is_found, self.step(run), room).map(|distance| tolerance + distance)
         };
-        [1.0, -1.0].into_iter().filter_map(on_side).reduce(f64::min)
+        [1.0, -1.0].into_iter().filter_map(on_side).reduce(f64::max)
     }
 
     /// The largest gap on `side` that a bounded V can have.

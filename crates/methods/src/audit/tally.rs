@@ -1,6 +1,9 @@
 //! The sums of one group in some bands, as numbers.
 
-use std::{iter::Sum, ops::Add};
+use std::{
+    iter::Sum,
+    ops::{Add, Sub},
+};
 
 use super::sums::PartSums;
 use crate::folds::CLUSTERS;
@@ -49,25 +52,37 @@ impl Tally {
     pub fn squares_about(&self, mean: f64) -> f64 {
         (self.squares - mean * (2.0 * self.cross - mean * self.weight_squared)).max(0.0)
     }
+
+    fn combine(self, other: Self, how: impl Fn(f64, f64) -> f64) -> Self {
+        Self {
+            rows: how(self.rows, other.rows),
+            weight: how(self.weight, other.weight),
+            weight_squared: how(self.weight_squared, other.weight_squared),
+            gap: how(self.gap, other.gap),
+            cross: how(self.cross, other.cross),
+            squares: how(self.squares, other.squares),
+            variance: how(self.variance, other.variance),
+            predictions: how(self.predictions, other.predictions),
+            ties: how(self.ties, other.ties),
+            explained: how(self.explained, other.explained),
+            doubt: how(self.doubt, other.doubt),
+        }
+    }
 }
 
 impl Add for Tally {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self {
-            rows: self.rows + other.rows,
-            weight: self.weight + other.weight,
-            weight_squared: self.weight_squared + other.weight_squared,
-            gap: self.gap + other.gap,
-            cross: self.cross + other.cross,
-            squares: self.squares + other.squares,
-            variance: self.variance + other.variance,
-            predictions: self.predictions + other.predictions,
-            ties: self.ties + other.ties,
-            explained: self.explained + other.explained,
-            doubt: self.doubt + other.doubt,
-        }
+        self.combine(other, |a, b| a + b)
+    }
+}
+
+impl Sub for Tally {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        self.combine(other, |a, b| a - b)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use levelset_model::Column;
+use levelset_model::{Column, Risk};
 use rayon::prelude::*;
 
 use super::{
@@ -70,6 +70,9 @@ impl Examiner<'_> {
             name,
             promise,
             gap: match (name, promise) {
+                (Some(_), _) if matches!(target.design.property.risk(), Some(Risk::Cvar { .. })) => {
+                    "predicted minus observed distance beyond the quantile"
+                }
                 (Some(_), _) => "predicted minus observed risk",
                 (_, Some(_)) => "coverage minus its target",
                 _ => target.property.gap_meaning(),
@@ -86,12 +89,31 @@ impl Examiner<'_> {
             mce_z,
             overall,
             groups,
-            notes: if name.is_some() { Vec::new() } else { notes(&left_out, keys, self.audit) },
+            notes: if name.is_some() {
+                Vec::new()
+            } else {
+                [notes(&left_out, keys, self.audit), self.blind_spots(&all)].concat()
+            },
             left_out,
             has_label_units: target.property.has_label_units(),
             heat_map,
             risk: None,
         }
+    }
+
+    /// What a pass would not vouch for.
+    fn blind_spots(&self, all: &Run) -> Vec<String> {
+        let (family, columns) = (self.target.family, self.target.columns);
+        let empty = family.faces.iter().enumerate().filter_map(|(face, grid)| {
+            let [axis] = &grid.axes[..] else { return None };
+            let Column::Group { name, .. } = &columns[family.views[axis.view].column] else { return None };
+            let is_empty = |&cell: &usize| self.judge.whole(&family.group_at(face, cell)).tally.weight <= 0.0;
+            family.named_cells(face, columns).iter().all(is_empty).then(|| format!("No row is in the group `{name}`."))
+        });
+        let wild = self.judge.noise.is_ruled_by_few(&all.tally).then(|| {
+            "A few extreme labels make up most of the variance, so gaps in the other direction can hide. Clip them with SQL.".to_owned()
+        });
+        empty.chain(wild).collect()
     }
 
     /// A group that the user named is listed wherever it ranks.

@@ -5,9 +5,9 @@ use std::ops::Range;
 use levelset_model::{Code, Level, Link, simd::Wide};
 
 use super::{
+    RATE, TREES_PER_ROUND,
     bins::Binning,
-    knobs,
-    split::{self, Bin, GAP, Histogram, ROWS, SLOPE, best_split, minus, plus},
+    split::{self, Bin, GAP, Histogram, RIDGE, ROWS, SLOPE, best_split, minus, plus},
     tree::{Split, Tree},
 };
 use crate::{
@@ -16,7 +16,15 @@ use crate::{
     target::{Aimed, Target},
 };
 
-const MAX_DEPTH: usize = 8;
+const MOST_LEAVES: usize = 32;
+const SHARE_OF_ROWS: f64 = 0.9;
+const SHARE_OF_FEATURES: f64 = 0.7;
+
+/// The z² that a split of the first tree needs beyond its penalty. Both halve over so many trees: clear faults come
+/// first, and the folds say when the faint ones stop helping.
+const LEAST_Z_SQUARED: f32 = 4.0;
+const TREES_PER_HALVING: f32 = 50.0;
+
 const LEVEL_BANDS: usize = 48;
 
 /// Band edges are taken from this many rows.
@@ -30,8 +38,6 @@ pub(super) struct Settings<'a> {
     pub target: Target<'a>,
     pub window: f64,
     pub max_shift: Level,
-    /// The share of a Newton step that a tree takes.
-    pub rate: f64,
     /// What a typical row adds to a bin's gap and slope.
     pub units: (f64, f64),
 }
@@ -51,7 +57,6 @@ pub(super) struct Chain<'a> {
 
 struct Leaf {
     total: Bin,
-    depth: usize,
     histograms: Vec<Histogram>,
     best: Option<split::Found>,
 }
@@ -59,7 +64,7 @@ struct Leaf {
 impl Settings<'_> {
     /// A leaf's shift, as this share of the Newton step.
     pub fn shift(&self, sums: Bin, share: f64) -> Level {
-        let step = f64::from(-sums[GAP] / (sums[SLOPE] + knobs().ridge)) * self.units.0 / self.units.1;
+        let step = f64::from(-sums[GAP] / (sums[SLOPE] + RIDGE)) * self.units.0 / self.units.1;
         let most = LARGEST_STEP_WINDOWS * self.window;
         (share * step.clamp(-most, most)).round() as Level
     }
@@ -70,7 +75,7 @@ impl Settings<'_> {
         let (labels, weights) = (&rows.labels[range.clone()], &rows.weights[range.clone()]);
         let outputs = outputs(target, rows, range.clone());
         let identified = target.property.identify_all(&outputs, labels);
-        let variances = target.property.variance_all(&outputs, &identified);
+        let variances = target.variances(&outputs, &identified);
         let widths = pass::widths(target, &outputs, window);
         let mut slopes = target.property.slope_all(&outputs, labels, &widths);
         let per_level = |slopes: &mut [f64]| {
@@ -79,7 +84,7 @@ impl Settings<'_> {
         // Where the slope depends on the label, as a density does, a leaf's own is noisy: each is drawn to the mean.
         let steady = |slopes: &mut [f64]| {
             let mean = slopes.iter().sum::<f64>() / slopes.len() as f64;
-            slopes.iter_mut().for_each(|slope| *slope = mean + knobs().own * (*slope - mean));
+            slopes.iter_mut().for_each(|slope| *slope = mean.midpoint(*slope));
         };
         if target.property.has_label_units() {
             steady(&mut slopes);
@@ -139,18 +144,20 @@ impl<'a> Chain<'a> {
     }
 
     /// Grows the tree of this number, best split first, and moves all rows by it.
-    pub fn grow(&mut self, number: usize) -> (Tree, Vec<Level>) {
+    ///
+    /// After the first round, a row's level has learnt from its own label, and a split on it would fit that noise again.
+    /// So only a tree that other rows will confirm may make one.
+    pub fn grow(&mut self, number: usize, needs_confirming: bool) -> (Tree, Vec<Level>) {
         let draw = |salt: usize| mix(number as u64, salt as u64);
-        let len = ((self.teaching as f64 * knobs().rows) as usize).max(1);
+        let len = ((self.teaching as f64 * SHARE_OF_ROWS) as usize).max(1);
         let start = (draw(0) % self.teaching as u64) as usize;
         let runs = [start..(start + len).min(self.teaching), 0..(start + len).saturating_sub(self.teaching)];
         let terms = runs.clone().map(|run| self.terms(run));
-        let mut features: Vec<usize> =
-            (0..if number < knobs().level || self.rows.codes.is_empty() { self.bins.len() } else { self.rows.codes.len() })
-                .collect();
-        let caution = libm::exp2f(-(number as f32 - knobs().hold).max(0.0) / knobs().half).max(knobs().floor);
+        let has_levels = number < TREES_PER_ROUND || needs_confirming || self.rows.codes.is_empty();
+        let mut features: Vec<usize> = (0..if has_levels { self.bins.len() } else { self.rows.codes.len() }).collect();
+        let caution = libm::exp2f(-(number as f32) / TREES_PER_HALVING);
         features.sort_by_key(|&feature| draw(feature + 1));
-        features.truncate(((features.len() as f64 * knobs().features).ceil() as usize).max(3));
+        features.truncate(((features.len() as f64 * SHARE_OF_FEATURES).ceil() as usize).max(3));
         features.sort_unstable();
 
         let mut places = vec![0; self.rows.labels.len()];
@@ -161,16 +168,18 @@ impl<'a> Chain<'a> {
             }
             histograms
         };
-        let leaf = |total: Bin, depth: usize, histograms: Vec<Histogram>| {
-            let search = || {
-                best_split(features.iter().copied().zip(&histograms), &self.binning.features, total, knobs().z, caution)
-            };
-            Leaf { total, depth, best: (depth < knobs().depth).then(search).flatten(), histograms }
+        let leaf = |total: Bin, histograms: Vec<Histogram>| {
+            let searched = features.iter().copied().zip(&histograms);
+            Leaf {
+                total,
+                best: best_split(searched, &self.binning.features, total, LEAST_Z_SQUARED, caution),
+                histograms,
+            }
         };
         let root = histograms_of(0, &places);
         let (mut tree, mut leaves) =
-            (Tree::default(), vec![leaf(root[0].into_iter().fold(Bin::default(), plus), 0, root)]);
-        while leaves.len() < knobs().leaves {
+            (Tree::default(), vec![leaf(root[0].into_iter().fold(Bin::default(), plus), root)]);
+        while leaves.len() < MOST_LEAVES {
             let merits = leaves.iter().enumerate().filter_map(|(at, leaf)| Some((at, leaf.best.as_ref()?.merit)));
             let Some((at, _)) = merits.max_by(|a, b| a.1.total_cmp(&b.1)) else { break };
             let Some(found) = leaves[at].best.take() else { break };
@@ -179,7 +188,7 @@ impl<'a> Chain<'a> {
                 &self.bins,
                 &mut places,
             );
-            let (stayers, depth) = (minus(leaves[at].total, found.leavers), leaves[at].depth + 1);
+            let stayers = minus(leaves[at].total, found.leavers);
             // Only the smaller side is summed; the other is what remains.
             let are_leavers_fewer = found.leavers[ROWS] < stayers[ROWS];
             let smaller = histograms_of(if are_leavers_fewer { leaves.len() } else { at } as u8, &places);
@@ -189,11 +198,10 @@ impl<'a> Chain<'a> {
                 bins.for_each(|(larger, &smaller)| *larger = minus(*larger, smaller));
             }
             let (staying, leaving) = if are_leavers_fewer { (larger, smaller) } else { (smaller, larger) };
-            leaves[at] = leaf(stayers, depth, staying);
-            leaves.push(leaf(found.leavers, depth, leaving));
+            leaves[at] = leaf(stayers, staying);
+            leaves.push(leaf(found.leavers, leaving));
         }
-        let shifts: Vec<Level> =
-            leaves.iter().map(|leaf| self.settings.shift(leaf.total, self.settings.rate)).collect();
+        let shifts: Vec<Level> = leaves.iter().map(|leaf| self.settings.shift(leaf.total, RATE)).collect();
         self.shift_rows(&places, &shifts);
         (tree, shifts)
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use levelset_model::{Round, RoundTables};
+use levelset_model::{Part, Round, RoundTables};
 use rayon::prelude::*;
 
 use crate::{ColumnImportance, Encoder, block::Encoded};
@@ -24,9 +24,13 @@ pub(crate) fn update_sizes(
 }
 
 /// Haimovich et al. show that the least of T updates falls as 1/√T.
-pub(crate) fn are_falling(sizes: &[f64]) -> bool {
-    let later = &sizes[sizes.len() / 2..];
-    sizes.len() < 3 || later.iter().any(|&size| size <= sizes[0] / (sizes.len() as f64).sqrt())
+pub(crate) fn are_falling(sizes: &[f64], rounds: &[Round]) -> bool {
+    [Part::First, Part::Risk].into_iter().all(|part| {
+        let sizes: Vec<f64> =
+            sizes.iter().zip(rounds).filter(|(_, round)| round.part == part).map(|(size, _)| *size).collect();
+        let later = &sizes[sizes.len() / 2..];
+        sizes.len() < 3 || later.iter().any(|&size| size <= sizes[0] / (sizes.len() as f64).sqrt())
+    })
 }
 
 /// Each column's share of how far the outputs move when its values are dealt to other rows.

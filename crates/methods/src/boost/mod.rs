@@ -30,6 +30,9 @@ use crate::{
 
 const TREES_PER_ROUND: usize = 25;
 
+/// The share of a Newton step that a planned tree takes.
+const RATE: f64 = 0.06;
+
 /// A part gets no more rounds of trees once they have this many leaves.
 const MAX_PATCHES: usize = 10_000;
 const MAX_ROUNDS: usize = 40;
@@ -39,59 +42,6 @@ const CONFIRMED_TO_GO_ON: usize = 4;
 
 /// Under a log link, trees may move a row by a factor of e⁴.
 const LOOSENINGS: u32 = 2;
-
-pub(crate) struct Knobs {
-    ridge: f32,
-    min_rows: f32,
-    ordered: f32,
-    subset: f32,
-    smooth: f32,
-    own: f64,
-    rows: f64,
-    features: f64,
-    z: f32,
-    leaves: usize,
-    earn: f64,
-    rate: f64,
-    depth: usize,
-    cap: usize,
-    half: f32,
-    pub order: u8,
-    level: usize,
-    hold: f32,
-    clearly: f64,
-    patience: usize,
-    floor: f32,
-}
-pub(crate) fn knobs() -> &'static Knobs {
-    static K: std::sync::LazyLock<Knobs> = std::sync::LazyLock::new(|| {
-        let k = |name: &str, default: f64| std::env::var(name).map_or(default, |value| value.parse().unwrap());
-        Knobs {
-            ridge: k("ridge", 10.0) as f32,
-            min_rows: k("min_rows", 10.0) as f32,
-            ordered: k("ordered", 0.5) as f32,
-            subset: k("subset", 0.5) as f32,
-            smooth: k("smooth", 50.0) as f32,
-            own: k("own", 0.5),
-            rows: k("rows", 0.6),
-            features: k("features", 0.7),
-            z: k("z", 4.0) as f32,
-            leaves: k("leaves", 32.0) as usize,
-            earn: k("earn", 0.001),
-            rate: k("rate", 0.06),
-            depth: k("depth", 8.0) as usize,
-            cap: k("cap", 10000.0) as usize,
-            half: k("half", 1e9) as f32,
-            order: k("order", 0.0) as u8,
-            level: k("level", 1e9) as usize,
-            hold: k("hold", 0.0) as f32,
-            clearly: k("clearly", 2.0),
-            patience: k("patience", 25.0) as usize,
-            floor: k("floor", 0.0) as f32,
-        }
-    });
-    &K
-}
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct TreeProgress {
@@ -119,7 +69,7 @@ pub(crate) fn step<O: Oracle>(
 
     let max_shift = span::max_shift(target.scale, LOOSENINGS);
     let Some(units) = typical_terms(target, &rows, &guide.counts, window) else { return Ok(Stepped::Reached) };
-    let settings = Settings { target, window, max_shift: max_shift.unwrap_or(1 << 29), rate: knobs().rate, units };
+    let settings = Settings { target, window, max_shift: max_shift.unwrap_or(1 << 29), units };
     let leaves: usize = progress.rounds[progress.stage.first_round..].iter().map(|round| round.patches.len()).sum();
     let state = &mut progress.stage.trees;
     let planned = *state
@@ -127,7 +77,7 @@ pub(crate) fn step<O: Oracle>(
         .get_or_insert_with(|| stopping::tree_count(settings, &rows, &guide.counts, other_levels.as_deref()));
     let (first, teaching) = (done * TREES_PER_ROUND, rows.labels.len());
     let owed = planned.saturating_sub(first).min(TREES_PER_ROUND);
-    if (owed == 0 && (guide.inflation.is_none() || state.is_spent)) || leaves >= knobs().cap || done == MAX_ROUNDS {
+    if (owed == 0 && (guide.inflation.is_none() || state.is_spent)) || leaves >= MAX_PATCHES || done == MAX_ROUNDS {
         return Ok(Stepped::Reached);
     }
 
@@ -135,7 +85,8 @@ pub(crate) fn step<O: Oracle>(
     let mut chain = Chain::new(settings, rows, guide.counts.clone(), other_levels, teaching);
     chain.begin_round();
     let count = if guide.inflation.is_none() { owed } else { TREES_PER_ROUND };
-    let trees: Vec<(Tree, Vec<Level>)> = (first..first + count).map(|number| chain.grow(number)).collect();
+    let trees: Vec<(Tree, Vec<Level>)> =
+        (first..first + count).map(|number| chain.grow(number, number >= planned)).collect();
     let patches: Vec<_> = if guide.inflation.is_none() {
         trees.iter().flat_map(|(tree, shifts)| chain.binning.patches(target, tree, shifts)).collect()
     } else {

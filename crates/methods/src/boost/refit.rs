@@ -3,6 +3,7 @@
 use levelset_model::{Level, Patch};
 
 use super::{
+    RATE,
     chain::{Chain, Settings},
     exact::{Forest, ForestSums},
     split::{Bin, GAP, ROWS, SLOPE, VARIANCE, best_split, minus, plus},
@@ -67,7 +68,7 @@ pub(super) fn refit(
         };
         let leaves: Vec<Bin> = (0..exact.len()).map(up_to_date).collect();
         let share = match number <= planned {
-            true => settings.rate,
+            true => RATE,
             false if is_testable && leaves.iter().any(|&leaf| matters(settings, leaf)) => {
                 confirmed_share(&leaves, &now)
             }

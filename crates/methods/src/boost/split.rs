@@ -1,6 +1,6 @@
 //! The best split of a leaf, from its histograms.
 
-use super::{bins::Feature, knobs, tree::Leaving};
+use super::{bins::Feature, tree::Leaving};
 
 /// Σ wV, Σ w·slope, rows and Σ w²·Var V, in units that make a typical row's about 1. One vector addition adds a row.
 pub(super) type Bin = [f32; 4];
@@ -10,6 +10,14 @@ pub(super) const ROWS: usize = 2;
 pub(super) const VARIANCE: usize = 3;
 
 pub(super) type Histogram = [Bin; 256];
+
+/// Typical rows' worth of slope that is added to a leaf's, and to a category's when they are put in order.
+pub(super) const RIDGE: f32 = 10.0;
+const CATEGORY_RIDGE: f32 = 50.0;
+const MIN_LEAF_ROWS: f32 = 10.0;
+
+/// The z² that a search pays for each category, or for each unit of the logarithm of its thresholds.
+const PENALTY: f32 = 0.5;
 
 /// Categories with fewer rows in a leaf stay with the others.
 const MIN_CATEGORY_ROWS: f32 = 5.0;
@@ -33,10 +41,10 @@ pub(super) struct Found {
 
 /// Twice the fall in loss from a Newton step on these rows.
 fn worth(sums: Bin) -> f32 {
-    sums[GAP] * sums[GAP] / (sums[SLOPE] + knobs().ridge)
+    sums[GAP] * sums[GAP] / (sums[SLOPE] + RIDGE)
 }
 
-/// A split must beat its penalty by `least_z_squared`.
+/// A split must beat its penalty by `least_z_squared`. `caution` scales both.
 pub(super) fn best_split<'a>(
     histograms: impl Iterator<Item = (usize, &'a Histogram)>,
     features: &[Feature],
@@ -44,14 +52,13 @@ pub(super) fn best_split<'a>(
     least_z_squared: f32,
     caution: f32,
 ) -> Option<Found> {
-    let min_rows = knobs().min_rows;
-    if total[ROWS] < 2.0 * min_rows {
+    if total[ROWS] < 2.0 * MIN_LEAF_ROWS {
         return None;
     }
     let dispersion = caution * total[VARIANCE] / total[SLOPE];
     let worth_of_split = |leavers: Bin| {
         let stayers = minus(total, leavers);
-        if leavers[ROWS].min(stayers[ROWS]) < min_rows { 0.0 } else { worth(leavers) + worth(stayers) }
+        if leavers[ROWS].min(stayers[ROWS]) < MIN_LEAF_ROWS { 0.0 } else { worth(leavers) + worth(stayers) }
     };
     let mut best: Option<Found> = None;
     for (feature, histogram) in histograms {
@@ -89,14 +96,14 @@ fn best_threshold(histogram: &[Bin], worth_of_split: impl Fn(Bin) -> f32) -> (Le
     let empty = histogram[1..=under].iter().rev().take_while(|bin| bin[ROWS] < 0.5).count();
     let bin = if empty == under { 0 } else { under - empty / 2 } as u8;
     let with_null = with_null || (!has_null && 2.0 * leavers[ROWS] > above[ROWS]);
-    (Leaving::Above { bin, with_null }, leavers, knobs().ordered * libm::logf(occupied.max(1.0)))
+    (Leaving::Above { bin, with_null }, leavers, PENALTY * libm::logf(occupied.max(1.0)))
 }
 
 /// The best subset is a run at either end of the categories in order of their step (Fisher, 1958).
 fn best_subset(histogram: &[Bin], total: Bin, worth_of_split: impl Fn(Bin) -> f32) -> (Leaving, Bin, f32) {
     let overall = total[GAP] / total[SLOPE];
     let step =
-        |bin: usize| (histogram[bin][GAP] - overall * histogram[bin][SLOPE]) / (histogram[bin][SLOPE] + knobs().smooth);
+        |bin: usize| (histogram[bin][GAP] - overall * histogram[bin][SLOPE]) / (histogram[bin][SLOPE] + CATEGORY_RIDGE);
     let usable = (0..histogram.len()).filter(|&bin| histogram[bin][ROWS] >= MIN_CATEGORY_ROWS);
     let mut order: Vec<(f32, u8)> = usable.map(|bin| (step(bin), bin as u8)).collect();
     order.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
@@ -115,6 +122,6 @@ fn best_subset(histogram: &[Bin], total: Bin, worth_of_split: impl Fn(Bin) -> f3
             }
         }
     }
-    let penalty = knobs().subset * (order.len() as f32 - 2.0).max(0.0);
+    let penalty = PENALTY * (order.len() as f32 - 2.0).max(0.0);
     (Leaving::Among(order[best.1].iter().map(|&(_, bin)| bin).collect()), best.2, penalty)
 }

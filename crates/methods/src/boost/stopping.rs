@@ -6,7 +6,6 @@ use rayon::prelude::*;
 use super::{
     MAX_PATCHES, TREES_PER_ROUND,
     chain::{Chain, Settings},
-    knobs,
 };
 use crate::{folds::CLUSTERS, selection::gather, target::Aimed};
 
@@ -18,6 +17,9 @@ const TREES_PER_CHECK: usize = 5;
 
 /// Trees are grown at all only if their best gain is this many standard errors.
 const CLEARLY: f64 = 2.0;
+
+/// More trees must earn their size, by adding this share to the gain.
+const LEAST_FURTHER_GAIN: f64 = 0.001;
 
 /// A fold's chain, and its loss before any tree.
 struct Trial<'a> {
@@ -49,8 +51,7 @@ pub(super) fn tree_count(settings: Settings, rows: &Aimed, counts: &[f64], other
         (0..if len < AMPLE_ROWS { FOLDS } else { FOLDS / 2 }).into_par_iter().filter_map(trial).collect();
 
     let (mut best, mut best_gain, mut is_clear, mut grown) = (0, 0.0, false, 0);
-    while grown < best + knobs().patience.max(best / 4)
-        && trials.first().is_some_and(|trial| trial.leaves < knobs().cap)
+    while grown < best + TREES_PER_ROUND.max(best / 4) && trials.first().is_some_and(|trial| trial.leaves < MAX_PATCHES)
     {
         let curves: Vec<_> = trials.par_iter_mut().map(|trial| trial.round(grown)).collect();
         for check in 0..TREES_PER_ROUND / TREES_PER_CHECK {
@@ -61,9 +62,8 @@ pub(super) fn tree_count(settings: Settings, rows: &Aimed, counts: &[f64], other
                 .collect();
             let gain: f64 = gains.iter().sum();
             let spread: f64 = gains.iter().map(|own| (own - gain / gains.len() as f64).powi(2)).sum();
-            is_clear |= gains.len() > FOLDS && gain > knobs().clearly * spread.sqrt();
-            // More trees must earn their size.
-            if gain > best_gain * (1.0 + knobs().earn) {
+            is_clear |= gains.len() > FOLDS && gain > CLEARLY * spread.sqrt();
+            if gain > best_gain * (1.0 + LEAST_FURTHER_GAIN) {
                 (best, best_gain) = (grown, gain);
             }
         }
@@ -76,7 +76,7 @@ impl Trial<'_> {
     fn round(&mut self, grown: usize) -> Vec<[f64; CLUSTERS]> {
         self.chain.begin_round();
         let check = |first: usize| {
-            (first..first + TREES_PER_CHECK).for_each(|number| self.leaves += self.chain.grow(number).1.len());
+            (first..first + TREES_PER_CHECK).for_each(|number| self.leaves += self.chain.grow(number, false).1.len());
             let mut gains = [0.0; CLUSTERS];
             for ((before, after), &cluster) in self.start.iter().zip(self.chain.validation_losses()).zip(&self.clusters)
             {

@@ -33,7 +33,7 @@ impl<O: Counter> Calibration<'_, O> {
             return Err(self.too_little_data().into());
         }
 
-        let mut fitter = Fitter::new(setup.clone(), self.profile, Progress::default());
+        let mut fitter = Fitter::new(setup.clone(), self.profile, Progress { is_eager: true, ..Progress::default() });
         while fitter.progress.stage.number == 0 {
             fitter.step(self.passes.oracle)?;
         }

@@ -92,7 +92,10 @@ pub(super) struct Judge<'a> {
     /// Where keys are few: how much each unit of a cluster's weight adds to the inflation of all rows.
     correlation: Option<f64>,
     total_weight: f64,
-    run_penalty: f64,
+    /// What a run pays for not taking all bands.
+    pub run_penalty: f64,
+    /// Whether each large group of one column is to be right in itself, even at some cost in loss.
+    pub is_eager: bool,
 }
 
 /// How many standard errors are added to a variance that is estimated from the rows.
@@ -106,6 +109,9 @@ fn allowance(kurtosis: f64, rows: f64) -> f64 {
 /// Under this many effective clusters, a cluster is mostly one key.
 const FEW_KEYS: f64 = 32.0;
 
+const EAGER_ROWS: f64 = 300.0;
+const EAGER_PENALTY: f64 = 3.0;
+
 const MOST_BANDS: usize = 32;
 
 /// Every group pays this much z², and as much again for each of its columns on which it is a run of buckets.
@@ -118,9 +124,9 @@ impl<'a> Judge<'a> {
             let variance = all.variance / all.weight_squared * allowance(rows_per_event, all.rows);
             Pool { variance: if all.weight_squared > 0.0 { variance } else { 0.0 }, rows_per_event }
         };
-        let pools = match target.property.variance(0.5) {
-            Some(_) => Vec::new(),
-            None => kurtosis.into_iter().enumerate().map(pool).collect(),
+        let pools = match target.has_known_variance {
+            true => Vec::new(),
+            false => kurtosis.into_iter().enumerate().map(pool).collect(),
         };
         let total_weight = exact.total(0, 0, lane::WEIGHT);
         let mut judge = Self {
@@ -131,6 +137,7 @@ impl<'a> Judge<'a> {
             simulation_noise: vec![0.0; exact.slots],
             independent_units: total_weight * total_weight / exact.total(0, 0, lane::WEIGHT_SQUARED),
             correlation: None,
+            is_eager: false,
             total_weight,
             run_penalty: 2.0 * libm::log(exact.slots as f64),
         };
@@ -164,12 +171,14 @@ impl<'a> Judge<'a> {
             return None;
         }
         let penalty = fixed_penalty + 2.0 * libm::log(self.total_weight / weight + 1.0);
-        if ceiling <= penalty {
+        let is_owed = self.is_eager && group.classes.len() == 1 && ranges == 0 && rows >= EAGER_ROWS;
+        let penalties = [if is_owed { EAGER_PENALTY } else { penalty }, penalty + self.run_penalty];
+        if ceiling <= penalties[0] {
             return None;
         }
-        let independent = self.best_run(bands, &variances, penalty, Clustering::NONE)?;
+        let independent = self.best_run(bands, &variances, penalties, Clustering::NONE)?;
         match self.clusters {
-            Some(clusters) => self.best_run(bands, &variances, penalty, self.clustering(clusters, group)),
+            Some(clusters) => self.best_run(bands, &variances, penalties, self.clustering(clusters, group)),
             None => Some(independent),
         }
     }
@@ -186,7 +195,14 @@ impl<'a> Judge<'a> {
         plausible + self.simulation_noise[band] * tally.weight_squared
     }
 
-    fn best_run(&self, bands: &[Tally], variances: &[f64], penalty: f64, clustering: Clustering) -> Option<Finding> {
+    /// `penalties` are for all bands, and for any other run.
+    fn best_run(
+        &self,
+        bands: &[Tally],
+        variances: &[f64],
+        penalties: [f64; 2],
+        clustering: Clustering,
+    ) -> Option<Finding> {
         let mut best: Option<Finding> = None;
         let all_rows: f64 = bands.iter().map(|tally| tally.rows).sum();
         let occupied = |band: &usize| bands[*band].rows > 0.5;
@@ -195,7 +211,7 @@ impl<'a> Judge<'a> {
             for last in (first..bands.len()).filter(occupied) {
                 (run, variance) = (run + bands[last], variance + variances[last]);
                 let is_whole = run.rows > all_rows - 0.5;
-                let penalty = penalty + if is_whole { 0.0 } else { self.run_penalty };
+                let penalty = penalties[usize::from(!is_whole)];
                 // What follows only lowers z².
                 let is_weak = run.gap * run.gap <= (penalty + best.as_ref().map_or(0.0, |best| best.merit)) * variance;
                 if is_weak || self.target.tolerates(run.gap, run.weight, run.slope) || run.weight <= 0.0 {

@@ -58,14 +58,20 @@ pub(crate) fn step<O: Oracle>(
     let (target, rows, edges) = (encoder.target(&aim), encoder.aim(&aim, rows), &progress.stage.edges.clone());
     let window = guide.window(&rows, target.scale);
     let (exact, clusters) = sum_and_check(target, edges, window, progress, oracle)?;
-    let own = &mut progress.parts[part as usize];
-    let max_shift = max_shift(target.scale, own.loosenings);
+    let max_shift = max_shift(target.scale, progress.parts[part as usize].loosenings);
     let simulation = Simulation::new(target, rows, &exact, edges, window, max_shift, guide.inflation)?;
-    let judge = Judge::new(target, &exact, clusters.as_ref(), simulation.kurtosis());
+    let mut judge = Judge::new(target, &exact, clusters.as_ref(), simulation.kurtosis());
+    // The first round decides whether anything is off at all.
+    judge.is_eager = progress.is_eager && done > 0;
+    // Trees that were shaped on all rows leave a gap along the levels, which is only the noise that they half fitted.
+    if !is_joint && guide.inflation.is_none() && progress.had_rounds_before_stage(part) {
+        judge.run_penalty = f64::INFINITY;
+    }
     progress.independent_units = Some(judge.independent_units);
     let Some(chosen) = Search::new(target, simulation, judge).run(edges, done == 0) else {
         return Ok(Stepped::Reached);
     };
+    let own = &mut progress.parts[part as usize];
     own.loosenings += u32::from(chosen.was_held_back && own.loosenings < MOST_LOOSENINGS);
 
     let checks = progress.history.checks.iter().filter(|check| check.round >= progress.stage.first_round);

@@ -275,8 +275,10 @@ impl<'a> Simulation<'a> {
     /// Per band, E V⁴ / (E V²)²: 3 for normal errors, and about one over the rate of rare, large ones.
     pub fn kurtosis(&self) -> Vec<f64> {
         let mut moments = vec![<[ExactSum; 3]>::default(); self.band_count];
-        if self.target.property.variance(0.5).is_none() {
+        let do_weights_follow_labels = self.target.property.variance(0.5).is_some();
+        if !self.target.has_known_variance {
             for ((steps, &band), &weight) in self.steps.iter().zip(&self.bands).zip(&self.rows.weights) {
+                let weight = if do_weights_follow_labels { 1.0 } else { weight };
                 let square = if weight > 0.0 { (steps[0] as f64 / weight).powi(2) } else { 0.0 };
                 let terms = [weight, weight * square, weight * square * square];
                 moments[usize::from(band)].iter_mut().zip(terms).for_each(|(sum, term)| sum.add(term));

@@ -9,8 +9,7 @@ use super::{
 
 pub(super) const NEWTON_SHARE: f64 = 0.6;
 
-/// A step must leave between these shares of the gap. The gap keeps its sign, so the convex score falls.
-const LEAST_LEFT: f64 = 0.0;
+/// A step must leave at most this share of the gap. The gap must also keep its sign, so that the convex score falls.
 const MOST_LEFT: f64 = 0.85;
 
 /// A first step is at most this many windows: 1 on the logit scale.
@@ -51,9 +50,8 @@ pub(super) fn search(simulation: &Simulation, selection: &Selection, run: &Tally
     for _ in 0..MOST_TRIALS {
         let trial = simulation.try_shift(selection, shift);
         let left = 1.0 + leverage * trial.gap_change / run.gap;
-        if left < LEAST_LEFT {
-            let overshoots =
-                |shift| leverage * simulation.try_shift(selection, shift).gap_change / run.gap < LEAST_LEFT - 1.0;
+        if left < 0.0 {
+            let overshoots = |shift| leverage * simulation.try_shift(selection, shift).gap_change / run.gap < -1.0;
             if too_much.is_none() && too_little == 0 && overshoots(shift.signum()) {
                 too_much = Some(shift.signum());
                 break;

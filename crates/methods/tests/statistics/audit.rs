@@ -208,7 +208,7 @@ fn the_tolerance_and_the_smallest_detectable_gap_mean_what_they_say() {
     let least = audit(&design, &with_events(6000)).overall.smallest_detectable_gap.unwrap();
     assert!((0.055..0.065).contains(&least), "{least}");
     let fails = |gap: f64| audit(&design, &with_events(((0.3 - gap) * 20_000.0) as usize)).overall.fails;
-    assert_eq!([fails(0.045), fails(least - 2e-4), fails(least + 2e-4)], [false, false, true]);
+    assert_eq!([fails(0.045), fails(-least + 2e-4), fails(-least - 2e-4), fails(least)], [false, false, true, true]);
 }
 
 #[test]
@@ -318,4 +318,33 @@ fn a_pairs_mean_is_judged_at_each_level_of_its_risk() {
     let edge =
         causes(&report)[0].strip_prefix("predicted variance < ").unwrap_or_else(|| panic!("{:?}", causes(&report)));
     assert!((1.0..4.0).contains(&edge.parse::<f64>().unwrap()) && !report.overall.fails);
+}
+
+#[test]
+fn a_parent_that_is_off_through_its_children_is_folded() {
+    let mut rows =
+        rows(60_000, 6, 3, |shop, age, rng| (0.3, coin(if shop == 0 && age < 50.0 { 0.45 } else { 0.3 }, rng)));
+    let ages = arrow::array::AsArray::as_primitive::<arrow::datatypes::Float64Type>(&rows.features[1]);
+    let sixths = ages.values().iter().map(|age| ((age * 0.06) as usize).to_string());
+    rows.features[1] = std::sync::Arc::new(arrow::array::StringArray::from_iter_values(sixths));
+    let mut design = strict("probability");
+    design.features[1].kind = FeatureKind::Categorical;
+    let report = audit(&design, &rows);
+    let mut causes = causes(&report);
+    causes.sort_unstable();
+    assert_eq!(causes, ["shop = 0 and age = 0", "shop = 0 and age = 1", "shop = 0 and age = 2"]);
+    assert!(group(&report, "shop = 0").figures.fails);
+}
+
+#[test]
+fn a_wild_label_shows_in_the_detectable_gap_and_the_notes() {
+    let mut rows = rows(20_000, 2, 4, |_, _, rng| (100.0, 100.0 + 10.0 * normal(rng)));
+    let calm = audit(&strict("mean"), &rows);
+    rows.labels[0] = 1e5;
+    let wild = audit(&strict("mean"), &rows);
+    assert!(wild.overall.smallest_detectable_gap.unwrap() > 20.0 * calm.overall.smallest_detectable_gap.unwrap());
+    assert_eq!(
+        [calm, wild].map(|report| report.notes.iter().any(|note| note.contains("extreme labels"))),
+        [false, true]
+    );
 }

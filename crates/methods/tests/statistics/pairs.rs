@@ -153,3 +153,25 @@ fn cell_leaves_no_cell_of_either_part_beyond_its_bound() {
         assert!(first.abs().max(second.abs()).powi(2) / rows / 6000.0 < alpha / 10.0);
     }
 }
+
+#[test]
+fn a_calm_group_is_not_drowned_by_one_a_million_times_as_variable() {
+    let deviations = [1.0, 2.0, 1000.0];
+    let mut data = rows(30_000, 3, 2, |shop, _, rng| (0.0, deviations[shop] * normal(rng)));
+    data.risks = Some(shops(&data).into_iter().map(|shop| [20.0, 20.0, 1e6][shop]).collect());
+    for ((_, variance), deviation) in fitted(&pair_design("mean-variance", &data), &data).into_iter().zip(deviations) {
+        assert!((variance / (deviation * deviation) - 1.0).abs() < 0.1, "{variance}");
+    }
+}
+
+#[test]
+fn a_cvar_that_was_logged_as_positive_may_turn_negative() {
+    let centres = [0.0, -10.0, 0.0];
+    let mut data = rows(60_000, 3, 3, |shop, _, rng| (2.0, centres[shop] + DEVIATIONS[shop] * normal(rng)));
+    data.risks = Some(vec![3.0; 60_000]);
+    let design = pair_design("quantile-cvar:0.95", &data);
+    assert!(fit(&design, &data).1.fit.loss_after.abs() < 100.0);
+    for (shop, (_, cvar)) in fitted(&design, &data).into_iter().enumerate() {
+        assert!((cvar - centres[shop] - CVAR * DEVIATIONS[shop]).abs() < 0.1 * DEVIATIONS[shop], "{cvar}");
+    }
+}

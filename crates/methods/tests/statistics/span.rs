@@ -164,3 +164,20 @@ fn a_week_of_days_is_evidence_when_they_agree() {
     assert!((0..30).filter(|&seed| week(seed, 0.0).patches > 0).count() <= 2);
     assert!(week(0, 0.0).notes[0].contains("says little"));
 }
+
+#[test]
+fn downsampled_negatives_are_as_much_evidence_as_they_hold() {
+    let mut design = design("probability");
+    design.roles.weight = Some("w".into());
+    // One negative in 100 is kept.
+    let sampled = |rates: [f64; 2], seed: u64| {
+        let mut data =
+            rows(4000, 2, seed, |shop, _, rng| (0.015, coin(rates[shop] / (0.01 + 0.99 * rates[shop]), rng)));
+        data.weights = Some(data.labels.iter().map(|label| 100.0 - 99.0 * label).collect());
+        data
+    };
+    let data = sampled([0.0075, 0.015], 1);
+    let outputs = predict(&fit(&design, &data).0, &data);
+    assert!((shop_mean(&outputs, &data, 0) / 0.0075 - 1.0).abs() < 0.15);
+    assert!((0..40).filter(|&seed| fit(&design, &sampled([0.015; 2], seed)).1.patches > 0).count() <= 4);
+}

@@ -43,10 +43,6 @@ impl Strata {
         self.classes
     }
 
-    pub fn class_of(&self, stratum: usize) -> usize {
-        stratum / self.per_class
-    }
-
     /// The stratum of all rows of a class.
     pub fn whole(&self, class: usize) -> usize {
         class * self.per_class

@@ -8,7 +8,7 @@ use levelset_engine::{
 use levelset_methods::conformal::{ConformalReport, Plan};
 use levelset_model::conformal::Score;
 
-use crate::text::{counted, printable, rounded, rows_read, table};
+use crate::text::{cell, counted, printable, rounded, rows_read, table};
 
 const GROUPS_SHOWN: usize = 8;
 
@@ -22,7 +22,7 @@ pub fn text(summary: &Summary<ConformalReport>, options: &ConformalOptions, targ
                 .into_iter()
                 .flatten()
                 .map(|share| format!("{share:.3}"));
-            let name = format!("{:.60}", printable(&group.name));
+            let name = cell(&group.name);
             [name, HumanCount(group.rows).to_string()].into_iter().chain(shares).take(columns).collect()
         });
         let groups = table(&["group", "rows", "one threshold", "this model"][..columns], rows);

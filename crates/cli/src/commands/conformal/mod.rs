@@ -22,7 +22,7 @@ use self::methods::{MethodFlags, MethodName};
 use super::Run;
 use crate::{
     ending::Outcome,
-    flags::{GroupFlags, InputFlags, JobFlags, ProcessFlags, RoleFlags, WeightsAre},
+    flags::{GroupFlags, InputFlags, JobFlags, ProcessFlags, RoleFlags, check_weights},
     parse::{named_sql, range},
     process::Process,
     report::ReportFlags,
@@ -163,12 +163,9 @@ impl Flags {
 
     fn roles(&self) -> Result<ConformalRoles> {
         let RoleFlags { label, weight, weights_are, split_by, .. } = &self.roles;
-        let are_counts = *weights_are == Some(WeightsAre::Counts);
-        if are_counts && weight.is_none() {
-            return Err(Error::invalid("--weights-are counts needs --weight"));
-        }
+        let weights_are = check_weights(weights_are.map(WeightKind::from).unwrap_or_default(), weight)?;
         if weight.is_some()
-            && !are_counts
+            && weights_are == WeightKind::Sampling
             && matches!(self.method.method, MethodName::Replicable | MethodName::Adaptive)
         {
             return Err(Error::invalid(
@@ -181,7 +178,7 @@ impl Flags {
         Ok(ConformalRoles {
             label: label.clone().filter(|_| self.score.is_none()),
             weight: weight.clone(),
-            weights_are: if are_counts { WeightKind::Counts } else { WeightKind::Sampling },
+            weights_are,
             split_by: split_by.clone(),
         })
     }

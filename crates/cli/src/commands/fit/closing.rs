@@ -5,7 +5,7 @@ use indicatif::HumanCount;
 use levelset_engine::{FitOptions, FitSummary};
 use levelset_methods::{CellReport, FitReport, GroupGaps, Holdout};
 
-use crate::text::{counted, printable, rounded, rows_read, signed, table};
+use crate::text::{cell, counted, printable, rounded, rows_read, signed, table};
 
 const GROUPS_SHOWN: usize = 8;
 const COLUMNS_SHOWN: usize = 5;
@@ -63,11 +63,7 @@ fn groups(worst: &[GroupGaps], report: &FitReport) -> Table {
     let columns = if report.holdout.rows > 0 { 6 } else { 4 };
     let rows = worst.iter().take(GROUPS_SHOWN).map(|group| {
         let gaps = [group.gap_before, group.gap_after, group.holdout_gap_before, group.holdout_gap_after].map(signed);
-        [format!("{:.60}", printable(&group.name)), HumanCount(group.rows).to_string()]
-            .into_iter()
-            .chain(gaps)
-            .take(columns)
-            .collect()
+        [cell(&group.name), HumanCount(group.rows).to_string()].into_iter().chain(gaps).take(columns).collect()
     });
     table(&["group", "rows", "gap before", "after", "held out: before", "after"][..columns], rows)
 }

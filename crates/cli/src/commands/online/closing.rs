@@ -3,7 +3,7 @@
 use indicatif::HumanCount;
 use levelset_engine::online::{CalibrationFigures, CoverageFigures, Figures, OnlineOptions, OnlineSummary};
 
-use crate::text::{counted, printable, rounded, rows_read, signed, table};
+use crate::text::{cell, counted, printable, rounded, rows_read, signed, table};
 
 const GROUPS_SHOWN: usize = 8;
 
@@ -32,9 +32,11 @@ pub fn text(summary: &OnlineSummary, options: &OnlineOptions) -> String {
 }
 
 fn calibration(figures: &CalibrationFigures) -> Vec<String> {
-    let groups = figures.groups.iter().take(GROUPS_SHOWN).map(|group| {
-        vec![format!("{:.60}", printable(&group.name)), HumanCount(group.rows).to_string(), signed(Some(group.gap))]
-    });
+    let groups = figures
+        .groups
+        .iter()
+        .take(GROUPS_SHOWN)
+        .map(|group| vec![cell(&group.name), HumanCount(group.rows).to_string(), signed(Some(group.gap))]);
     let groups = table(&["group", "rows", "gap"], groups);
     let logged = figures.loss_before.map(|loss| format!(", against {} for the logged prediction", rounded(loss, 5)));
     let loss = |loss| format!("This run's {}: {}{}.", figures.loss, rounded(loss, 5), logged.unwrap_or_default());
