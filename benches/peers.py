@@ -40,7 +40,7 @@ def duckdb_query(query: str) -> Timing:
     return since(start)
 
 
-def mcgrad_fit(task: Task) -> tuple[Timing, Floats]:
+def mcgrad_fit(task: Task, scratch: Path) -> tuple[Timing, Floats]:
     """Reading and fitting at its defaults, and its output for the test rows."""
     model = methods.MCGrad() if task.kind == "probability" else methods.RegressionMCGrad()
     start = time.perf_counter()
@@ -53,14 +53,20 @@ def mcgrad_fit(task: Task) -> tuple[Timing, Floats]:
         numerical_feature_column_names=task.numeric,
     )
     timing, test = since(start), as_numbers(task, task.rows(task.test))
-    return timing, model.predict(test, task.prediction, task.categorical, task.numeric)
+    output = model.predict(test, task.prediction, task.categorical, task.numeric)
+    np.save(kept_output(task, scratch), output)
+    return timing, output
+
+
+def kept_output(task: Task, scratch: Path) -> Path:
+    return scratch / f"mcgrad-{task.fit.name}-{task.prediction}.npy"
 
 
 def mcgrad_output(task: Task, scratch: Path) -> Floats:
     """Kept in the scratch folder, since a fit is slow and always the same."""
-    kept = scratch / f"mcgrad-{task.fit.name}-{task.prediction}.npy"
+    kept = kept_output(task, scratch)
     if not kept.exists():
-        np.save(kept, mcgrad_fit(task)[1])
+        mcgrad_fit(task, scratch)
     return np.asarray(np.load(kept), dtype=float)
 
 

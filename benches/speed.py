@@ -87,7 +87,7 @@ class Bench:
         for rows in (100_000, 1_000_000):
             task = synthetic_tasks(self.scratch, rows)[0]
             test = task.rows(task.test)
-            theirs = [peers.apart(peers.mcgrad_fit, task) for _ in range(self.slow_repeats)]
+            theirs = [peers.apart(peers.mcgrad_fit, task, self.scratch) for _ in range(self.slow_repeats)]
             for method in ("span", "boost"):
                 ours = [task.calibrate(method, self.scratch) for _ in range(self.repeats)]
                 losses = f"test loss {task.loss(test, ours[0][1]):.5f} against {task.loss(test, theirs[0][1]):.5f}"

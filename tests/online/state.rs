@@ -83,7 +83,7 @@ fn other_old_rows_are_refused_with_the_cause() {
     refused(&with(&second, "y", wholes([1; 600])), &["older than the state"]);
     refused(&with(&second, "shop", texts(["east"; 600])), &["other groups"]);
     refused(&with(&second, "id", texts(["2024-01-01"; 600])), &["numbers and times"]);
-    refused(&clicks(1800, 1), &["--where: \"id\" > 1199"]);
+    refused(&clicks(1800, 1), &["--where: id > 1199"]);
     assert_eq!(sandbox.ok(&format!("{} --where 'id > 1199'", day(4, FLAGS)))["state"]["rows"], 1800);
 }
 

@@ -17,6 +17,8 @@ const WINDOW_SHARE: f64 = 0.3;
 /// The sample is in order of hash, so its first rows are a sample too. These suffice for a quantile.
 const GLIMPSE: usize = 1 << 16;
 
+const SLIGHT_INFLATION: f64 = 8.0;
+
 pub(crate) struct Guide {
     block: Block,
     /// How many rows of the input each row stands for.
@@ -48,6 +50,11 @@ impl Guide {
     /// Its first rows before any round, and the rounds so far.
     pub fn glimpse(&mut self, rows: usize) -> (Encoded, &[Arc<RoundTables>]) {
         (self.block.after(&[]).truncated(rows), &self.compiled)
+    }
+
+    /// Whether what was fitted to the sample's noise is lost among the other rows.
+    pub fn is_slight(&self) -> bool {
+        self.inflation.is_some_and(|inflation| inflation >= SLIGHT_INFLATION)
     }
 
     /// A complete sample is used whole, so that a count weight equals copies.

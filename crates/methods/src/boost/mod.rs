@@ -86,7 +86,7 @@ pub(crate) fn step<O: Oracle>(
     chain.begin_round();
     let count = if guide.inflation.is_none() { owed } else { TREES_PER_ROUND };
     let trees: Vec<(Tree, Vec<Level>)> =
-        (first..first + count).map(|number| chain.grow(number, number >= planned)).collect();
+        (first..first + count).map(|number| chain.grow(number, number >= planned && guide.is_slight())).collect();
     let patches: Vec<_> = if guide.inflation.is_none() {
         trees.iter().flat_map(|(tree, shifts)| chain.binning.patches(target, tree, shifts)).collect()
     } else {

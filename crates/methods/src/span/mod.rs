@@ -63,8 +63,8 @@ pub(crate) fn step<O: Oracle>(
     let mut judge = Judge::new(target, &exact, clusters.as_ref(), simulation.kurtosis());
     // The first round decides whether anything is off at all.
     judge.is_eager = progress.is_eager && done > 0;
-    // Trees that were shaped on all rows leave a gap along the levels, which is only the noise that they half fitted.
-    if !is_joint && guide.inflation.is_none() && progress.had_rounds_before_stage(part) {
+    // Trees leave a gap along the levels in the rows that shaped them, which is only the noise that they half fitted.
+    if !is_joint && !guide.is_slight() && progress.had_rounds_before_stage(part) {
         judge.run_penalty = f64::INFINITY;
     }
     progress.independent_units = Some(judge.independent_units);

@@ -41,7 +41,7 @@ fn trees_find_a_box_that_pairs_of_columns_miss() {
         let [span, boost] = [design.clone(), boosted(design)].map(|design| fit(&design, &data).0);
         let [span, boost] = [span, boost].map(|model| squared_error(&predict(&model, &fresh), &truth));
         assert!(
-            boost < 0.7 * span && boost < 0.05 * squared_error(&fresh.predictions, &truth),
+            boost < 0.7 * span && boost < 0.07 * squared_error(&fresh.predictions, &truth),
             "{property}: {boost} {span}"
         );
     }

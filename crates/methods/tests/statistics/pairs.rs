@@ -64,11 +64,11 @@ fn a_wrong_cvar_is_mended_in_either_tail_and_of_either_sign() {
 
 #[test]
 fn both_parts_of_each_pair_reach_the_truth_from_a_wrong_start() {
-    // The 0.9 expectile of the standard normal is 0.8616, and its variantile 0.2392.
+    // The 0.9 expectile of the standard normal is 0.8616, and its variantile 0.2556.
     let truths: [(&str, fn(f64) -> (f64, f64)); 3] = [
         ("median-mad", |deviation| (0.0, 0.7979 * deviation)),
         ("quantile-cvar:0.95", |deviation| (QUANTILE * deviation, CVAR * deviation)),
-        ("expectile-variantile:0.9", |deviation| (0.8616 * deviation, 0.2392 * deviation * deviation)),
+        ("expectile-variantile:0.9", |deviation| (0.8616 * deviation, 0.2556 * deviation * deviation)),
     ];
     let data = gaussian(60_000, 0.0, 0.4, None);
     for (property, truth) in truths {
