@@ -15,7 +15,7 @@ def figures(rows: Path, quantile: str, cvar: str) -> str:
         f"SELECT avg({score} / {cvar} + ln({cvar}) - 1), avg((loss <= {quantile})::INT), avg({cvar}) / avg({score}) - 1 "
         f"FROM '{rows}'"
     ).fetchall()[0]
-    return f"{fz0:.4f} | {coverage:.4f} | {bias:+.1%}"
+    return f"{fz0:.4f} | {coverage:.4f} | {bias:+.2%}"
 
 
 def main() -> None:
