@@ -55,12 +55,15 @@ def main() -> None:
     parser.add_argument("scratch", type=Path)
     parser.add_argument("--data", type=Path, help="the folder of real tables")
     parser.add_argument("--splits", type=int, default=3, help="of each real table; the first is the one given")
+    parser.add_argument("--large-splits", type=int, default=1, help="the same past 100,000 rows, where MCGrad is slow")
     parser.add_argument("--rows", type=int, nargs="*", default=[100_000, 1_000_000], help="of synthetic logs")
     parser.add_argument("--no-error", action="store_true", help="leave out the Multi-Calibration Error, which is slow")
     args = parser.parse_args()
     args.scratch.mkdir(parents=True, exist_ok=True)
-    real = real_tasks(args.data) if args.data else []
-    tasks = [[task.resplit(seed, args.scratch) for seed in range(args.splits)] for task in real]
+    tasks = []
+    for task in real_tasks(args.data) if args.data else []:
+        count = args.large_splits if len(task.rows(task.fit)) > 100_000 else args.splits
+        tasks.append([task.resplit(seed, args.scratch) for seed in range(count)])
     tasks += [[task] for rows in args.rows for task in synthetic_tasks(args.scratch, rows)]
 
     print("| task |", " | ".join(SOURCES), "| boost over the better other | at worst | PR-AUC | MCE, in σ |")

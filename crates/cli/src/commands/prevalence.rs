@@ -91,7 +91,7 @@ fn closing(summary: &PrevalenceSummary, per: Option<&str>) -> String {
 
 fn values(column: &str, estimates: &[ValueEstimate]) -> String {
     let row = |one: &ValueEstimate| {
-        let value = one.value.as_deref().map_or("(null)".to_owned(), |value| cell(value));
+        let value = one.value.as_deref().map_or("(null)".to_owned(), cell);
         [value, HumanCount(one.rows).to_string()].into_iter().chain(cells(&one.figures)).collect()
     };
     let column = cell(column);

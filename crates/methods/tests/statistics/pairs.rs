@@ -65,7 +65,8 @@ fn a_wrong_cvar_is_mended_in_either_tail_and_of_either_sign() {
 #[test]
 fn both_parts_of_each_pair_reach_the_truth_from_a_wrong_start() {
     // The 0.9 expectile of the standard normal is 0.8616, and its variantile 0.2556.
-    let truths: [(&str, fn(f64) -> (f64, f64)); 3] = [
+    type Truth = fn(f64) -> (f64, f64);
+    let truths: [(&str, Truth); 3] = [
         ("median-mad", |deviation| (0.0, 0.7979 * deviation)),
         ("quantile-cvar:0.95", |deviation| (QUANTILE * deviation, CVAR * deviation)),
         ("expectile-variantile:0.9", |deviation| (0.8616 * deviation, 0.2556 * deviation * deviation)),
@@ -100,7 +101,8 @@ fn an_error_that_shows_only_along_the_other_part_is_found() {
 
 #[test]
 fn awkward_labels_give_finite_and_ordered_output_and_say_so() {
-    let cases: [(fn(usize, f64) -> f64, &str); 4] = [
+    type Draw = fn(usize, f64) -> f64;
+    let cases: [(Draw, &str); 4] = [
         (|_, _| 2.0, "no risk"),
         (|_, draw| (3.0 * draw).floor(), "tied"),
         (|shop, draw| if shop == 0 { 0.0 } else { 10.0 * draw }, "unchecked: 1, such as shop = 0"),

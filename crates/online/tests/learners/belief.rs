@@ -31,7 +31,7 @@ fn switching(rows: u32) -> Vec<f64> {
 
 #[test]
 fn the_switching_sequence_has_the_known_thresholds_and_regret() {
-    let expected = [[0.5, 0.7], [0.70711, 0.98995], [0.5, 0.84641], [0.66667, 1.0], [0.5, 0.94721]];
+    let expected = [[0.5, 0.7], [0.5f64.sqrt(), 0.98995], [0.5, 0.84641], [0.66667, 1.0], [0.5, 0.94721]];
     for (found, expected) in play(Form::Exact, 1.0, &switching(5), &[0.5, 0.7]).concat().iter().zip(expected.concat()) {
         assert!((found - expected).abs() < 1e-5, "{found} for {expected}");
     }

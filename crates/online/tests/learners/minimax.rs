@@ -67,7 +67,8 @@ fn no_other_mixture_does_better_against_the_best_adversary() {
             cost(chances, &|_| 0.0) + filled.sum::<f64>()
         };
 
-        let games: [(Solution, &dyn Fn(&[f64]) -> f64); 2] =
+        type BestReply<'a> = &'a dyn Fn(&[f64]) -> f64;
+        let games: [(Solution, BestReply); 2] =
             [(minimax::mean(&lines, 0), &of_mean), (minimax::quantile(&lines, lipschitz, 0), &of_quantile)];
         for (solution, worst_case) in games {
             assert!((worst_case(&chances(solution, levels)) - solution.value).abs() < 1e-9, "{lines:?} {solution:?}");
