@@ -237,7 +237,8 @@ fn a_coordinator_killed_while_publishing_resumes() {
 fn an_object_that_changes_under_the_job_ends_it() {
     let bucket = Bucket::new();
     bucket.proxy.plan("if-none-match", 0, 1, Fault::Pause);
-    let coordinator = Process::start(bucket.sandbox.command(&bucket.fit()));
+    // With no room to keep rows, each round reads them again.
+    let coordinator = Process::start(bucket.sandbox.command(&format!("{} --memory-limit 1M", bucket.fit())));
     bucket.proxy.wait_until_fired();
     bucket.curl(&format!("{}/logs/2.parquet", bucket.prefix), &["--upload-file", "logs/0.parquet"]).unwrap();
     bucket.proxy.resume();

@@ -69,8 +69,9 @@ impl Progress {
         self.is_over
     }
 
-    pub(crate) fn had_rounds_before_stage(&self, part: Part) -> bool {
-        self.rounds[..self.stage.first_round].iter().any(|round| round.part == part)
+    pub(crate) fn patches_before_stage(&self, part: Part) -> usize {
+        let earlier = self.rounds[..self.stage.first_round].iter().filter(|round| round.part == part);
+        earlier.map(|round| round.patches.len()).sum()
     }
 
     pub(crate) fn stage_rounds(&self) -> usize {

@@ -4,7 +4,9 @@ use levelset_model::{Model, Part};
 use serde::Serialize;
 
 use crate::{
-    CellReport, Fitter, GroupGaps, Holdout, Method, MethodError, Pooled, RoundCheck, Verdict, boost::influence, notes,
+    CellReport, Fitter, GroupGaps, Holdout, Method, MethodError, Pooled, RoundCheck, Verdict,
+    boost::{self, influence},
+    notes,
     target::Aim,
 };
 
@@ -96,6 +98,14 @@ impl Fitter {
             checks.iter_mut().skip(1).for_each(|check| check.update_size = Some(sizes[check.round - 1]));
             let are_falling = influence::are_falling(&sizes, rounds);
             notes.extend((!are_falling).then(|| NOT_FALLING.to_owned()));
+            let patches = |part: Part| {
+                kept_rounds.iter().filter(move |round| round.part == part).map(|round| round.patches.len())
+            };
+            let is_full =
+                [Part::First, Part::Risk].into_iter().any(|part| patches(part).sum::<usize>() >= boost::MAX_PATCHES);
+            notes.extend(
+                is_full.then(|| "The trees stopped at their limit of leaves; more might have helped.".to_owned()),
+            );
             updates_are_falling = Some(are_falling);
         }
         let Fitter { encoder, fold_rows, cells, progress, .. } = &self;

@@ -24,6 +24,10 @@ const FINELY_RANGED_COLUMNS: usize = 8;
 /// A run with a smaller z² than this cannot be significant.
 const PROMISING: f64 = 4.0;
 
+/// With fewer keys, Student's test decides. With many more events than this among the large keys, their spread is known.
+const MANY_KEYS: f64 = 20.0;
+const ENOUGH_KEY_EVENTS: f64 = 10.0;
+
 /// A group's sums in each band and, under a split key, in each stretch between stops.
 pub(super) struct Bands {
     pub tallies: Vec<Tally>,
@@ -103,7 +107,8 @@ impl<'a> Judge<'a> {
         let (noise, inflations) = (Noise::new(subject, sums, &total(0, 0)), vec![1.0; tested.len()]);
         let mut judge = Self { subject, lens, sums, noise, tolerated, tested, too_small, shares, inflations };
         if sums.clusters.is_some() {
-            judge.inflations = judge.tested.par_iter().map(|[cells, _]| judge.inflation(cells)).collect();
+            judge.inflations =
+                judge.tested.par_iter().map(|[cells, _]| judge.with_unseen_keys(judge.inflation(cells))).collect();
         }
         judge
     }
@@ -119,6 +124,22 @@ impl<'a> Judge<'a> {
             }
         }
         if within > f64::MIN_POSITIVE { (between / within).max(1.0) } else { 1.0 }
+    }
+
+    /// Where events are rare and keys are of unequal size, the largest keys may all have had none, and then the `seen`
+    /// inflation is too low. It is drawn towards its square, up to that of keys whose rows all agree.
+    fn with_unseen_keys(&self, seen: f64) -> f64 {
+        let Run { tally, scatter, .. } = self.whole(&Group { face: 0, classes: Vec::new() });
+        let concentration = scatter.map_or(1.0, |scatter| scatter.concentration);
+        if !self.subject.is_bounded() || concentration.recip() < MANY_KEYS {
+            return seen;
+        }
+        // The buckets' weights differ by about the sum of the keys' squared sizes.
+        let key_size =
+            ((concentration - (CLUSTERS as f64).recip()) * tally.weight * tally.weight / tally.weight_squared).max(1.0);
+        let [lowering, raising] = self.noise.outcomes(&tally);
+        let events = lowering.min(raising).max(0.0) / tally.weight * tally.rows / key_size;
+        seen + (key_size.min(seen * seen) - seen).max(0.0) * libm::exp(-events / ENOUGH_KEY_EVENTS)
     }
 
     pub fn bands(&self, group: &Group) -> Bands {

@@ -18,7 +18,8 @@ use crate::{
 
 const MOST_LEAVES: usize = 32;
 const SHARE_OF_ROWS: f64 = 0.9;
-const SHARE_OF_FEATURES: f64 = 0.7;
+const SHARE_OF_COLUMNS: f64 = 0.7;
+const LEAST_COLUMNS: usize = 5;
 
 /// The z² that a split of the first tree needs beyond its penalty. Both halve over so many trees: clear faults come
 /// first, and the folds say when the faint ones stop helping.
@@ -152,16 +153,20 @@ impl<'a> Chain<'a> {
     /// So later only a tree that far more rows will confirm may make one.
     pub fn grow(&mut self, number: usize, needs_confirming: bool) -> (Tree, Vec<Level>) {
         let draw = |salt: usize| mix(number as u64, salt as u64);
-        let len = ((self.teaching as f64 * SHARE_OF_ROWS) as usize).max(1);
+        // One counted row may be all of a group's events.
+        let share = if self.settings.target.design.has_counts() { 1.0 } else { SHARE_OF_ROWS };
+        let len = ((self.teaching as f64 * share) as usize).max(1);
         let start = (draw(0) % self.teaching as u64) as usize;
         let runs = [start..(start + len).min(self.teaching), 0..(start + len).saturating_sub(self.teaching)];
         let terms = runs.clone().map(|run| self.terms(run));
         let has_levels = number < TREES_WITH_LEVELS || needs_confirming || self.rows.codes.is_empty();
-        let mut features: Vec<usize> = (0..if has_levels { self.bins.len() } else { self.rows.codes.len() }).collect();
-        let caution = libm::exp2f(-(number as f32) / TREES_PER_HALVING);
+        let columns = self.rows.codes.len();
+        let mut features: Vec<usize> = (0..columns).collect();
         features.sort_by_key(|&feature| draw(feature + 1));
-        features.truncate(((features.len() as f64 * SHARE_OF_FEATURES).ceil() as usize).max(3));
+        features.truncate(((columns as f64 * SHARE_OF_COLUMNS).ceil() as usize).max(LEAST_COLUMNS));
         features.sort_unstable();
+        features.extend((columns..self.bins.len()).filter(|_| has_levels));
+        let caution = libm::exp2f(-(number as f32) / TREES_PER_HALVING);
 
         let mut places = vec![0; self.rows.labels.len()];
         let histograms_of = |leaf: u8, places: &[u8]| {

@@ -34,13 +34,13 @@ const TREES_PER_ROUND: usize = 25;
 const RATE: f64 = 0.06;
 
 /// A part gets no more rounds of trees once they have this many leaves.
-const MAX_PATCHES: usize = 10_000;
+pub(crate) const MAX_PATCHES: usize = 10_000;
 const MAX_ROUNDS: usize = 40;
 
 /// Beyond the plan, a round is followed by another if this many of its trees were confirmed.
 const CONFIRMED_TO_GO_ON: usize = 4;
 
-/// Under a log link, trees may move a row by a factor of e⁴.
+/// Under a log link, trees may move a row by a factor of e⁴, or as far as `span` has found the need to.
 const LOOSENINGS: u32 = 2;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -67,7 +67,8 @@ pub(crate) fn step<O: Oracle>(
     let (window, done) = (guide.window(&rows, target.scale), progress.stage_rounds());
     span::sum_and_check(target, &guide.band_edges(&rows.levels(), target.scale), window, progress, oracle)?;
 
-    let max_shift = span::max_shift(target.scale, LOOSENINGS);
+    let loosenings = progress.parts[part as usize].loosenings.max(LOOSENINGS);
+    let max_shift = span::max_shift(target.scale, loosenings);
     let Some(units) = typical_terms(target, &rows, &guide.counts, window) else { return Ok(Stepped::Reached) };
     let settings = Settings { target, window, max_shift: max_shift.unwrap_or(1 << 29), units };
     let leaves: usize = progress.rounds[progress.stage.first_round..].iter().map(|round| round.patches.len()).sum();
@@ -105,7 +106,7 @@ pub(crate) fn step<O: Oracle>(
     if patches.is_empty() {
         return Ok(Stepped::Reached);
     }
-    progress.parts[part as usize].loosenings = LOOSENINGS;
+    progress.parts[part as usize].loosenings = loosenings;
     progress.rounds.push(Round { part, max_shift, patches });
     Ok(Stepped::Going)
 }

@@ -7,9 +7,10 @@ use super::{
     MAX_PATCHES, TREES_PER_ROUND,
     chain::{Chain, Settings},
 };
-use crate::{folds::CLUSTERS, selection::gather, target::Aimed};
+use crate::{folds::CLUSTERS, mix, selection::gather, target::Aimed};
 
 const FOLDS: usize = 4;
+const MOST_COPIES: f64 = (1 << 18) as f64;
 
 /// With this many rows, half of the folds say enough.
 const AMPLE_ROWS: usize = 50_000;
@@ -30,6 +31,31 @@ struct Trial<'a> {
 }
 
 pub(super) fn tree_count(settings: Settings, rows: &Aimed, counts: &[f64], other_levels: Option<&[Level]>) -> usize {
+    let design = settings.target.design;
+    if !design.has_counts() || design.is_clustered() {
+        return count_by_folds(settings, rows, counts, other_levels);
+    }
+    // Folds must part a row's copies, or a group's events would teach while its other rows judge.
+    let copies = copies(counts);
+    let ones = vec![1.0; copies.len()];
+    let rows = Aimed { weights: ones.clone(), ..rows.gather(&copies) };
+    count_by_folds(settings, &rows, &ones, other_levels.map(|levels| gather(levels, &copies)).as_deref())
+}
+
+/// The row of each copy, or of evenly spaced ones where they are too many, in no particular order.
+fn copies(counts: &[f64]) -> Vec<u32> {
+    let spacing = (counts.iter().sum::<f64>() / MOST_COPIES).max(1.0);
+    let (mut copies, mut passed) = (Vec::new(), 0.0);
+    for (row, count) in counts.iter().enumerate() {
+        passed += count;
+        copies.resize((passed / spacing).round() as usize, row as u32);
+    }
+    let mut order: Vec<u32> = (0..copies.len() as u32).collect();
+    order.sort_by_cached_key(|&copy| mix(0, u64::from(copy)));
+    gather(&copies, &order)
+}
+
+fn count_by_folds(settings: Settings, rows: &Aimed, counts: &[f64], other_levels: Option<&[Level]>) -> usize {
     let len = rows.labels.len();
     // Rows of one key share a fold, and else each row's cluster is its place in the sample.
     let cluster_of = |row: usize| rows.clusters.get(row).copied().unwrap_or((row % CLUSTERS) as u16);

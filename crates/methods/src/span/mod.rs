@@ -64,8 +64,9 @@ pub(crate) fn step<O: Oracle>(
     // The first round decides whether anything is off at all.
     judge.is_eager = progress.is_eager && done > 0;
     // Trees leave a gap along the levels in the rows that shaped them, which is only the noise that they half fitted.
-    if !is_joint && !guide.is_slight() && progress.had_rounds_before_stage(part) {
-        judge.run_penalty = f64::INFINITY;
+    // Its z² is at most about their number of leaves.
+    if !is_joint {
+        judge.run_penalty += progress.patches_before_stage(part) as f64 / guide.inflation.unwrap_or(1.0);
     }
     progress.independent_units = Some(judge.independent_units);
     let Some(chosen) = Search::new(target, simulation, judge).run(edges, done == 0) else {

@@ -348,3 +348,13 @@ fn a_wild_label_shows_in_the_detectable_gap_and_the_notes() {
         [false, true]
     );
 }
+
+#[test]
+fn large_keys_that_missed_a_rare_event_raise_no_alarm() {
+    let fails = |&seed: &u64| {
+        let users = rows(1000, 2, seed, |_, _, rng| (0.02, coin(0.02, rng)));
+        let sizes = (0..1000).flat_map(|user| std::iter::repeat_n(user, 2000 / (user + 2)));
+        audit(&clustered("probability"), &take(&users, &sizes.collect::<Vec<_>>())).verdict == Verdict::Fail
+    };
+    assert!((0..40).filter(fails).count() <= 2);
+}

@@ -103,3 +103,34 @@ fn beyond_the_sample_leaves_come_from_all_rows_in_any_order() {
     let batches: Vec<Rows> = backwards.chunks(30_001).map(|indices| take(&data, indices)).collect();
     assert_eq!(memory::fit(&design, &batches).unwrap().0.to_json(), model.to_json());
 }
+
+#[test]
+fn gross_overconfidence_is_mended_at_least_as_well_as_by_span() {
+    let world = |seed: u64| {
+        rows(10_000, 4, seed, |_, _, rng| {
+            Some(normal(rng)).map(|truth| (3.0 * truth, truth + 0.3 * normal(rng))).unwrap()
+        })
+    };
+    let (data, fresh) = (world(1), world(2));
+    let [span, boost] = [design("mean"), boosted(design("mean"))]
+        .map(|design| squared_error(&predict(&fit(&design, &data).0, &fresh), &fresh.labels));
+    assert!(boost < span, "{boost} {span}");
+}
+
+#[test]
+fn counted_rows_grow_trees_as_their_copies_would() {
+    // An effect of three columns together. Each cell has a row of events and a row of the rest.
+    let bits = |row: usize| [row >> 1 & 1, row >> 2 & 1, row >> 3 & 1];
+    let truth = |row: usize| 0.2 + 0.1 * bits(row)[0] as f64 + 0.4 * bits(row).iter().product::<usize>() as f64;
+    let (mut design, mut data, _) = boxed("probability", 16, 4, 1);
+    design.features.truncate(3);
+    (design.roles.weight, design.roles.weights_are, design.depth) =
+        (Some("n".into()), levelset_model::WeightKind::Counts, 1);
+    let column =
+        |at: usize| Arc::new(Float64Array::from_iter_values((0..16).map(|row| bits(row)[at] as f64))) as ArrayRef;
+    data.features = (0..3).map(column).collect();
+    data.labels = (0..16).map(|row| f64::from(row % 2)).collect();
+    data.weights = Some((0..16).map(|row| (2000.0 * [1.0 - truth(row), truth(row)][row % 2]).round()).collect());
+    let outputs = predict(&fit(&boosted(design), &data).0, &data);
+    assert!((0..16).all(|row| (outputs[row] - truth(row)).abs() < 0.03), "{outputs:?}");
+}
