@@ -5,7 +5,7 @@ use std::ops::Range;
 use levelset_model::{Code, Level, Link, simd::Wide};
 
 use super::{
-    RATE,
+    RATE, TREES_PER_ROUND,
     bins::Binning,
     split::{self, Bin, GAP, Histogram, RIDGE, ROWS, SLOPE, best_split, minus, plus},
     tree::{Split, Tree},
@@ -25,9 +25,6 @@ const LEAST_COLUMNS: usize = 5;
 /// first, and the folds say when the faint ones stop helping.
 const LEAST_Z_SQUARED: f32 = 4.0;
 const TREES_PER_HALVING: f32 = 100.0;
-
-/// So many trees may split on the prediction. They take nine tenths of a step together.
-const TREES_WITH_LEVELS: usize = 35;
 
 const LEVEL_BANDS: usize = 48;
 
@@ -149,7 +146,7 @@ impl<'a> Chain<'a> {
 
     /// Grows the tree of this number, best split first, and moves all rows by it.
     ///
-    /// A row's level soon has learnt from its own label, and a split on it would fit that noise again.
+    /// After the first round a row's level has learnt from its own label, and a split on it would fit that noise again.
     /// So later only a tree that far more rows will confirm may make one.
     pub fn grow(&mut self, number: usize, needs_confirming: bool) -> (Tree, Vec<Level>) {
         let draw = |salt: usize| mix(number as u64, salt as u64);
@@ -159,7 +156,7 @@ impl<'a> Chain<'a> {
         let start = (draw(0) % self.teaching as u64) as usize;
         let runs = [start..(start + len).min(self.teaching), 0..(start + len).saturating_sub(self.teaching)];
         let terms = runs.clone().map(|run| self.terms(run));
-        let has_levels = number < TREES_WITH_LEVELS || needs_confirming || self.rows.codes.is_empty();
+        let has_levels = number < TREES_PER_ROUND || needs_confirming || self.rows.codes.is_empty();
         let columns = self.rows.codes.len();
         let mut features: Vec<usize> = (0..columns).collect();
         features.sort_by_key(|&feature| draw(feature + 1));
