@@ -139,3 +139,13 @@ fn mostly_unlabelled_input_gives_the_model_of_its_labelled_rows() {
     sandbox.ok(&format!("fit --input rows.parquet {CLICKS} --where 'id % 8 = 0' --model labelled.json"));
     assert_eq!(sandbox.text("all.json"), sandbox.text("labelled.json"));
 }
+
+#[test]
+fn coalesce_and_its_kin_fill_nulls() {
+    let sandbox = Sandbox::new();
+    sandbox.write("rows.csv", "p,y,n\n0.5,1,\n0.5,0,2\n0.5,1,\n");
+    for call in ["coalesce(n, NULL, 7.5)", "nvl(n, 7)", "ifnull(n, 7)"] {
+        let summary = sandbox.ok(&format!("audit --input rows.csv --label y --prediction p --where '{call} > 5'"));
+        assert_eq!(summary["rows"]["used"], 2);
+    }
+}

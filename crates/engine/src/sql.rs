@@ -13,11 +13,11 @@ use arrow::{
 use datafusion::{
     common::{
         DFSchema,
-        tree_node::{Transformed, TreeNode},
+        tree_node::{Transformed, TreeNode, TreeNodeRecursion},
     },
     error::DataFusionError,
     execution::{SessionState, SessionStateBuilder},
-    logical_expr::{Expr, ExprSchemable, Operator, Volatility, cast},
+    logical_expr::{Case, Expr, ExprSchemable, Operator, Volatility, cast},
     physical_expr::PhysicalExpr,
     sql::sqlparser::{
         ast::{self, VisitMut, VisitorMut},
@@ -115,6 +115,25 @@ fn vet(node: Expr, columns: &DFSchema) -> datafusion::error::Result<Transformed<
         Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable => Err(
             DataFusionError::Plan(format!("{}() is volatile: it would differ between runs and workers", call.name())),
         ),
+        // DataFusion runs these only once its optimiser has rewritten them.
+        Expr::ScalarFunction(mut call) if ["coalesce", "nvl"].contains(&call.name()) && !call.args.is_empty() => {
+            let mut nodes = 0;
+            for argument in &call.args {
+                argument.apply(|_| {
+                    nodes += 1;
+                    Ok(TreeNodeRecursion::Continue)
+                })?;
+            }
+            if nodes > MAX_BYTES {
+                return Err(DataFusionError::Plan("coalesce nests too deep".into()));
+            }
+            let last = call.args.pop().map(Box::new);
+            let arms = call.args.into_iter().map(|value| (Box::new(value.clone().is_not_null()), Box::new(value)));
+            Ok(Transformed::yes(match Case::new(None, arms.collect(), last) {
+                Case { when_then_expr, else_expr: Some(only), .. } if when_then_expr.is_empty() => *only,
+                case => Expr::Case(case),
+            }))
+        }
         Expr::AggregateFunction(_) | Expr::WindowFunction(_) => {
             Err(DataFusionError::Plan("an expression must use one row at a time".into()))
         }

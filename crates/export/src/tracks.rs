@@ -34,14 +34,18 @@ pub(crate) fn checked(flag: &str, text: &str, (least, most): (f64, f64), query: 
 }
 
 pub(crate) fn read(model: &Model, query: &mut Query) -> Result<Inputs> {
-    let mut define = |name: &str, flag, text: &str, range| {
-        checked(flag, text, range, query).map(|sql| query.define(name.into(), sql))
-    };
     let range = if model.property.is_probability() { (0.0, 1.0) } else { ANY_NUMBER };
-    let prediction = define("_ls_prediction", "--prediction", &model.roles.prediction, range)?;
-    let risk = model.roles.risk_prediction.as_ref();
-    let risk = risk.map(|text| define("_ls_risk", "--risk-prediction", text, ANY_NUMBER)).transpose()?;
-    Ok(Inputs { prediction, risk })
+    let prediction = checked("--prediction", &model.roles.prediction, range, query)?;
+    let Some(text) = &model.roles.risk_prediction else {
+        return Ok(Inputs { prediction: query.define("_ls_prediction".into(), prediction), risk: None });
+    };
+    // An infinite risk makes the whole row invalid, and a missing one does not.
+    let (risk, logged) = (checked("--risk-prediction", text, ANY_NUMBER, query)?, expression::number(text, query)?);
+    let prediction = format!("CASE WHEN {logged} IS NULL OR {risk} IS NOT NULL THEN {prediction} END");
+    Ok(Inputs {
+        prediction: query.define("_ls_prediction".into(), prediction),
+        risk: Some(query.define("_ls_risk".into(), risk)),
+    })
 }
 
 /// One track per part, at its input's level.

@@ -2,6 +2,7 @@
 
 import os
 import time
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -32,14 +33,21 @@ class Transpiled(DuckDb):
         self.dialect = dialect
 
     def run(self, sql: str) -> Result:
-        tree = sqlglot.parse_one(sql, read=self.dialect)
+        # sqlglot parts a BigQuery name at its dot.
+        tree = sqlglot.parse_one(sql.replace("model.score", "model_dot_score"), read=self.dialect)
+        # Snowflake gives the type of what a variant holds, and DuckDB does not.
+        for cast in list(tree.find_all(sqlglot.exp.Cast)):
+            if cast.is_type("variant"):
+                cast.replace(cast.this)
         # NaN differs from itself in BigQuery, but not in DuckDB.
         for test in list(tree.find_all(sqlglot.exp.NEQ)):
             if test.left == test.right:
                 test.replace(
                     sqlglot.parse_one(f"isnan(TRY_CAST({test.left} AS DOUBLE)) AND typeof({test.left}) <> 'VARCHAR'")
                 )
-        return super().run(tree.sql("duckdb", copy=False))
+        names, rows = super().run(tree.sql("duckdb", copy=False).replace("model_dot_score", "model.score"))
+        # A BigQuery literal is a double, and DuckDB's a decimal.
+        return names, [[float(value) if isinstance(value, Decimal) else value for value in row] for row in rows]
 
 
 class Postgres:

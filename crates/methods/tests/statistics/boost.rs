@@ -36,7 +36,7 @@ fn squared_error(predictions: &[f64], truth: &[f64]) -> f64 {
 
 #[test]
 fn trees_find_a_box_that_pairs_of_columns_miss() {
-    for property in ["probability", "mean", "quantile:0.5", "expectile:0.5", "huber:0.5"] {
+    for property in ["probability", "mean", "expectile:0.5", "huber:0.5"] {
         let ((design, data, _), (_, fresh, truth)) = (boxed(property, 12_000, 5, 1), boxed(property, 5000, 5, 3));
         let [span, boost] = [design.clone(), boosted(design)].map(|design| fit(&design, &data).0);
         let [span, boost] = [span, boost].map(|model| squared_error(&predict(&model, &fresh), &truth));
@@ -45,6 +45,14 @@ fn trees_find_a_box_that_pairs_of_columns_miss() {
             "{property}: {boost} {span}"
         );
     }
+}
+
+#[test]
+fn a_quantile_starts_from_span_and_finds_the_box_too() {
+    let ((design, data, _), (_, fresh, truth)) =
+        (boxed("quantile:0.5", 12_000, 5, 1), boxed("quantile:0.5", 5000, 5, 3));
+    let error = squared_error(&predict(&fit(&boosted(design), &data).0, &fresh), &truth);
+    assert!(error < 0.1 * squared_error(&fresh.predictions, &truth), "{error}");
 }
 
 #[test]
