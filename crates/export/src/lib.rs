@@ -89,6 +89,9 @@ fn check_size(dialect: Dialect, bytes: usize, steps: usize) -> Result<Option<Str
         Dialect::Snowflake if bytes > MEGABYTE => {
             Ok(Some(format!("The SQL is {size}. Snowflake runs a statement over 1 MB, but cannot retry it. {mend}.")))
         }
+        Dialect::Postgres if bytes > MEGABYTE / 10 => {
+            Ok(Some(format!("The SQL is {size}. Run `SET jit = off` first, or PostgreSQL may compile it for minutes.")))
+        }
         _ => Ok(None),
     }
 }

@@ -18,6 +18,8 @@ import sqlglot
 
 DIALECTS = ["duckdb", "postgres", "bigquery", "snowflake", "spark"]
 TOLERANCE = 1e-6
+# For BigQuery and Snowflake these are only parsed.
+SLOW_TO_TRANSPILE = ["large-forest", "wide-cells", "deep-cells", "deep-pair"]
 
 
 def levelset(*arguments: object) -> str:
@@ -68,7 +70,8 @@ def check(name: str, scratch: Path, runners: dict[str, engines.DuckDb | engines.
         sql = levelset("export", "--model", model, "--sql", dialect, "--table", "order", "--column", "a + b")
         assert isinstance(sqlglot.parse_one(sql, read=dialect), sqlglot.exp.Select)
         outcome = "parsed"
-        if dialect in runners:
+        is_too_slow = isinstance(runners.get(dialect), engines.Transpiled) and name in SLOW_TO_TRANSPILE
+        if dialect in runners and not is_too_slow:
             start = time.perf_counter()
             try:
                 result = runners[dialect].run(f"SELECT * FROM ({sql}) AS q WHERE {is_kept} ORDER BY id")

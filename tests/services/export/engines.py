@@ -56,6 +56,7 @@ class Postgres:
 
     def __init__(self, rows: Path, port: int) -> None:
         self.connection = psycopg.connect(host="127.0.0.1", port=port, user="tests", dbname="postgres", autocommit=True)
+        self.connection.execute("SET jit = off")  # As `export` advises for large models.
         table = pq.read_table(rows)
         columns = [
             f'"{field.name.replace(chr(34), 2 * chr(34))}" {self.TYPES[str(field.type)]}' for field in table.schema
