@@ -152,8 +152,9 @@ fn two_thousand_patches_stay_short_and_shallow() {
             let sql = summary["sql"].as_str().unwrap();
             assert!(sql.len() < 1 << 19 && deepest_nesting(sql) < 16, "{dialect}: {}", deepest_nesting(sql));
             // Only BigQuery lacks a loop, and it says so.
-            let is_long = sql.matches("AS (SELECT").count() > 100;
-            assert_eq!([is_long, summary["notes"] != json!([])], [dialect == "bigquery" && rounds == 2000; 2]);
+            let (is_long, notes) = (sql.matches("AS (SELECT").count() > 100, summary["notes"].to_string());
+            assert_eq!([is_long, notes.contains("BigQuery")], [dialect == "bigquery" && rounds == 2000; 2]);
+            assert_eq!(notes.contains("jit = off"), dialect == "postgres" && sql.len() > 110_000, "{}", sql.len());
         }
     }
 }
