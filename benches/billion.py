@@ -2,7 +2,6 @@
 
 import argparse
 import shutil
-import tempfile
 from pathlib import Path
 
 from common import CLICKS, FEW_COLUMNS, levelset, make_logs, workers
@@ -32,23 +31,27 @@ def main() -> None:
     parser.add_argument("scratch", type=Path)
     parser.add_argument("--rows", type=int, default=1_000_000_000)
     args = parser.parse_args()
-    args.scratch.mkdir(parents=True, exist_ok=True)
-    if shutil.disk_usage(args.scratch).free < 1.5 * BYTES_PER_ROW * args.rows:
-        raise SystemExit(f"{args.scratch} needs {1.5 * BYTES_PER_ROW * args.rows / 1e9:.0f} GB free")
+    folder = args.scratch / f"billion-{args.rows}"
+    logs, models = folder / "logs", [folder / f"model-{count}.json" for count in range(3)]
+    # Making the rows takes longest, so a run that was cut short leaves them for the next.
+    if not (logs / "_SUCCESS").exists():
+        logs.mkdir(parents=True, exist_ok=True)
+        if shutil.disk_usage(logs).free < 1.5 * BYTES_PER_ROW * args.rows:
+            raise SystemExit(f"{args.scratch} needs {1.5 * BYTES_PER_ROW * args.rows / 1e9:.0f} GB free")
+        columns = ",".join([*FEW_COLUMNS, "p_click", "click"])
+        make_logs(logs, "--rows", args.rows, "--files", FILES, "--columns", columns)
+        (logs / "_SUCCESS").touch()
 
-    with tempfile.TemporaryDirectory(dir=args.scratch) as folder:
-        logs, models = Path(folder) / "logs", [Path(folder) / f"model-{count}.json" for count in range(3)]
-        make_logs(
-            logs, "--rows", args.rows, "--files", FILES, "--columns", ",".join([*FEW_COLUMNS, "p_click", "click"])
-        )
-        print("| command | rows | limit | workers | seconds | ns a row | rounds | peak memory | on the wire |")
-        for count in (0, 2):
-            commands: list[list[object]] = [["fit", "--model", models[count]], ["audit"]]
-            for command in commands:
-                tenth = run(logs / "part-000?.parquet", "400M", count, command)
-                print(f"Time per row grew {run(logs, '4G', count, command) / tenth:.2f} times.", flush=True)
-        if models[0].read_text() != models[2].read_text():
-            raise SystemExit("the workers' model differs")
+    print("| command | rows | limit | workers | seconds | ns a row | rounds | peak memory | on the wire |")
+    for count in (0, 2):
+        commands: list[list[object]] = [["fit", "--model", models[count]], ["audit"]]
+        for command in commands:
+            tenth = run(logs / "part-000?.parquet", "400M", count, command)
+            print(f"Time per row grew {run(logs, '4G', count, command) / tenth:.2f} times.", flush=True)
+    is_same = models[0].read_text() == models[2].read_text()
+    shutil.rmtree(folder)
+    if not is_same:
+        raise SystemExit("the workers' model differs")
 
 
 if __name__ == "__main__":

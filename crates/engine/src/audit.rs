@@ -131,7 +131,7 @@ fn examine(
         // Under a split key the sample depends on the predictions, and with it the buckets.
         earlier.lend_groups(Arc::get_mut(&mut study.setup).expect("only the study holds its setup"));
         study.driver.push(&Update::Setup(study.setup.clone()));
-        study.stage = "summing the model's output".to_owned();
+        study.stage = "summing the model's output";
     }
     Ok((Audit::new(study.setup.clone(), &profile, answering.map(Promise::of), &mut study)?, study.rows))
 }

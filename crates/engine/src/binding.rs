@@ -5,6 +5,7 @@ use arrow::{
     compute::prep_null_mask_filter,
     datatypes::{DataType, SchemaRef},
 };
+use levelset_methods::Feature;
 use levelset_store::{Error, Result, Table, read::Wanted, values};
 
 use crate::{
@@ -93,10 +94,13 @@ impl<'a> Binder<'a> {
     }
 
     /// Reads every column as it is, at its position in the schema. Call it before any binding.
-    pub fn want_all(&mut self) -> Result<()> {
+    /// Text in `features` may stay in its dictionary.
+    pub fn want_all(&mut self, features: &[Feature]) -> Result<()> {
         for field in self.schema.fields() {
             self.table.map_or(Ok(()), |table| table.check_copyable(field.name()))?;
-            self.wanted.push(Wanted { name: field.name().clone(), keep_dictionary: false });
+            let keep_dictionary =
+                *field.data_type() == DataType::Utf8 && features.iter().any(|feature| feature.name == *field.name());
+            self.wanted.push(Wanted { name: field.name().clone(), keep_dictionary });
         }
         Ok(())
     }

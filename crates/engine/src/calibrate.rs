@@ -56,7 +56,7 @@ enum Ready {
 impl Calibrator {
     pub fn new(spec: &ApplySpec, table: Option<&Table>) -> Result<Self> {
         let mut binder = Binder::new(&spec.scan.schema.0, table);
-        binder.want_all()?;
+        binder.want_all(&spec.scan.features)?;
         let (model, scan) = match &spec.model {
             AnyModel::Fitted(model) => {
                 let (predictor, rounds) = Predictor::for_model(model).map_err(Error::invalid)?;

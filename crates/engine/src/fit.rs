@@ -53,8 +53,6 @@ pub fn fit(options: &FitOptions, runner: &Runner) -> Result<FitSummary> {
     let mut fitter = Fitter::new(study.setup.clone(), &profile, resumed.unwrap_or_default());
     drop(profile);
     while !fitter.progress().is_over() {
-        let progress = fitter.progress();
-        study.stage = format!("summing after {} rounds, {} patches", progress.round_count(), progress.patch_count());
         fitter.step(&mut study)?;
         state.save(fitter.progress())?;
     }

@@ -44,7 +44,7 @@ pub(crate) struct Study<'a> {
     pub rows: RowCounts,
     pub setup: Arc<Setup>,
     /// What the progress bar says of the next questions.
-    pub stage: String,
+    pub stage: &'static str,
     rounds_sent: usize,
 }
 
@@ -90,7 +90,7 @@ impl<'a> Study<'a> {
         }
         let setup = Arc::new(Setup::new(&design, &profile).map_err(Error::invalid)?);
         driver.push(&Update::Setup(setup.clone()));
-        Ok((Self { driver, source, rows, setup, stage: "summing".to_owned(), rounds_sent: 0 }, profile))
+        Ok((Self { driver, source, rows, setup, stage: "summing", rounds_sent: 0 }, profile))
     }
 
     /// Runs a request over the rows as they stand after `rounds`.
@@ -99,7 +99,11 @@ impl<'a> Study<'a> {
             self.driver.push(&Update::Round(round.clone()));
             self.rounds_sent += 1;
         }
-        self.driver.run(&self.stage, request, &self.source.chunk_rows)
+        let stage = match rounds.iter().map(|round| round.patches.len()).sum::<usize>() {
+            0 => self.stage.to_owned(),
+            patches => format!("{} after {} rounds, {patches} patches", self.stage, rounds.len()),
+        };
+        self.driver.run(&stage, request, &self.source.chunk_rows)
     }
 }
 

@@ -10,8 +10,9 @@ use crate::{
     guide::Guide,
     pass::{Answered, Asked, Lens, Sums},
     progress::{StageProgress, Stepped},
-    span,
-    target::Aim,
+    span::{self, Manner},
+    tables::Tables,
+    target::{Aim, Target},
 };
 
 /// `span` stops alternating between the parts of a pair after this many stages.
@@ -37,6 +38,22 @@ pub(crate) fn ask_sums<O: Oracle>(
     }
 }
 
+/// A full pass, noted in the history. It gives the fitting sums by band and, under a split key, by cluster.
+pub(crate) fn sum_and_check<O: Oracle>(
+    target: Target,
+    lens: Lens,
+    progress: &mut Progress,
+    oracle: &mut O,
+) -> Result<(Tables, Option<Tables>), O::Error> {
+    let edges = lens.edges.clone();
+    let sums = ask_sums(oracle, &progress.rounds, target.aim, lens)?;
+    let exact = progress.history.record(target, &progress.rounds, &sums)?;
+    let clusters = sums.clusters.as_ref().map(|clusters| clusters.by_face(target.family)).transpose()?;
+    drop(sums);
+    progress.note_support(target, &edges, &exact, clusters.as_ref());
+    Ok((exact, clusters))
+}
+
 pub struct Fitter {
     pub(crate) encoder: Encoder,
     pub(crate) guide: Guide,
@@ -44,6 +61,8 @@ pub struct Fitter {
     /// For `cell`, one per part.
     pub(crate) cells: Vec<Cell>,
     pub(crate) progress: Progress,
+    /// How `span` works within groups alone.
+    pub(crate) manner: Manner,
 }
 
 #[derive(Clone, Copy)]
@@ -65,7 +84,14 @@ impl Fitter {
             let cell = |&part: &Part| Cell::new(&encoder, part, alpha, &encoder.aim(&Aim::at(part), sample.clone()));
             cells = encoder.setup.part_names().iter().map(cell).collect();
         }
-        Self { encoder, guide, fold_rows: profile.folds.each_ref().map(|fold| fold.rows), cells, progress }
+        Self {
+            encoder,
+            guide,
+            fold_rows: profile.folds.each_ref().map(|fold| fold.rows),
+            cells,
+            progress,
+            manner: Manner::Plain,
+        }
     }
 
     pub fn progress(&self) -> &Progress {
@@ -84,14 +110,14 @@ impl Fitter {
             self.progress.is_over = true;
             return Ok(());
         };
-        let Self { encoder, guide, cells, progress, .. } = self;
+        let Self { encoder, guide, cells, progress, manner, .. } = self;
         let (part, stepped) = match stage {
             Stage::Trees(part) => (part, boost::step(encoder, guide, part, progress, oracle)?),
-            Stage::Span(part) => (part, span::step(encoder, guide, (part, false), progress, oracle)?),
+            Stage::Span(part) => (part, span::step(encoder, guide, (part, *manner), progress, oracle)?),
             Stage::Joint(part) if cells.is_empty() => {
-                (part, span::step(encoder, guide, (part, true), progress, oracle)?)
+                (part, span::step(encoder, guide, (part, Manner::Joint), progress, oracle)?)
             }
-            Stage::Joint(part) => (part, cells[part as usize].step(encoder, progress, oracle)?),
+            Stage::Joint(part) => (part, cells[part as usize].step(encoder, guide, progress, oracle)?),
         };
         progress.parts[part as usize].shortfall = match stepped {
             Stepped::Going => return Ok(()),
@@ -121,7 +147,8 @@ impl Fitter {
                     false => [Stage::Span(part), Stage::Trees(part)],
                 })
                 .collect(),
-            _ => parts.iter().map(|&part| Stage::Span(part)).collect(),
+            // A risk depends most on the first part's level, so it is mended within that from the start.
+            _ => vec![Stage::Span(Part::First)],
         };
         let Some(joint) = self.progress.stage.number.checked_sub(opening.len()) else {
             return Some(opening[self.progress.stage.number]);
@@ -134,7 +161,7 @@ impl Fitter {
             self.progress.parts[0].shortfall.get_or_insert(why.to_owned());
             return None;
         }
-        Some(Stage::Joint(parts[joint % parts.len()]))
+        Some(Stage::Joint(parts[self.progress.stage.number % parts.len()]))
     }
 
     pub(crate) fn choose(&self) -> (usize, crate::Verdict) {

@@ -1,9 +1,9 @@
 //! Which rows fit, which select the round to keep, and which give the reported figures.
 
-use levelset_model::simd::Wide;
+use levelset_model::{selection::positions, simd::Wide};
 use serde::{Deserialize, Serialize};
 
-use crate::{Design, Rows, selection::positions};
+use crate::{Design, Rows};
 
 /// Rows that share a split key share one of this many clusters.
 pub(crate) const CLUSTERS: usize = 64;

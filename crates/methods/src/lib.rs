@@ -30,7 +30,6 @@ mod raw;
 mod report;
 mod sample;
 mod scaling;
-mod selection;
 mod setup;
 mod span;
 mod support;

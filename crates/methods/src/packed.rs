@@ -1,9 +1,7 @@
 //! Columns of a block in the narrowest type that loses nothing.
 
-use levelset_model::{Code, float::nearest, grid::translate, simd::Wide};
+use levelset_model::{Code, float::nearest, grid::translate, selection::gather, simd::Wide};
 use serde::{Deserialize, Serialize};
-
-use crate::selection::gather;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Integers {

@@ -43,6 +43,12 @@ pub(crate) struct Lens {
     pub as_logged: bool,
 }
 
+impl Lens {
+    pub fn full(edges: &[Level], window: f64) -> Self {
+        Self { edges: edges.to_vec(), window: Some(window), as_logged: false }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Answer(pub(crate) Answered);
 
@@ -80,7 +86,7 @@ impl Question {
                 score: ExactSum::default(),
             })),
             Asked::Targets(_) => Answered::Targets(CellSums::new(target)),
-            Asked::Move(_) => Answered::Tables(Tables::new(grids, 2, brief)),
+            Asked::Move(_) => Answered::Tables(Move::blank(target)),
             Asked::Forest(forest) => Answered::Tables(forest.blank(target)),
             Asked::Audit(asked) => Answered::Audit(Box::new(AuditSums::new(asked, encoder))),
         })
@@ -96,7 +102,9 @@ impl Answer {
             (Asked::Sums(lens), Answered::Sums(sums)) => sums.add(lens, encoder, target, fold, rows()),
             _ if fold != Fold::Fit => {}
             (Asked::Targets(asked), Answered::Targets(sums)) => sums.add(asked, target, &encoder.aim(aim, rows())),
-            (Asked::Move(asked), Answered::Tables(tables)) => asked.add_to(tables, target, &encoder.aim(aim, rows())),
+            (Asked::Move(asked), Answered::Tables(tables)) => {
+                asked.add_to(tables, target, &asked.from.members(target, &encoder.aim(aim, rows())))
+            }
             (Asked::Forest(forest), Answered::Tables(tables)) => forest.add_to(tables, encoder, target, rows()),
             (Asked::Audit(asked), Answered::Audit(sums)) => sums.add(asked, encoder, rows()),
             _ => unreachable!("an answer belongs to its question"),

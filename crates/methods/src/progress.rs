@@ -20,9 +20,6 @@ pub struct Progress {
     pub(crate) supports: [Option<Support>; 2],
     /// How many rows or clusters of equal weight the fitting rows are worth.
     pub(crate) independent_units: Option<f64>,
-    /// `span` also closes gaps of single columns that are short of significance.
-    #[serde(skip)]
-    pub(crate) is_eager: bool,
     pub(crate) is_over: bool,
 }
 
@@ -61,17 +58,12 @@ impl Progress {
         self.rounds.len()
     }
 
-    pub fn patch_count(&self) -> usize {
-        self.rounds.iter().map(|round| round.patches.len()).sum()
-    }
-
     pub fn is_over(&self) -> bool {
         self.is_over
     }
 
     pub(crate) fn patches_before_stage(&self, part: Part) -> usize {
-        let earlier = self.rounds[..self.stage.first_round].iter().filter(|round| round.part == part);
-        earlier.map(|round| round.patches.len()).sum()
+        part.patches_in(&self.rounds[..self.stage.first_round])
     }
 
     pub(crate) fn stage_rounds(&self) -> usize {

@@ -98,11 +98,8 @@ impl Fitter {
             checks.iter_mut().skip(1).for_each(|check| check.update_size = Some(sizes[check.round - 1]));
             let are_falling = influence::are_falling(&sizes, rounds);
             notes.extend((!are_falling).then(|| NOT_FALLING.to_owned()));
-            let patches = |part: Part| {
-                kept_rounds.iter().filter(move |round| round.part == part).map(|round| round.patches.len())
-            };
             let is_full =
-                [Part::First, Part::Risk].into_iter().any(|part| patches(part).sum::<usize>() >= boost::MAX_PATCHES);
+                [Part::First, Part::Risk].iter().any(|part| part.patches_in(kept_rounds) >= boost::MAX_PATCHES);
             notes.extend(
                 is_full.then(|| "The trees stopped at their limit of leaves; more might have helped.".to_owned()),
             );
@@ -125,11 +122,7 @@ impl Fitter {
             let (before, after, worst_groups, cell) = figures(Part::Risk);
             RiskReport {
                 name: risk.name(),
-                patches: kept_rounds
-                    .iter()
-                    .filter(|round| round.part == Part::Risk)
-                    .map(|round| round.patches.len())
-                    .sum(),
+                patches: Part::Risk.patches_in(kept_rounds),
                 score_origin: joint.score.origin,
                 multicalibration_error_before: before.fit_error,
                 multicalibration_error_after: after.fit_error,

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, BooleanArray, DictionaryArray, Float64Array, Int32Array, StringArray};
 use foldhash::HashMap;
-use levelset_model::simd::Wide;
+use levelset_model::{
+    selection::{gather, positions},
+    simd::Wide,
+};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -13,7 +16,6 @@ use crate::{
     folds::{cluster_of, mix},
     packed::Floats,
     raw::{RawRows, text_of},
-    selection::{gather, positions},
 };
 
 const MOST_ROWS: usize = 1 << 18;

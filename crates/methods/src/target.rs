@@ -1,7 +1,8 @@
 //! One part at a time. Seen this way, the second part of a pair is a mean whose label is the first part's score.
 
 use levelset_model::{
-    Code, Column, Condition, Level, Part, PartOutput, Patch, Property, Scale, bands_of, property::Mean, simd::Wide,
+    Code, Column, Condition, Level, Part, PartOutput, Patch, Property, Scale, bands_of, property::Mean,
+    selection::gather, simd::Wide,
 };
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +11,6 @@ use crate::{
     block::Encoded,
     family::{Family, Group},
     scaling::Tolerated,
-    selection::gather,
     tables::Unit,
 };
 
@@ -39,6 +39,7 @@ pub(crate) struct Target<'a> {
 }
 
 /// Rows as one part sees them.
+#[derive(Clone)]
 pub(crate) struct Aimed {
     pub codes: Vec<Vec<Code>>,
     pub inputs: Vec<f64>,

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, Column, Condition, Level, Scale, masks::Masks, shift_tables::ShiftTables, simd::Wide};
+use crate::{
+    Code, Column, Condition, Level, Scale, masks::Masks, one_level::OneLevel, shift_tables::ShiftTables, simd::Wide,
+};
 
 /// Either half of a pair. A single property has only the first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,6 +24,11 @@ impl Part {
 
     pub fn other(self) -> Part {
         if self.is_first() { Part::Risk } else { Part::First }
+    }
+
+    /// How many patches these rounds make in this part.
+    pub fn patches_in(self, rounds: &[Round]) -> usize {
+        rounds.iter().filter(|round| round.part == self).map(|round| round.patches.len()).sum()
     }
 }
 
@@ -74,6 +81,12 @@ const FEW_EDGES: usize = 48;
 /// For each level, how many of the rising `edges` are at or under it.
 pub fn bands_of(levels: &[Level], edges: &[Level]) -> Vec<Code> {
     if edges.len() > FEW_EDGES {
+        let (first, count) = (edges[0], edges.len() as Level);
+        // A grid has an edge at every level.
+        if edges.windows(2).all(|pair| pair[1].wrapping_sub(pair[0]) == 1) {
+            let band = move |level: &Level| level.saturating_sub(first).saturating_add(1).max(0).min(count) as Code;
+            return levels.iter().map(band).collect_wide();
+        }
         return levels.iter().map(|&level| edges.partition_point(|&edge| edge <= level) as Code).collect();
     }
     let mut bands = vec![0; levels.len()];
@@ -95,6 +108,7 @@ pub struct RoundTables {
 enum Lookup {
     Tables(ShiftTables),
     Masks(Masks),
+    OneLevel(OneLevel),
 }
 
 /// A patch in codes. The other part's bands count as one more column.
@@ -131,9 +145,12 @@ impl RoundTables {
         };
         let resolved = round.patches.iter().map(resolve).collect::<Result<Vec<_>, String>>()?;
         let code_counts: Vec<usize> = columns.iter().map(Column::code_count).chain([other_edges.len() + 1]).collect();
-        let lookup = match ShiftTables::new(&resolved, &code_counts, edges.len() + 1) {
-            Some(tables) => Lookup::Tables(tables),
-            None => Lookup::Masks(Masks::new(&resolved, &code_counts, edges.len() + 1)),
+        let lookup = match round.patches[..] {
+            [Patch { levels: (first, last), .. }] if first == last && round.max_shift.is_none() => {
+                Lookup::OneLevel(OneLevel::new(&resolved[0], first, &code_counts, level_range))
+            }
+            _ => ShiftTables::new(&resolved, &code_counts, edges.len() + 1)
+                .map_or_else(|| Lookup::Masks(Masks::new(&resolved, &code_counts, edges.len() + 1)), Lookup::Tables),
         };
         let max_shift = round.max_shift.unwrap_or(Level::MAX);
         Ok(Self { part: round.part, edges, other_edges, lookup, level_range, max_shift })
@@ -144,12 +161,16 @@ impl RoundTables {
         let other = tracks.get(self.part.other() as usize);
         codes.push(other.map(|other| bands_of(&other.levels(), &self.other_edges)).unwrap_or_default());
         let track = &mut tracks[self.part as usize];
-        let bands = bands_of(&track.levels(), &self.edges);
         match &self.lookup {
-            Lookup::Tables(tables) => tables.add_shifts(codes, &bands, &mut track.shifts),
-            Lookup::Masks(masks) => masks.add_shifts(codes, &bands, &mut track.shifts),
+            Lookup::Tables(tables) => self.shift(track, |bands, shifts| tables.add_shifts(codes, bands, shifts)),
+            Lookup::Masks(masks) => self.shift(track, |bands, shifts| masks.add_shifts(codes, bands, shifts)),
+            Lookup::OneLevel(patch) => patch.advance(codes, track),
         }
         codes.pop();
+    }
+
+    fn shift(&self, track: &mut Track, add_shifts: impl FnOnce(&[Code], &mut [Level])) {
+        add_shifts(&bands_of(&track.levels(), &self.edges), &mut track.shifts);
         let ((lowest, highest), most) = (self.level_range, self.max_shift);
         track.shifts.iter_mut().zip(&track.input_levels).for_each_wide(move |(shift, input)| {
             *shift = (*shift).max(-most).min(most).max(lowest - input).min(highest - input);

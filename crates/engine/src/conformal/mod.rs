@@ -62,7 +62,7 @@ pub fn plan(options: &ConformalOptions, protocol: &Protocol, runner: &Runner) ->
 
 impl Counter for Study<'_> {
     fn count(&mut self, rounds: &[Round], question: &CountQuestion) -> std::result::Result<Counts, Failure> {
-        "counting scores".clone_into(&mut self.stage);
+        self.stage = "counting scores";
         match self.run(rounds, &Request::Count { rounds: rounds.len(), question: question.clone() }).map_err(Failure)? {
             Reply::Counts(counts) => Ok(counts),
             _ => unreachable!("a reply belongs to its request"),

@@ -44,7 +44,7 @@ impl<'a> Passes<'a> {
         resources: &Resources,
     ) -> Result<Self> {
         let mut binder = Binder::new(&source.table.schema, Some(&source.table));
-        binder.want_all()?;
+        binder.want_all(&[])?;
         let limit = resources.memory_limit;
         Ok(Self {
             source,

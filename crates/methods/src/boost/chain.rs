@@ -249,5 +249,5 @@ impl<'a> Chain<'a> {
 
 /// The positions of the rows in a leaf.
 fn members(places: &[u8], leaf: u8) -> Vec<u32> {
-    crate::selection::positions(places.iter().map(move |&place| u8::from(place == leaf)).collect_wide())
+    levelset_model::selection::positions(places.iter().map(move |&place| u8::from(place == leaf)).collect_wide())
 }

@@ -21,7 +21,9 @@ use self::{
 };
 use crate::{
     Encoder, ExactSum, Oracle, Progress, Question,
+    fitter::sum_and_check,
     guide::Guide,
+    pass::Lens,
     pass::{Answered, Asked, Terms},
     progress::Stepped,
     span,
@@ -65,7 +67,7 @@ pub(crate) fn step<O: Oracle>(
     let other_levels = levels_from(target, &encoded.tracks).into_iter().nth(1);
     let rows = encoder.aim(&aim, encoded);
     let (window, done) = (guide.window(&rows, target.scale), progress.stage_rounds());
-    span::sum_and_check(target, &guide.band_edges(&rows.levels(), target.scale), window, progress, oracle)?;
+    sum_and_check(target, Lens::full(&guide.band_edges(&rows.levels(), target.scale), window), progress, oracle)?;
 
     let loosenings = progress.parts[part as usize].loosenings.max(LOOSENINGS);
     let max_shift = span::max_shift(target.scale, loosenings);

@@ -1,13 +1,13 @@
 //! How many trees to grow: as many as lower the loss on folds of the sample that they did not see.
 
-use levelset_model::Level;
+use levelset_model::{Level, selection::gather};
 use rayon::prelude::*;
 
 use super::{
     MAX_PATCHES, TREES_PER_ROUND,
     chain::{Chain, Settings},
 };
-use crate::{folds::CLUSTERS, mix, selection::gather, target::Aimed};
+use crate::{folds::CLUSTERS, mix, target::Aimed};
 
 const FOLDS: usize = 4;
 const MOST_COPIES: f64 = (1 << 18) as f64;

@@ -3,6 +3,7 @@
 //! For a single property this is Algorithm 1. For a part of a pair it is Algorithm 3 on the groups crossed with the other
 //! part's levels, and the fitter's alternating stages make Algorithm 2.
 
+mod moves;
 mod questions;
 mod report;
 
@@ -10,13 +11,15 @@ use std::collections::BTreeSet;
 
 use levelset_model::{Level, Part, Round};
 
+use self::moves::Resident;
 pub(crate) use self::questions::{CellSums, Move, Targets};
 pub use self::report::CellReport;
 use crate::{
-    Encoder, ExactSum, Oracle, Progress, Question,
+    Encoder, ExactSum, Oracle, Progress,
     check::squared_gaps,
-    fitter::ask_sums,
-    pass::{Answered, Asked, Lens},
+    fitter::{ask_sums, sum_and_check},
+    guide::Guide,
+    pass::Lens,
     progress::Stepped,
     tables::{Tables, lane},
     target::{Aim, Aimed, Target},
@@ -38,8 +41,14 @@ pub(crate) struct Cell {
     gap_scale: f64,
     lipschitz: f64,
     alpha: f64,
-    /// The exact sums of the fitting rows now. A new stage or a resumed fit asks for them again.
-    sums: Option<Tables>,
+    /// A new stage or a resumed fit makes it again.
+    now: Option<Now>,
+}
+
+/// The fitting rows after the patches so far.
+struct Now {
+    sums: Tables,
+    resident: Option<Resident>,
 }
 
 /// A group's error and its worst open cell, both times the total weight.
@@ -65,31 +74,42 @@ impl Cell {
         let gap_scale = if target.property.has_label_units() { range } else { 1.0 };
         let lipschitz = target.property.lipschitz().unwrap_or_else(|| steepest_rise(target, sample, levels));
         let alpha = alpha.unwrap_or(4.0 * lipschitz * lipschitz / levels as f64);
-        Self { aim, groups, levels, range, gap_scale, lipschitz, alpha, sums: None }
+        Self { aim, groups, levels, range, gap_scale, lipschitz, alpha, now: None }
     }
 
-    /// Patches until there are half as many again, and then checks the holdout.
+    /// Patches until the next check is due, and makes it.
     pub fn step<O: Oracle>(
         &mut self,
         encoder: &Encoder,
+        guide: &mut Guide,
         progress: &mut Progress,
         oracle: &mut O,
     ) -> Result<Stepped, O::Error> {
-        let kept = self.sums.take();
+        let kept = self.now.take();
         let target = encoder.target(&self.aim);
         if progress.history.checks.is_empty() {
             self.check(target, progress, oracle)?;
         }
-        let mut sums = kept.map_or_else(|| self.first_sums(target, progress, oracle), Ok)?;
-        let allowed = self.alpha * self.error_unit(&sums);
+        let mut now = match kept {
+            Some(now) => now,
+            None => {
+                let all_rows = guide.inflation.is_none().then(|| guide.after(encoder, &progress.rounds)).transpose()?;
+                let resident = all_rows.map(|rows| Resident::new(encoder.aim(&self.aim, rows), self.levels));
+                Now { sums: self.first_sums(target, progress, oracle)?, resident }
+            }
+        };
+        let allowed = self.alpha * self.error_unit(&now.sums);
         let is_pair = self.aim.other_edges.is_some();
         let allowed_in_cell = if is_pair { allowed / self.levels as f64 } else { f64::MIN_POSITIVE };
         let is_within = |standing: &Standing| {
             if is_pair { standing.worst_of_all < allowed_in_cell } else { standing.error <= allowed }
         };
         let start = progress.rounds.len();
+        // Without a holdout a check chooses nothing, and on resident rows it costs as much as a hundred patches.
+        let is_check_idle = now.resident.is_some() && progress.history.checks[0].selection_loss.is_none();
+        let last = if is_check_idle { 4 * start } else { start + start / 2 };
         let mut standings: Vec<_> =
-            (0..self.groups.len()).map(|group| self.standing(&sums, group, &progress.stage.stuck)).collect();
+            (0..self.groups.len()).map(|group| self.standing(&now.sums, group, &progress.stage.stuck)).collect();
         let stepped = loop {
             if standings.iter().all(is_within) {
                 break Stepped::Reached;
@@ -109,18 +129,18 @@ impl Cell {
                     "--alpha was not reached: no grid point improves the {stuck} cells that are still off."
                 ));
             };
-            if progress.rounds.len() > start + start / 2 {
+            if progress.rounds.len() > last {
                 break Stepped::Going;
             }
-            for changed in self.patch(target, (group, slot), &mut sums, progress, oracle)? {
-                standings[changed] = self.standing(&sums, changed, &progress.stage.stuck);
+            for changed in self.patch(target, (group, slot), &mut now, progress, oracle)? {
+                standings[changed] = self.standing(&now.sums, changed, &progress.stage.stuck);
             }
         };
         progress.parts[self.aim.part as usize].stuck_cells = progress.stage.stuck.len();
         if progress.rounds.len() > start {
             self.check(target, progress, oracle)?;
         }
-        self.sums = matches!(stepped, Stepped::Going).then_some(sums);
+        self.now = matches!(stepped, Stepped::Going).then_some(now);
         Ok(stepped)
     }
 
@@ -129,11 +149,7 @@ impl Cell {
         // The support needs variances, and any window brings them.
         let window = target.design.property.is_probability().then_some(1.0);
         let lens = Lens { window, ..self.lens(progress.rounds.is_empty()) };
-        let sums = ask_sums(oracle, &progress.rounds, &self.aim, lens.clone())?;
-        let exact = progress.history.record(target, &progress.rounds, &sums)?;
-        let clusters = sums.clusters.as_ref().map(|clusters| clusters.by_face(target.family)).transpose()?;
-        progress.note_support(target, &lens.edges, &exact, clusters.as_ref());
-        Ok(())
+        sum_and_check(target, lens, progress, oracle).map(drop)
     }
 
     pub fn lens(&self, as_logged: bool) -> Lens {
@@ -179,27 +195,23 @@ impl Cell {
         &self,
         target: Target,
         (group, slot): (usize, usize),
-        sums: &mut Tables,
+        now: &mut Now,
         progress: &mut Progress,
         oracle: &mut O,
     ) -> Result<Vec<usize>, O::Error> {
-        let (family, ask) = (target.family, |asked| Question { aim: self.aim.clone(), asked });
         let (face, cell) = self.groups[group];
-        let from = Targets { group: family.group_at(face, cell), level: slot as Level + 1 };
-        let Answered::Targets(targets) = oracle.ask(&progress.rounds, &ask(Asked::Targets(from.clone())))?.0 else {
-            unreachable!("an answer belongs to its question")
+        let from = Targets { group: target.family.group_at(face, cell), level: slot as Level + 1 };
+        let moved = match &mut now.resident {
+            Some(resident) => resident.make_move(target, &from),
+            None => moves::ask(target, &from, &progress.rounds, oracle)?,
         };
-        let Some(best) = targets.best_move(slot) else {
+        let Some((best, moved)) = moved else {
             progress.stage.stuck.insert((group, slot));
             return Ok(vec![group]);
         };
         let patch = target.patch(&from.group, (from.level, from.level), best as Level - slot as Level);
-        let question = ask(Asked::Move(Move { from, to: best as Level + 1 }));
-        let Answered::Tables(moved) = oracle.ask(&progress.rounds, &question)?.0 else {
-            unreachable!("an answer belongs to its question")
-        };
-        let moved = moved.by_face(family)?;
-        sums.transfer(&moved, slot, best);
+        let moved = moved.by_face(target.family)?;
+        now.sums.transfer(&moved, slot, best);
         progress.rounds.push(Round { part: self.aim.part, max_shift: None, patches: vec![patch] });
 
         let is_changed = |&group: &usize| moved.get(self.groups[group].0, self.groups[group].1, 0, lane::WEIGHT) > 0.0;

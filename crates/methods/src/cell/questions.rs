@@ -2,13 +2,12 @@
 
 use std::borrow::Cow;
 
-use levelset_model::{Code, Level};
+use levelset_model::{Code, Level, selection::positions, simd::Wide};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     ExactSum,
     family::Group,
-    folds::Members,
     pass::weighted,
     tables::Tables,
     target::{Aimed, Target},
@@ -22,19 +21,50 @@ pub(crate) struct Targets {
 }
 
 impl Targets {
-    fn members(&self, target: Target, rows: &Aimed) -> Members {
+    pub fn members(&self, target: Target, rows: &Aimed) -> Aimed {
+        let at_level = rows.levels().iter().map(|&level| u8::from(level == self.level)).collect_wide();
+        let (within, _) = self.divide(target, rows, positions(at_level));
+        rows.gather(&within)
+    }
+
+    /// Those of these rows that are in the group, and the others.
+    pub fn divide(&self, target: Target, rows: &Aimed, at_level: Vec<u32>) -> (Vec<u32>, Vec<u32>) {
         let codes = target.family.codes_of(&self.group);
-        let is_member = |&row: &usize| {
-            rows.input_levels[row] + rows.shifts[row] == self.level
-                && codes.iter().all(|&(column, first, last)| (first..=last).contains(&rows.codes[column][row]))
-        };
-        Members { rows: (0..rows.labels.len()).filter(is_member).map(|row| row as u32).collect(), weights: None }
+        at_level.into_iter().partition(|&row| {
+            codes.iter().all(|&(column, first, last)| (first..=last).contains(&rows.codes[column][row as usize]))
+        })
     }
 }
 
-/// Σ wV and Σ wS of a cell's rows, were they at each grid point.
+/// Σ wV and Σ wS of these rows, were they at a slot's grid point.
+pub(super) fn sums_at(target: Target, members: &Aimed, slot: usize) -> [ExactSum; 2] {
+    let (property, labels) = (target.property, &members.labels);
+    let predictions = vec![target.scale.value(slot as Level + 1); labels.len()];
+    [property.identify_all(&predictions, labels), property.score_all(&predictions, labels)].map(|terms| {
+        let mut sum = ExactSum::default();
+        sum.add_all(weighted(terms, &members.weights));
+        sum
+    })
+}
+
+/// The slot of least |V̄|, then of least score, if its score is strictly under that at `from`.
+pub(super) fn best_move(slots: usize, from: usize, sums_at: impl Fn(usize) -> [ExactSum; 2]) -> Option<usize> {
+    // V̄ rises with the slot, so the best is one of the two around its change of sign.
+    let above = Vec::from_iter(0..slots).partition_point(|&slot| sums_at(slot)[0].value() < 0.0);
+    let figures = |slot: usize| {
+        let [gap, score] = sums_at(slot);
+        (gap.value().abs(), score.value(), slot)
+    };
+    let around = (above.saturating_sub(1)..slots.min(above + 1)).map(figures);
+    let (_, score, best) = around.min_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)))?;
+    let now = figures(from).1;
+    // The margin keeps rounding from passing for a gain between two equally good points.
+    (score < now - 1e-12 * now.abs()).then_some(best)
+}
+
+/// A cell's [`sums_at`] each slot.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct CellSums(Vec<[ExactSum; 2]>);
+pub(crate) struct CellSums(pub(super) Vec<[ExactSum; 2]>);
 
 impl CellSums {
     pub fn new(target: Target) -> Self {
@@ -43,28 +73,16 @@ impl CellSums {
 
     pub fn add(&mut self, asked: &Targets, target: Target, rows: &Aimed) {
         let members = asked.members(target, rows);
-        let (labels, weights) = (members.gather(&rows.labels), members.gather(&rows.weights));
-        let property = target.property;
-        for (level, [gap, score]) in (1..).zip(&mut self.0) {
-            let predictions = vec![target.scale.value(level); labels.len()];
-            gap.extend(weighted(property.identify_all(&predictions, &labels), &weights));
-            score.extend(weighted(property.score_all(&predictions, &labels), &weights));
+        if members.labels.is_empty() {
+            return;
+        }
+        for (slot, sums) in self.0.iter_mut().enumerate() {
+            sums.iter_mut().zip(&sums_at(target, &members, slot)).for_each(|(sum, more)| sum.merge(more));
         }
     }
 
     pub fn merge(&mut self, other: &CellSums) {
         self.0.iter_mut().flatten().zip(other.0.iter().flatten()).for_each(|(sum, other)| sum.merge(other));
-    }
-
-    /// The slot of least |V̄|, then of least score, if its score is strictly under that at `from`.
-    pub fn best_move(&self, from: usize) -> Option<usize> {
-        let figures: Vec<(f64, f64)> = self.0.iter().map(|[gap, score]| (gap.value().abs(), score.value())).collect();
-        let order =
-            |&a: &usize, &b: &usize| figures[a].0.total_cmp(&figures[b].0).then(figures[a].1.total_cmp(&figures[b].1));
-        // The margin keeps rounding from passing for a gain between two equally good points.
-        (0..figures.len())
-            .min_by(order)
-            .filter(|&best| figures[best].1 < figures[from].1 - 1e-12 * figures[from].1.abs())
     }
 }
 
@@ -75,16 +93,18 @@ pub(crate) struct Move {
 }
 
 impl Move {
+    pub fn blank(target: Target) -> Tables {
+        Tables::new(&target.family.cover.grids, 2, &target.fitting_units[..2])
+    }
+
     /// Slot 0 gets the moved rows' sums where they are, and slot 1 where they go.
-    pub fn add_to(&self, tables: &mut Tables, target: Target, rows: &Aimed) {
-        let members = self.from.members(target, rows);
-        let (labels, weights) = (members.gather(&rows.labels), members.gather(&rows.weights));
-        let codes: Vec<Vec<Code>> = rows.codes.iter().map(|codes| members.gather(codes)).collect();
-        let classes: Vec<Cow<[Code]>> = target.family.views.iter().map(|view| view.classify(&codes)).collect();
+    pub fn add_to(&self, tables: &mut Tables, target: Target, members: &Aimed) {
+        let Aimed { codes, labels, weights, .. } = members;
+        let classes: Vec<Cow<[Code]>> = target.family.views.iter().map(|view| view.classify(codes)).collect();
         for (slot, level) in [(0, self.from.level), (1, self.to)] {
             let predictions = vec![target.scale.value(level); labels.len()];
-            let gaps = weighted(target.property.identify_all(&predictions, &labels), &weights);
-            tables.add(&target.family.cover.grids, &classes, &vec![slot; labels.len()], &[&gaps, &weights]);
+            let gaps = weighted(target.property.identify_all(&predictions, labels), weights);
+            tables.add(&target.family.cover.grids, &classes, &vec![slot; labels.len()], &[&gaps, weights]);
         }
     }
 }

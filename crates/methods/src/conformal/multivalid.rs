@@ -7,7 +7,7 @@ use levelset_model::{
 };
 
 use super::{Calibration, Counter, questions::Measure};
-use crate::{Fitter, Progress};
+use crate::{Fitter, Progress, span::Manner};
 
 /// A holdout that is expected to have fewer misses than this costs more than groups can gain.
 const LEAST_MISSES: f64 = 5.0;
@@ -33,7 +33,8 @@ impl<O: Counter> Calibration<'_, O> {
             return Err(self.too_little_data().into());
         }
 
-        let mut fitter = Fitter::new(setup.clone(), self.profile, Progress { is_eager: true, ..Progress::default() });
+        let mut fitter =
+            Fitter { manner: Manner::Eager, ..Fitter::new(setup.clone(), self.profile, Progress::default()) };
         while fitter.progress.stage.number == 0 {
             fitter.step(self.passes.oracle)?;
         }

@@ -96,6 +96,8 @@ pub(super) struct Judge<'a> {
     pub run_penalty: f64,
     /// Whether each large group of one column is to be right in itself, even at some cost in loss.
     pub is_eager: bool,
+    /// The share of the tolerance that a gap must exceed.
+    pub tolerance_share: f64,
 }
 
 /// How many standard errors are added to a variance that is estimated from the rows.
@@ -138,6 +140,7 @@ impl<'a> Judge<'a> {
             independent_units: total_weight * total_weight / exact.total(0, 0, lane::WEIGHT_SQUARED),
             correlation: None,
             is_eager: false,
+            tolerance_share: 1.0,
             total_weight,
             run_penalty: 2.0 * libm::log(exact.slots as f64),
         };
@@ -214,7 +217,10 @@ impl<'a> Judge<'a> {
                 let penalty = penalties[usize::from(!is_whole)];
                 // What follows only lowers z².
                 let is_weak = run.gap * run.gap <= (penalty + best.as_ref().map_or(0.0, |best| best.merit)) * variance;
-                if is_weak || self.target.tolerates(run.gap, run.weight, run.slope) || run.weight <= 0.0 {
+                if is_weak
+                    || self.target.tolerates(run.gap / self.tolerance_share, run.weight, run.slope)
+                    || run.weight <= 0.0
+                {
                     continue;
                 }
                 // Bernstein's term: with few expected events, a bounded V has a heavier tail than the normal.

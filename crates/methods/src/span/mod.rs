@@ -7,15 +7,13 @@ mod step;
 
 use levelset_model::{Level, Link, Part, Round, Scale};
 
-use self::{evidence::Judge, search::Search, simulation::Simulation};
+use self::{
+    evidence::Judge,
+    search::{Outcome, Rules, Search},
+    simulation::Simulation,
+};
 use crate::{
-    Encoder, Oracle, Progress,
-    fitter::ask_sums,
-    guide::Guide,
-    pass::Lens,
-    progress::Stepped,
-    tables::Tables,
-    target::{Aim, Target},
+    Encoder, Oracle, Progress, fitter::sum_and_check, guide::Guide, pass::Lens, progress::Stepped, target::Aim,
 };
 
 pub(crate) const USUAL_BANDS: usize = 10;
@@ -37,15 +35,24 @@ pub(crate) fn max_shift(scale: &Scale, loosenings: u32) -> Option<Level> {
     (scale.link == Link::Log).then(|| (f64::from(1 << loosenings) / scale.step) as Level)
 }
 
-/// One pass over the rows, and one round of patches chosen from it. A joint round crosses groups with the other part.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Manner {
+    Plain,
+    /// Also closes gaps of single columns that are short of significance.
+    Eager,
+    /// Crosses the groups with the levels of a pair's other part.
+    Joint,
+}
+
+/// One pass over the rows, and one round of patches chosen from it.
 pub(crate) fn step<O: Oracle>(
     encoder: &Encoder,
     guide: &mut Guide,
-    (part, is_joint): (Part, bool),
+    (part, manner): (Part, Manner),
     progress: &mut Progress,
     oracle: &mut O,
 ) -> Result<Stepped, O::Error> {
-    let done = progress.stage_rounds();
+    let (done, is_joint) = (progress.stage_rounds(), manner == Manner::Joint);
     let rows = guide.after(encoder, &progress.rounds)?;
     if done < ROUNDS_OF_NEW_BANDS {
         progress.stage.edges =
@@ -55,31 +62,42 @@ pub(crate) fn step<O: Oracle>(
         progress.stage.other_edges = Some(other_edges(guide, &rows.tracks[part.other() as usize].levels()));
     }
     let aim = Aim { part, other_edges: progress.stage.other_edges.clone() };
-    let (target, rows, edges) = (encoder.target(&aim), encoder.aim(&aim, rows), &progress.stage.edges.clone());
+    let (target, edges) = (encoder.target(&aim), &progress.stage.edges.clone());
+    let rows = encoder.aim(&aim, rows);
     let window = guide.window(&rows, target.scale);
-    let (exact, clusters) = sum_and_check(target, edges, window, progress, oracle)?;
-    let max_shift = max_shift(target.scale, progress.parts[part as usize].loosenings);
-    let simulation = Simulation::new(target, rows, &exact, edges, window, max_shift, guide.inflation)?;
-    let mut judge = Judge::new(target, &exact, clusters.as_ref(), simulation.kurtosis());
+    let (exact, clusters) = sum_and_check(target, Lens::full(edges, window), progress, oracle)?;
     // The first round decides whether anything is off at all.
-    judge.is_eager = progress.is_eager && done > 0;
-    // Trees leave a gap along the levels in the rows that shaped them, which is only the noise that they half fitted.
-    // Its z² is at most about their number of leaves.
-    if !is_joint {
-        judge.run_penalty += progress.patches_before_stage(part) as f64 / guide.inflation.unwrap_or(1.0);
-    }
-    progress.independent_units = Some(judge.independent_units);
-    let Some(chosen) = Search::new(target, simulation, judge).run(edges, done == 0) else {
-        return Ok(Stepped::Reached);
+    let is_eager = manner == Manner::Eager && done > 0;
+    // On large input a pass is dear, and a round that mends only what may be noise is not worth one.
+    let is_large = guide.is_slight();
+    let needs_proof = done == 0 || (is_large && !(is_eager && done == 1));
+    let (chosen, max_shift) = loop {
+        let loosenings = progress.parts[part as usize].loosenings;
+        let max_shift = max_shift(target.scale, loosenings);
+        let simulation = Simulation::new(target, rows.clone(), &exact, edges, window, max_shift, guide.inflation)?;
+        let mut judge = Judge::new(target, &exact, clusters.as_ref(), simulation.kurtosis());
+        judge.is_eager = is_eager;
+        // Trees leave a gap along the levels in the rows that shaped them, which is only the noise that they half
+        // fitted. Its z² is at most about their number of leaves.
+        if !is_joint {
+            judge.run_penalty += progress.patches_before_stage(part) as f64 / guide.inflation.unwrap_or(1.0);
+        }
+        progress.independent_units = Some(judge.independent_units);
+        let rules = Rules { needs_proof, is_thorough: is_large, may_loosen: is_large && loosenings < MOST_LOOSENINGS };
+        match Search::new(target, simulation, judge).run(edges, &rules) {
+            Outcome::Calibrated => return Ok(Stepped::Reached),
+            Outcome::Cramped => progress.parts[part as usize].loosenings += 1,
+            Outcome::Chosen(chosen) => break (chosen, max_shift),
+        }
     };
     let own = &mut progress.parts[part as usize];
-    own.loosenings += u32::from(chosen.was_held_back && own.loosenings < MOST_LOOSENINGS);
+    own.loosenings += u32::from(chosen.was_held_back() && own.loosenings < MOST_LOOSENINGS);
 
     let checks = progress.history.checks.iter().filter(|check| check.round >= progress.stage.first_round);
     let best = checks.min_by(|a, b| a.fit_loss.total_cmp(&b.fit_loss)).map_or(0, |check| check.round);
     let why = match () {
-        _ if chosen.patches.is_empty() && !chosen.was_held_back && !chosen.was_stuck => return Ok(Stepped::Reached),
-        _ if chosen.patches.is_empty() && !chosen.was_held_back => {
+        _ if chosen.patches.is_empty() && !chosen.was_held_back() && !chosen.was_stuck => return Ok(Stepped::Reached),
+        _ if chosen.patches.is_empty() && !chosen.was_held_back() => {
             "no shift closes them, as happens when labels are tied"
         }
         _ if progress.rounds.len() >= best + PATIENCE + own.loosenings as usize => {
@@ -92,23 +110,6 @@ pub(crate) fn step<O: Oracle>(
         }
     };
     Ok(Stepped::FellShort(format!("Some significant gaps remain: {why}.")))
-}
-
-/// A full pass, noted in the history. It gives the fitting sums by band and, under a split key, by cluster.
-pub(crate) fn sum_and_check<O: Oracle>(
-    target: Target,
-    edges: &[Level],
-    window: f64,
-    progress: &mut Progress,
-    oracle: &mut O,
-) -> Result<(Tables, Option<Tables>), O::Error> {
-    let lens = Lens { edges: edges.to_vec(), window: Some(window), as_logged: false };
-    let sums = ask_sums(oracle, &progress.rounds, target.aim, lens)?;
-    let exact = progress.history.record(target, &progress.rounds, &sums)?;
-    let clusters = sums.clusters.as_ref().map(|clusters| clusters.by_face(target.family)).transpose()?;
-    drop(sums);
-    progress.note_support(target, edges, &exact, clusters.as_ref());
-    Ok((exact, clusters))
 }
 
 /// Always as many edges, so that each coarse band holds about its share. Where levels are tied, edges repeat.

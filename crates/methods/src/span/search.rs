@@ -31,12 +31,17 @@ const GROUPS_PER_FACE: usize = 1 << 12;
 const SHORTLIST_PER_FACE: usize = 24;
 const STALE_SHARE: f64 = 0.6;
 
-/// With fewer sample rows, the simulation cannot follow a group. It gets one longer step per round.
-const THIN_ROWS: usize = 32;
+/// A group that the simulation cannot follow gets one longer step per round.
 const THIN_STEP: f64 = 0.7;
 
 /// The merit at which a group that is held back loosens the limit on total shift.
 const LOOSENING_MERIT: f64 = 10.0;
+
+/// At this merit, it need not wait for the next round.
+const URGENT_MERIT: f64 = 1000.0;
+
+/// Gaps that were mended just to the tolerance would be found beyond it again, round after round.
+const THOROUGH_SHARE: f64 = 0.7;
 
 /// A patch whose whole gap has a z² above this is finished, but for `SHRINKAGE`/z² of it.
 const CLEAR_Z_SQUARED: f64 = 25.0;
@@ -52,13 +57,39 @@ pub(super) struct Search<'a> {
     closed: HashSet<Group>,
     /// The most specific column, and its codes, of each thin group that was patched.
     thin: Vec<(usize, Code, Code)>,
+    thin_rows: usize,
+    /// How many more of the sample's rows its steps may select.
+    allowance: usize,
+}
+
+pub(super) struct Rules {
+    /// The penalties allow for the search within one face. With this, the first step must also allow for their number.
+    pub needs_proof: bool,
+    /// Gaps are then mended to well within the tolerance.
+    pub is_thorough: bool,
+    /// Whether the search may end in [`Outcome::Cramped`].
+    pub may_loosen: bool,
+}
+
+pub(super) enum Outcome {
+    Calibrated,
+    /// The limit on total shift holds back a gap that is beyond doubt.
+    Cramped,
+    Chosen(Chosen),
 }
 
 #[derive(Default)]
 pub(super) struct Chosen {
     pub patches: Vec<Patch>,
-    pub was_held_back: bool,
     pub was_stuck: bool,
+    /// The highest merit of a group that the limit on total shift held back.
+    held_back_merit: f64,
+}
+
+impl Chosen {
+    pub fn was_held_back(&self) -> bool {
+        self.held_back_merit > LOOSENING_MERIT
+    }
 }
 
 type Candidate = (Group, Finding);
@@ -66,25 +97,25 @@ type Candidate = (Group, Finding);
 impl<'a> Search<'a> {
     pub fn new(target: Target<'a>, simulation: Simulation<'a>, judge: Judge<'a>) -> Self {
         let ranges = (0..target.family.faces.len()).map(|face| ranges_of(target, face)).collect();
-        Self { target, simulation, judge, ranges, closed: HashSet::default(), thin: Vec::new() }
+        let (thin_rows, allowance) = (simulation.thin_rows(), simulation.allowance());
+        Self { target, simulation, judge, ranges, closed: HashSet::default(), thin: Vec::new(), thin_rows, allowance }
     }
 
-    /// None if this `is_first` round finds the rows calibrated. The penalties allow for the search within one face; to
-    /// start at all, evidence must also allow for their number.
-    pub fn run(mut self, edges: &[Level], is_first: bool) -> Option<Chosen> {
+    pub fn run(mut self, edges: &[Level], rules: &Rules) -> Outcome {
         let needed = 2.0 * libm::log(self.target.family.faces.len() as f64 / FALSE_START_RATE) - BASE_PENALTY;
         let mut chosen = Chosen::default();
         let mut positions: HashMap<(Group, Range<usize>), usize> = HashMap::default();
         let mut steps_of: HashMap<Group, usize> = HashMap::default();
         let mut steps = 0;
-        while steps < MOST_STEPS && self.closed.len() < MOST_CLOSED {
+        while steps < MOST_STEPS && self.closed.len() < MOST_CLOSED && self.allowance > 0 {
             self.judge.simulation_noise = self.simulation.noise();
             let mut shortlist = self.scan();
             let top = shortlist.last().map(|(_, finding)| finding.merit);
-            if is_first && steps == 0 && top.is_none_or(|top| top <= needed) {
-                return None;
+            if rules.needs_proof && steps == 0 && top.is_none_or(|top| top <= needed) {
+                return Outcome::Calibrated;
             }
             let Some(top) = top else { break };
+            self.judge.tolerance_share = if rules.is_thorough { THOROUGH_SHARE } else { 1.0 };
             let mut is_fresh = true;
             while let Some((group, finding)) = self.next_best(&mut shortlist, &mut is_fresh) {
                 if finding.merit < STALE_SHARE * top - BASE_PENALTY {
@@ -95,7 +126,11 @@ impl<'a> Search<'a> {
                 if *taken == MOST_STEPS_PER_GROUP {
                     self.closed.insert(group.clone());
                 }
-                let Some(shift) = self.patch(&group, &finding, &mut chosen) else { continue };
+                let shift = self.patch(&group, &finding, &mut chosen);
+                if rules.may_loosen && chosen.held_back_merit > URGENT_MERIT {
+                    return Outcome::Cramped;
+                }
+                let Some(shift) = shift else { continue };
                 let position = *positions.entry((group.clone(), finding.bands.clone())).or_insert_with(|| {
                     let levels = levels_of(finding.bands.clone(), edges, self.target.scale.level_range());
                     chosen.patches.push(self.target.patch(&group, levels, 0));
@@ -115,7 +150,7 @@ impl<'a> Search<'a> {
             *shift = shift.saturating_add(self.finish(&group, bands, *shift).unwrap_or(0));
         }
         chosen.patches.retain(|patch| patch.shift != 0);
-        Some(chosen)
+        Outcome::Chosen(chosen)
     }
 
     /// Merits mostly fall as patches are made, so a candidate that still leads once weighed again is the best.
@@ -137,7 +172,8 @@ impl<'a> Search<'a> {
     fn patch(&mut self, group: &Group, finding: &Finding, chosen: &mut Chosen) -> Option<Level> {
         let run = Tally::sum(&self.simulation.group_tallies(group)[finding.bands.clone()]);
         let selection = self.simulation.select(group, &finding.bands);
-        let step = if self.simulation.is_exact() || selection.len() >= THIN_ROWS {
+        self.allowance = self.allowance.saturating_sub(selection.len());
+        let step = if selection.len() >= self.thin_rows {
             step::search(&self.simulation, &selection, &run, step::NEWTON_SHARE)
         } else {
             self.closed.insert(group.clone());
@@ -158,12 +194,12 @@ impl<'a> Search<'a> {
                 return Some(shift);
             }
             Step::Limited(shift, trial) => {
-                chosen.was_held_back |= finding.merit > LOOSENING_MERIT;
+                chosen.held_back_merit = chosen.held_back_merit.max(finding.merit);
                 self.simulation.commit(&selection, trial);
                 self.closed.insert(group.clone());
                 return Some(shift);
             }
-            Step::HeldBack => chosen.was_held_back |= finding.merit > LOOSENING_MERIT,
+            Step::HeldBack => chosen.held_back_merit = chosen.held_back_merit.max(finding.merit),
             Step::Stuck => chosen.was_stuck = true,
         }
         self.closed.insert(group.clone());

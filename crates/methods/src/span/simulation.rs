@@ -2,7 +2,11 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use levelset_model::{Code, Level, bands_of, simd::Wide};
+use levelset_model::{
+    Code, Level, bands_of,
+    selection::{gather, positions},
+    simd::Wide,
+};
 use rayon::prelude::*;
 
 use super::evidence::Tally;
@@ -11,7 +15,6 @@ use crate::{
     exact::ExactSum,
     family::Group,
     pass::{self, Terms},
-    selection::{gather, positions},
     tables::{Tables, lane, scatter},
     target::{Aimed, Target},
 };
@@ -24,6 +27,11 @@ const CHANGING: [usize; 3] = [lane::GAP, lane::SLOPE, lane::VARIANCE];
 const PARALLEL_ROWS: usize = 2048;
 
 const ROWS_FOR_NOISE: usize = 1 << 14;
+
+const TELLING_ROWS: f64 = 32.0;
+
+/// A search that takes more is chasing the sample's errors, which the next pass ends.
+const MOST_SELECTIONS_PER_ROW: usize = 1024;
 
 pub(super) struct Simulation<'a> {
     target: Target<'a>,
@@ -118,8 +126,17 @@ impl<'a> Simulation<'a> {
         Ok(simulation)
     }
 
-    pub fn is_exact(&self) -> bool {
-        self.inflation.is_none()
+    /// With fewer of the sample's rows, a selection is a poor guide to its group.
+    pub fn thin_rows(&self) -> usize {
+        let Some(inflation) = self.inflation else { return 0 };
+        // Only rows near a jump of V show what a shift does.
+        let telling = self.steps.iter().filter(|steps| steps[1] != 0).count() as f64 / self.steps.len() as f64;
+        (TELLING_ROWS * ((1.0 - inflation.recip()) / telling).clamp(1.0, TELLING_ROWS)) as usize
+    }
+
+    /// The most rows that a round may select, over all its steps.
+    pub fn allowance(&self) -> usize {
+        self.inflation.map_or(usize::MAX, |_| MOST_SELECTIONS_PER_ROW * self.steps.len())
     }
 
     fn terms(&self, inputs: &[f64], levels: &[Level], shifts: &[Level], labels: &[f64], weights: &[f64]) -> Terms {

@@ -1,9 +1,9 @@
 //! From a byte per row to a list of rows.
 
-use levelset_model::simd::Wide;
+use crate::simd::Wide;
 
 /// The positions of the ones among zeros, found eight at a time.
-pub(crate) fn positions(mut flags: Vec<u8>) -> Vec<u32> {
+pub fn positions(mut flags: Vec<u8>) -> Vec<u32> {
     flags.resize(flags.len().next_multiple_of(64), 0);
     let mut positions = Vec::with_capacity(flags.iter().fold_wide(0, |ones, &flag| ones + u32::from(flag)) as usize);
     for (block, bytes) in flags.as_chunks::<64>().0.iter().enumerate() {
@@ -21,6 +21,6 @@ pub(crate) fn positions(mut flags: Vec<u8>) -> Vec<u32> {
     positions
 }
 
-pub(crate) fn gather<T: Copy>(values: &[T], positions: &[u32]) -> Vec<T> {
+pub fn gather<T: Copy>(values: &[T], positions: &[u32]) -> Vec<T> {
     positions.iter().map(|&position| values[position as usize]).collect()
 }
