@@ -5,7 +5,7 @@ use arrow::{
     datatypes::{DataType, Int32Type},
 };
 
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::{arrow::arrow_reader::ParquetRecordBatchReaderBuilder, basic::Compression};
 
 use crate::support::*;
 
@@ -31,6 +31,32 @@ fn every_row_and_column_keeps_its_type() {
         assert_eq!(written["calibrated"].null_count(), 2);
     }
     sandbox.run(&format!("{APPLY} --input new.parquet --output out.csv")).fails(2, &["`tags`", "Parquet"]);
+}
+
+#[test]
+fn columns_that_are_copied_equal_those_that_are_encoded_again() {
+    let sandbox = Sandbox::with_logs();
+    let rows = clicks(100_000, 2);
+    let lists = ListArray::from_iter_primitive::<Int32Type, _, _>((0..100_000).map(|row| Some([Some(row), None])));
+    let rows = with(&with(&rows, "tags", Arc::new(lists)), "last", wholes(0..100_000));
+    sandbox.write("new/day=1/a.parquet", to_parquet(&rows, 40_001));
+    // Another order of columns, and a narrower type.
+    let other = retyped(&rows.slice(0, 50), "id", DataType::Int32).project(&[6, 5, 4, 3, 2, 1, 0]).unwrap();
+    sandbox.parquet("new/day=2/b.parquet", &other);
+    sandbox.ok(&format!("{APPLY} --input new --output copied.parquet"));
+    sandbox.ok(&format!("{APPLY} --input new --output encoded.parquet --where 'id >= 0'"));
+    assert_eq!(sandbox.read("copied.parquet"), sandbox.read("encoded.parquet"));
+
+    // The input is not compressed, and what `apply` encodes is.
+    let file = std::fs::File::open(sandbox.path("copied.parquet")).unwrap();
+    let footer = ParquetRecordBatchReaderBuilder::try_new(file).unwrap().metadata().clone();
+    let encoded = |group: usize| {
+        let columns = footer.row_group(group).columns().iter();
+        let compressed = columns.filter(|column| column.compression() == Compression::SNAPPY);
+        compressed.map(|column| column.column_path().parts()[0].as_str()).collect::<Vec<_>>()
+    };
+    assert_eq!(encoded(2), ["tags", "day", "calibrated"]);
+    assert_eq!(encoded(3), ["id", "tags", "day", "calibrated"]);
 }
 
 #[test]

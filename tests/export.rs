@@ -154,7 +154,7 @@ fn two_thousand_patches_stay_short_and_shallow() {
             // Only BigQuery lacks a loop, and it says so.
             let (is_long, notes) = (sql.matches("AS (SELECT").count() > 100, summary["notes"].to_string());
             assert_eq!([is_long, notes.contains("BigQuery")], [dialect == "bigquery" && rounds == 2000; 2]);
-            assert_eq!(notes.contains("jit = off"), dialect == "postgres" && sql.len() > 110_000, "{}", sql.len());
+            assert_eq!(notes.contains("jit = off"), dialect == "postgres", "{} bytes", sql.len());
         }
     }
 }

@@ -6,10 +6,10 @@ use arrow::{
     array::{ArrayRef, RecordBatch},
     datatypes::{Field, Schema},
 };
-use levelset_store::{Error, Location, Output, PartFormat, PartWriter, Result, Table, WireSchema, values};
+use levelset_store::{Error, Graft, Location, Output, PartFormat, PartWriter, Result, Table, WireSchema, values};
 use serde::{Deserialize, Serialize};
 
-use crate::sql;
+use crate::{scan::Reading, sql};
 
 pub struct OutputOptions {
     pub target: Location,
@@ -85,9 +85,23 @@ impl AppendSpec {
         PartWriter::new(&self.staging, self.format, &self.partition_by, buffer_bytes)
     }
 
+    /// For output that has all the rows of a chunk, where their encoded columns can be copied.
+    pub fn graft(&self, reading: Reading, buffer_bytes: usize) -> Result<Option<Graft>> {
+        if self.format != PartFormat::Parquet || !self.partition_by.is_empty() {
+            return Ok(None);
+        }
+        Graft::new(reading.chunk, reading.footers, &self.schema.0, self.writer(buffer_bytes))
+    }
+
+    /// A column as its file has it, in the output's type.
+    pub fn typed(&self, position: usize, column: &ArrayRef, decimal_commas: bool) -> Result<ArrayRef> {
+        let field = self.schema.0.field(position);
+        values::conform(column, field.data_type(), decimal_commas)
+            .map_err(|error| error.at(format_args!("column `{}`", field.name())))
+    }
+
     /// `columns` are the input's as their file has them, and then the new ones.
     pub fn batch(&self, columns: impl Iterator<Item = ArrayRef>, decimal_commas: bool) -> Result<RecordBatch> {
-        let columns = columns.zip(self.schema.0.fields());
         if self.format == PartFormat::Csv {
             // Text stays as it was written, except that the output has one kind of decimal mark.
             let as_written = |(column, field): (ArrayRef, &Arc<Field>)| {
@@ -97,12 +111,11 @@ impl AppendSpec {
                     if is_respelt { values::conform(&column, field.data_type(), true)? } else { column },
                 ))
             };
-            return Ok(RecordBatch::try_from_iter(columns.map(as_written).collect::<Result<Vec<_>>>()?)?);
+            return Ok(RecordBatch::try_from_iter(
+                columns.zip(self.schema.0.fields()).map(as_written).collect::<Result<Vec<_>>>()?,
+            )?);
         }
-        let typed = |(column, field): (ArrayRef, &Arc<Field>)| {
-            values::conform(&column, field.data_type(), decimal_commas)
-                .map_err(|error| error.at(format_args!("column `{}`", field.name())))
-        };
-        Ok(RecordBatch::try_new(self.schema.0.clone(), columns.map(typed).collect::<Result<_>>()?)?)
+        let typed = columns.enumerate().map(|(position, column)| self.typed(position, &column, decimal_commas));
+        Ok(RecordBatch::try_new(self.schema.0.clone(), typed.collect::<Result<_>>()?)?)
     }
 }

@@ -1,5 +1,7 @@
 //! Flags such as `--label X`, bound to a column or to SQL over columns.
 
+use std::collections::BTreeSet;
+
 use arrow::{
     array::{ArrayRef, AsArray, BooleanArray},
     compute::prep_null_mask_filter,
@@ -27,6 +29,8 @@ pub(crate) struct Binder<'a> {
     /// Only the driver has it, and checks for all.
     table: Option<&'a Table>,
     pub wanted: Vec<Wanted>,
+    /// The positions among them that some flag reads.
+    pub used: BTreeSet<usize>,
 }
 
 pub(crate) struct Bound {
@@ -45,7 +49,7 @@ enum Source {
 
 impl<'a> Binder<'a> {
     pub fn new(schema: &SchemaRef, table: Option<&'a Table>) -> Self {
-        Self { schema: schema.clone(), table, wanted: Vec::new() }
+        Self { schema: schema.clone(), table, wanted: Vec::new(), used: BTreeSet::new() }
     }
 
     pub fn bind(&mut self, flag: &'static str, text: &str, usage: Use) -> Result<Bound> {
@@ -89,6 +93,7 @@ impl<'a> Binder<'a> {
     fn want(&mut self, name: &str, as_category: bool) -> Result<usize> {
         self.table.map_or(Ok(()), |table| table.check_usable(name, as_category))?;
         let position = self.position(name);
+        self.used.insert(position);
         self.wanted[position].keep_dictionary &= as_category;
         Ok(position)
     }

@@ -71,12 +71,25 @@ impl Calibrator {
     }
 
     pub fn write(&self, reading: Reading, buffer_bytes: usize, counts: &mut Calibrated) -> Result<Vec<Part>> {
+        let mut columns = |slice: &Slice| {
+            let added = self.calibrate(slice, &reading.chunk.file.name, counts)?;
+            Ok::<_, Error>(slice.columns.clone().into_iter().chain(added))
+        };
+        if self.scan.keeps_all_rows()
+            && let Some(mut graft) = self.append.graft(reading, buffer_bytes)?
+        {
+            let copied = graft.copied();
+            let write = |slice: &Slice| {
+                let typed = |(at, column): (usize, ArrayRef)| {
+                    (!copied[at]).then(|| self.append.typed(at, &column, false)).transpose()
+                };
+                graft.write(slice.len(), &columns(slice)?.enumerate().map(typed).collect::<Result<Vec<_>>>()?)
+            };
+            self.scan.read_but(reading, |at| copied[at], write)?;
+            return graft.finish();
+        }
         let mut writer = self.append.writer(buffer_bytes);
-        self.scan.read(reading, |slice| {
-            let columns =
-                slice.columns.iter().cloned().chain(self.calibrate(slice, &reading.chunk.file.name, counts)?);
-            writer.write(self.append.batch(columns, slice.decimal_commas)?)
-        })?;
+        self.scan.read(reading, |slice| writer.write(self.append.batch(columns(slice)?, slice.decimal_commas)?))?;
         writer.finish()
     }
 

@@ -1,9 +1,9 @@
 //! What every command does with a chunk: read it, apply `--where`, and check the values that it uses.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use arrow::{
-    array::{ArrayRef, BooleanArray, Float64Array},
+    array::{ArrayRef, BooleanArray, Float64Array, NullArray},
     compute::FilterBuilder,
 };
 use levelset_methods::{Feature, FeatureKind, mix};
@@ -90,6 +90,7 @@ pub(crate) struct Reading<'a> {
 
 pub(crate) struct Scan {
     wanted: Vec<Wanted>,
+    used: BTreeSet<usize>,
     filter: Option<Bound>,
     prediction: Option<Bound>,
     risk_prediction: Option<Bound>,
@@ -124,6 +125,7 @@ impl Scan {
         let features = spec.features.iter().map(feature).collect::<Result<_>>()?;
         Ok(Self {
             wanted: binder.wanted,
+            used: binder.used,
             filter,
             prediction: None,
             risk_prediction,
@@ -133,12 +135,30 @@ impl Scan {
         })
     }
 
-    pub fn read(&self, reading: Reading, mut visit: impl FnMut(&Slice) -> Result<()>) -> Result<()> {
-        reading.chunk.read(&self.wanted, reading.footers, &mut |batch| {
+    pub fn keeps_all_rows(&self) -> bool {
+        self.filter.is_none()
+    }
+
+    pub fn read(&self, reading: Reading, visit: impl FnMut(&Slice) -> Result<()>) -> Result<()> {
+        self.read_but(reading, |_| false, visit)
+    }
+
+    /// A column that `is_spare`, and that no flag reads, is not decoded: nulls stand in for it.
+    pub fn read_but(
+        &self,
+        reading: Reading,
+        is_spare: impl Fn(usize) -> bool,
+        mut visit: impl FnMut(&Slice) -> Result<()>,
+    ) -> Result<()> {
+        let decoded: Vec<usize> =
+            (0..self.wanted.len()).filter(|&at| self.used.contains(&at) || !is_spare(at)).collect();
+        let wanted: Vec<Wanted> = decoded.iter().map(|&at| self.wanted[at].clone()).collect();
+        reading.chunk.read(&wanted, reading.footers, &mut |batch| {
             reading.interrupt.check()?;
             let row_numbers = (batch.first_row..batch.first_row + batch.rows as u64).collect();
-            let mut slice =
-                Slice { columns: batch.columns, row_numbers, decimal_commas: reading.chunk.decimal_commas() };
+            let mut columns = vec![Arc::new(NullArray::new(batch.rows)) as ArrayRef; self.wanted.len()];
+            decoded.iter().zip(batch.columns).for_each(|(&at, column)| columns[at] = column);
+            let mut slice = Slice { columns, row_numbers, decimal_commas: reading.chunk.decimal_commas() };
             if let Some(filter) = &self.filter {
                 let kept = filter.test(&slice)?;
                 slice.row_numbers = keep(&slice.row_numbers, &kept);

@@ -2,7 +2,12 @@
 
 use std::borrow::Cow;
 
-use levelset_model::{Code, float::nearest, grid::Grid, simd::Wide};
+use levelset_model::{
+    Code,
+    float::nearest,
+    grid::Grid,
+    simd::{Wide, prefetch},
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{MethodError, family::Family};
@@ -25,6 +30,10 @@ pub(crate) mod lane {
 
 /// Beyond this, [`nearest`] fails.
 const LARGEST_TERM: f64 = (1u64 << 51) as f64;
+
+/// A larger table has mostly left the cache since the last block, so its entries are fetched some rows ahead.
+const NEAR_BYTES: usize = 1 << 17;
+const RUNS_AHEAD: usize = 4;
 
 /// How many integer steps make 1 in a lane.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -166,8 +175,20 @@ impl Tables {
 }
 
 pub(crate) fn scatter<const N: usize>(sums: &mut [[i64; N]], positions: &[u32], steps: &[[i64; N]]) {
-    positions.iter().zip(steps).for_each_wide(move |(&position, &steps)| {
+    let add = |sums: &mut [[i64; N]], position: u32, steps: [i64; N]| {
         let entry = &mut sums[position as usize];
         *entry = std::array::from_fn(|lane| entry[lane].wrapping_add(steps[lane]));
-    });
+    };
+    let is_far = size_of_val(sums) > NEAR_BYTES;
+    let ((runs, last_positions), (step_runs, last_steps)) = (positions.as_chunks::<8>(), steps.as_chunks::<8>());
+    last_positions.iter().zip(last_steps).for_each(|(&position, &steps)| add(sums, position, steps));
+    runs.iter().zip(step_runs).enumerate().for_each_wide(
+        #[inline(always)]
+        move |(at, (&run, steps))| {
+            if let Some(ahead) = runs.get(at + RUNS_AHEAD).filter(|_| is_far) {
+                ahead.iter().for_each(|&position| prefetch(sums, position as usize));
+            }
+            (0..8).for_each(|row| add(sums, run[row], steps[row]));
+        },
+    );
 }

@@ -124,3 +124,14 @@ pub trait Wide: ExactSizeIterator + Sized {
 }
 
 impl<I: ExactSizeIterator> Wide for I {}
+
+/// Begins to bring a value into the cache, if there is one at this position.
+#[inline(always)]
+pub fn prefetch<T>(values: &[T], position: usize) {
+    let _address = values.as_ptr().wrapping_add(position);
+    // SAFETY: every x86-64 processor has the instruction, and it faults at no address.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast())
+    };
+}

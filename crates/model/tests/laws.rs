@@ -110,6 +110,16 @@ proptest! {
     }
 
     #[test]
+    fn a_band_counts_the_edges_at_or_under_its_level(
+        (first, count, gap) in (-200..200, 0..120, 1..3),
+        levels in prop::collection::vec(-400..500, 0..100),
+    ) {
+        let edges: Vec<Level> = (0..count).map(|at| first + at * gap).collect();
+        let counted = |level: &Level| edges.iter().filter(|&edge| edge <= level).count() as Code;
+        prop_assert_eq!(bands_of(&levels, &edges), levels.iter().map(counted).collect::<Vec<_>>());
+    }
+
+    #[test]
     fn a_saved_model_predicts_as_its_format_says(
         rounds in prop::collection::vec((proptest::option::of(0..2000), prop::collection::vec(patches(), 0..40)), 0..4),
         rows in prop::collection::vec((proptest::option::of(0..320u32), proptest::option::of(-5.0..210.0f64), any::<bool>(), 0.05..0.95f64), 1..200),

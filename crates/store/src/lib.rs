@@ -5,6 +5,7 @@
 mod cloud;
 mod commit;
 mod error;
+mod graft;
 mod listing;
 mod local;
 mod location;
@@ -16,6 +17,7 @@ pub mod values;
 
 pub use commit::Output;
 pub use error::{Error, ErrorKind, Result};
+pub use graft::Graft;
 pub use listing::{InputFile, list_inputs};
 pub use location::{Entry, Location};
 pub use parts::{Part, PartFormat, PartWriter};

@@ -11,7 +11,10 @@ use parquet::{
     arrow::ArrowWriter,
     basic::Compression,
     column::writer::ColumnCloseResult,
-    file::{metadata::ParquetMetaDataReader, properties::WriterProperties},
+    file::{
+        metadata::{ColumnChunkMetaData, ParquetMetaDataReader, RowGroupMetaData},
+        properties::{EnabledStatistics, WriterProperties},
+    },
 };
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
@@ -44,7 +47,7 @@ pub struct PartWriter {
     prefix: Location,
     format: PartFormat,
     partition_by: Vec<usize>,
-    most_bytes: usize,
+    pub(crate) most_bytes: usize,
     pending: BTreeMap<String, Vec<RecordBatch>>,
     pending_bytes: usize,
     parts: Vec<Part>,
@@ -127,21 +130,40 @@ impl PartWriter {
                     batches.iter().try_for_each(|batch| writer.write(batch))?;
                 }
             }
-            let staged = self.prefix.join(&format!("{}.staged", self.parts.len()));
-            staged.put(bytes.into())?;
-            self.parts.push(Part { staged, folder, rows: batches.iter().map(|batch| batch.num_rows() as u64).sum() });
+            self.stage(folder, bytes, batches.iter().map(|batch| batch.num_rows() as u64).sum())?;
         }
         self.pending_bytes = 0;
         Ok(())
     }
+
+    pub(crate) fn stage(&mut self, folder: String, bytes: Vec<u8>, rows: u64) -> Result<()> {
+        let staged = self.prefix.join(&format!("{}.staged", self.parts.len()));
+        staged.put(bytes.into())?;
+        self.parts.push(Part { staged, folder, rows });
+        Ok(())
+    }
 }
 
-fn parquet_writer<W: Write + Send>(out: W, schema: SchemaRef) -> Result<ArrowWriter<W>> {
+pub(crate) fn parquet_writer<W: Write + Send>(out: W, schema: SchemaRef) -> Result<ArrowWriter<W>> {
     let numbers = schema.fields().iter().filter(|field| field.data_type().is_primitive());
-    let properties = numbers.fold(WriterProperties::builder(), |properties, field| {
+    // Copied columns have no page index, and readers want one for all columns or none.
+    let plain =
+        WriterProperties::builder().set_statistics_enabled(EnabledStatistics::Chunk).set_offset_index_disabled(true);
+    let properties = numbers.fold(plain, |properties, field| {
         properties.set_column_dictionary_page_size_limit(field.name().as_str().into(), NUMBER_DICTIONARY_BYTES)
     });
     Ok(ArrowWriter::try_new(out, schema, Some(properties.set_compression(Compression::SNAPPY).build()))?)
+}
+
+pub(crate) fn as_written(column: ColumnChunkMetaData, group: &RowGroupMetaData) -> ColumnCloseResult {
+    ColumnCloseResult {
+        bytes_written: column.compressed_size() as u64,
+        rows_written: group.num_rows() as u64,
+        metadata: column,
+        bloom_filter: None,
+        column_index: None,
+        offset_index: None,
+    }
 }
 
 /// Copies the parts' encoded bytes, in order, without decoding them.
@@ -159,15 +181,7 @@ pub(crate) fn join(parts: &[Part], format: PartFormat, schema: &SchemaRef, targe
                 for group in ParquetMetaDataReader::new().parse_and_finish(&bytes)?.row_groups() {
                     let mut group_writer = writer.next_row_group()?;
                     for column in group.columns() {
-                        let written = ColumnCloseResult {
-                            bytes_written: column.compressed_size() as u64,
-                            rows_written: group.num_rows() as u64,
-                            metadata: column.clone(),
-                            bloom_filter: None,
-                            column_index: None,
-                            offset_index: None,
-                        };
-                        group_writer.append_column(&bytes, written)?;
+                        group_writer.append_column(&bytes, as_written(column.clone(), group))?;
                     }
                     group_writer.close()?;
                 }

@@ -70,7 +70,10 @@ pub(crate) fn step<O: Oracle>(
     let is_eager = manner == Manner::Eager && done > 0;
     // On large input a pass is dear, and a round that mends only what may be noise is not worth one.
     let is_large = guide.is_slight();
-    let needs_proof = done == 0 || (is_large && !(is_eager && done == 1));
+    let looks = match is_large {
+        true => (!is_eager || done > 1).then_some(progress.rounds.len() + 1),
+        false => (done == 0).then_some(1),
+    };
     let (chosen, max_shift) = loop {
         let loosenings = progress.parts[part as usize].loosenings;
         let max_shift = max_shift(target.scale, loosenings);
@@ -83,7 +86,7 @@ pub(crate) fn step<O: Oracle>(
             judge.run_penalty += progress.patches_before_stage(part) as f64 / guide.inflation.unwrap_or(1.0);
         }
         progress.independent_units = Some(judge.independent_units);
-        let rules = Rules { needs_proof, is_thorough: is_large, may_loosen: is_large && loosenings < MOST_LOOSENINGS };
+        let rules = Rules { looks, is_thorough: is_large, may_loosen: is_large && loosenings < MOST_LOOSENINGS };
         match Search::new(target, simulation, judge).run(edges, &rules) {
             Outcome::Calibrated => return Ok(Stepped::Reached),
             Outcome::Cramped => progress.parts[part as usize].loosenings += 1,

@@ -63,8 +63,8 @@ pub(super) struct Search<'a> {
 }
 
 pub(super) struct Rules {
-    /// The penalties allow for the search within one face. With this, the first step must also allow for their number.
-    pub needs_proof: bool,
+    /// The penalties allow for the search within one face. The first step must also allow for all faces, looked at this often.
+    pub looks: Option<usize>,
     /// Gaps are then mended to well within the tolerance.
     pub is_thorough: bool,
     /// Whether the search may end in [`Outcome::Cramped`].
@@ -102,7 +102,8 @@ impl<'a> Search<'a> {
     }
 
     pub fn run(mut self, edges: &[Level], rules: &Rules) -> Outcome {
-        let needed = 2.0 * libm::log(self.target.family.faces.len() as f64 / FALSE_START_RATE) - BASE_PENALTY;
+        let tests = rules.looks.map(|looks| (looks * self.target.family.faces.len()) as f64);
+        let needed = tests.map(|tests| 2.0 * libm::log(tests / FALSE_START_RATE) - BASE_PENALTY);
         let mut chosen = Chosen::default();
         let mut positions: HashMap<(Group, Range<usize>), usize> = HashMap::default();
         let mut steps_of: HashMap<Group, usize> = HashMap::default();
@@ -111,7 +112,7 @@ impl<'a> Search<'a> {
             self.judge.simulation_noise = self.simulation.noise();
             let mut shortlist = self.scan();
             let top = shortlist.last().map(|(_, finding)| finding.merit);
-            if rules.needs_proof && steps == 0 && top.is_none_or(|top| top <= needed) {
+            if steps == 0 && needed.is_some_and(|needed| top.is_none_or(|top| top <= needed)) {
                 return Outcome::Calibrated;
             }
             let Some(top) = top else { break };

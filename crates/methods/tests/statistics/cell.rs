@@ -46,9 +46,10 @@ fn algorithm_one(data: &Rows, shop_order: &[usize], m: usize, alpha: f64) -> (Ve
 
 #[test]
 fn it_is_algorithm_one() {
-    for seed in 0..4 {
+    // The last is more than the sample holds, so that each patch takes passes.
+    for (seed, count) in (0..).zip([2000, 2000, 2000, 2000, 140_000]) {
         let mut data =
-            rows(2000, 4, seed, |shop, _, rng| (rng.random(), 0.2 * shop as f64 + 0.3 * rng.random::<f64>()));
+            rows(count, 4, seed, |shop, _, rng| (rng.random(), 0.2 * shop as f64 + 0.3 * rng.random::<f64>()));
         data.features.truncate(1);
         let (model, report) = fit(&cell_design("mean", 15, Some(1e-3)), &data);
         let Column::Categorical { values, .. } = &model.columns[0] else { panic!("shop is categorical") };

@@ -6,6 +6,7 @@ mod cell;
 mod conformal;
 mod holdout;
 mod invariance;
+mod large;
 mod pairs;
 mod prevalence;
 mod span;

@@ -8,6 +8,7 @@ mod stream;
 
 use std::{io::BufRead, ops::Range, sync::Arc};
 
+use ::parquet::{arrow::arrow_reader::ArrowReaderMetadata, file::metadata::RowGroupMetaData};
 use arrow::{
     array::{ArrayRef, DictionaryArray, Int32Array, RecordBatch, StringArray, new_null_array},
     datatypes::{DataType, Schema},
@@ -139,6 +140,15 @@ impl Format {
 impl Chunk {
     pub fn decimal_commas(&self) -> bool {
         self.format.decimal_commas()
+    }
+
+    /// For Parquet, the footer and the row groups that have rows. No batch spans two of them.
+    pub(crate) fn row_groups(&self, footers: &Footers) -> Result<Option<(ArrowReaderMetadata, Vec<RowGroupMetaData>)>> {
+        let Format::Parquet = self.format else { return Ok(None) };
+        let footer = guard(&self.file.entry, || footers.get(&self.file.entry))?;
+        let groups = self.groups.clone().map(|group| footer.metadata().row_group(group));
+        let groups = groups.filter(|group| group.num_rows() > 0).cloned().collect();
+        Ok(Some((footer, groups)))
     }
 
     /// Reads every row once, in order, and fails if the count is not the survey's.

@@ -27,7 +27,7 @@ const FOOTERS_KEPT: usize = 8;
 pub struct Footers(Mutex<Vec<(Entry, ArrowReaderMetadata)>>);
 
 impl Footers {
-    fn get(&self, entry: &Entry) -> Result<ArrowReaderMetadata> {
+    pub(super) fn get(&self, entry: &Entry) -> Result<ArrowReaderMetadata> {
         let kept = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, footer)) = kept().iter().find(|(known, _)| known == entry) {
             return Ok(footer.clone());
