@@ -11,6 +11,8 @@ import peers
 from common import CLICKS, FEW_COLUMNS, LOG_COLUMNS, Run, Timing, fit_clicks, levelset, synthetic_logs
 from tasks import synthetic_tasks
 
+QUANTILE = "--prediction latency_q90 --property quantile:0.9"
+
 
 def report(work: str, ours: Sequence[Timing], peer: str, theirs: Sequence[Timing], remark: str = "") -> None:
     own, other = (statistics.median(run.seconds for run in runs) for runs in (ours, theirs))
@@ -65,7 +67,7 @@ class Bench:
             self.compare(f"`span`, {len(columns)} columns", fit, "a DuckDB pass", one_pass(columns))
         self.compare("`audit`", partial(self.audit, self.logs), "a DuckDB pass", one_pass(LOG_COLUMNS))
 
-        patches = fit_clicks(self.logs, self.model, LOG_COLUMNS).summary["patches"]
+        patches = self.latency("fit", QUANTILE)().summary["patches"]
         files = ["--input", self.logs, "--model", self.model, "--output", self.scratch / "calibrated", "--overwrite"]
         options = "FORMAT parquet, COMPRESSION snappy, PER_THREAD_OUTPUT, OVERWRITE"
         copy = f"COPY (FROM '{self.logs}/*.parquet') TO '{self.scratch}/copy' ({options})"
@@ -74,13 +76,16 @@ class Bench:
 
     def own(self) -> None:
         span = partial(fit_clicks, self.logs, self.model, LOG_COLUMNS)
-        quantile = self.latency("fit", "--prediction latency_q90 --property quantile:0.9")
+        quantile = self.latency("fit", QUANTILE)
         self.compare("quantile", quantile, "a probability", span)
         pair = self.latency("fit", "--prediction latency_q90 --property quantile-cvar:0.9")
         self.compare("quantile-cvar", pair, "a quantile", quantile)
         pair = self.latency("fit", "--prediction latency_mean --property mean-variance")
         self.compare("mean-variance", pair, "a mean", self.latency("fit", "--prediction latency_mean --property mean"))
         self.compare("`conformal`", self.latency("conformal", "--prediction latency_mean"), "a quantile", quantile)
+
+    def boost(self) -> None:
+        span = partial(fit_clicks, self.logs, self.model, LOG_COLUMNS)
         self.compare("`boost`", partial(span, "--method", "boost"), "`span`", span)
 
     def mcgrad(self) -> None:
@@ -98,15 +103,19 @@ class Bench:
 
     def hkrr(self) -> None:
         task = replace(synthetic_tasks(self.scratch, 100_000)[0], categorical=FEW_COLUMNS, numeric=[])
-        flags = ["--method", "cell", "--depth", 1, "--alpha", 1e-5, "--holdout", 0]
-        ours = [fit_clicks(task.fit, self.model, FEW_COLUMNS, *flags) for _ in range(self.repeats)]
         theirs = [peers.apart(peers.hkrr_fit, task) for _ in range(self.slow_repeats)]
-        losses = f"fitting loss {ours[0].summary['fit']['loss_after']:.5f} against {theirs[0][1]:.5f}"
-        report("`cell`, 100,000 rows, 47 groups", ours, "HKRR", [run for run, _ in theirs], losses)
+        # The two stop by different rules. The first α already passes HKRR's loss; the second makes far more patches.
+        for alpha in (1e-4, 1e-5):
+            flags = ["--method", "cell", "--depth", 1, "--alpha", alpha, "--holdout", 0]
+            ours = [fit_clicks(task.fit, self.model, FEW_COLUMNS, *flags) for _ in range(self.repeats)]
+            summary = ours[0].summary
+            losses = f"fitting loss {summary['fit']['loss_after']:.5f} against {theirs[0][1]:.5f}"
+            work = f"`cell`, 100,000 rows, 47 groups, α {alpha:g}, {summary['patches']} patches"
+            report(work, ours, "HKRR", [run for run, _ in theirs], losses)
 
 
 def main() -> None:
-    parts = {"duckdb": Bench.duckdb, "own": Bench.own, "mcgrad": Bench.mcgrad, "hkrr": Bench.hkrr}
+    parts = {"duckdb": Bench.duckdb, "own": Bench.own, "boost": Bench.boost, "mcgrad": Bench.mcgrad, "hkrr": Bench.hkrr}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scratch", type=Path)
     parser.add_argument("--against", nargs="+", choices=list(parts), default=list(parts))
