@@ -48,6 +48,8 @@ struct Merged {
     typed: Option<(DataType, usize)>,
     clash: Option<String>,
     lacking: Option<String>,
+    /// The Parquet files that have it in the merged type, and declare that it holds no null.
+    required_in: usize,
     doubt: Option<String>,
     has_null_words: bool,
     has_codes: bool,
@@ -91,12 +93,20 @@ impl Table {
                 merged.lacking.get_or_insert_with(|| files[index].entry.location.to_string());
             }
         }
+        for (_, survey) in counted().filter(|(_, survey)| survey.is_parquet()) {
+            for field in survey.schema.0.fields().iter().filter(|field| !field.is_nullable()) {
+                let merged = columns.get_mut(field.name()).expect("every field was merged");
+                merged.required_in +=
+                    usize::from(merged.typed.as_ref().is_some_and(|(own, _)| own == field.data_type()));
+            }
+        }
+        let file_count = counted().count();
         let field = |field: &Field| {
             let merged = &columns[field.name()];
             let fallback = if merged.has_null_words { DataType::Utf8 } else { DataType::Null };
             field
                 .clone()
-                .with_nullable(true)
+                .with_nullable(merged.required_in < file_count)
                 .with_data_type(merged.typed.as_ref().map_or(fallback, |(data_type, _)| data_type.clone()))
         };
         // pandas restores its index and nullable types from this. Other writers' notes would hide the new column.

@@ -104,6 +104,10 @@ impl Survey {
         self.format.decimal_commas()
     }
 
+    pub(crate) fn is_parquet(&self) -> bool {
+        matches!(self.format, Format::Parquet)
+    }
+
     /// JSON writers leave out a key whose value is null.
     pub(crate) fn omits_nulls(&self) -> bool {
         matches!(self.format, Format::JsonLines(_))

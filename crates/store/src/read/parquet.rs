@@ -61,10 +61,14 @@ fn read_footer(entry: &Entry) -> Result<ArrowReaderMetadata> {
 
 /// The field, in a type that the decoder gets right.
 fn readable(field: &Field, stored: &Type) -> Field {
-    let is_int96 = stored.is_primitive() && stored.get_physical_type() == PhysicalType::INT96;
+    let is_stored_as = |physical: PhysicalType| stored.is_primitive() && stored.get_physical_type() == physical;
     field.clone().with_data_type(match field.data_type() {
         // In nanoseconds, Spark's 9999-12-31 would wrap around.
-        DataType::Timestamp(_, zone) if is_int96 => DataType::Timestamp(TimeUnit::Microsecond, zone.clone()),
+        DataType::Timestamp(_, zone) if is_stored_as(PhysicalType::INT96) => {
+            DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
+        }
+        // As milliseconds, it would be written back as a bare integer.
+        DataType::Date64 if is_stored_as(PhysicalType::INT32) => DataType::Date32,
         DataType::Dictionary(_, values) if **values == DataType::Boolean => DataType::Boolean,
         other => other.clone(),
     })
