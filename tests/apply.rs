@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::{Float64Array, ListArray, TimestampMillisecondArray},
+    array::{Float64Array, ListArray, RecordBatch, TimestampMillisecondArray},
     datatypes::{DataType, Int32Type},
 };
 
@@ -57,6 +57,23 @@ fn columns_that_are_copied_equal_those_that_are_encoded_again() {
     };
     assert_eq!(encoded(2), ["tags", "day", "calibrated"]);
     assert_eq!(encoded(3), ["id", "tags", "day", "calibrated"]);
+}
+
+#[test]
+fn a_column_forbids_nulls_only_if_every_file_does() {
+    let sandbox = Sandbox::with_logs();
+    let rows = clicks(50, 2);
+    let declared = |required: &[&str]| {
+        let column = |name| (name, rows[name].clone(), !required.contains(&name));
+        RecordBatch::try_from_iter_with_nullable(["id", "shop", "age", "p"].map(column)).unwrap()
+    };
+    sandbox.parquet("new/a.parquet", &declared(&["id", "age"]));
+    sandbox.parquet("new/b.parquet", &declared(&["id", "p"]));
+    sandbox.ok(&format!("{APPLY} --input new --output out.parquet"));
+    let written = sandbox.read("out.parquet");
+    let required = written.schema_ref().fields().iter().filter(|field| !field.is_nullable());
+    assert_eq!(required.map(|field| field.name()).collect::<Vec<_>>(), ["id"]);
+    assert_eq!(written.slice(50, 50).columns()[..4], rows.columns()[..4]);
 }
 
 #[test]

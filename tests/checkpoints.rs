@@ -33,13 +33,17 @@ fn a_coordinator_killed_in_any_phase_resumes_to_the_same_bytes() {
 
 #[test]
 fn cell_resumes_too() {
-    let (sandbox, flags) = (Sandbox::with_logs(), "--method cell --levels 20 --alpha 3e-4");
-    let mut expected = sandbox.ok(&format!("fit --input logs {CLICKS} {flags} --model expected.json"));
-    held(&sandbox, &Worker::start(&sandbox, ""), "Move", 6, flags).0.kill();
-    let summary = sandbox.ok(&format!("{} {flags}", fit()));
-    expected["resumed_rounds"] = 4.into();
-    assert_eq!(summary, expected);
-    assert_eq!(sandbox.text("model.json"), sandbox.text("expected.json"));
+    let (sandbox, flags) = (Sandbox::with_logs(), "--method cell --levels 20 --alpha 1e-3");
+    // With more rows than the sample holds, the workers find each move.
+    for (more_rows, words, skip) in [(0, "Ask", 5), (330_000, "Move", 6)] {
+        sandbox.parquet("logs/more.parquet", &clicks(more_rows, 2));
+        let mut expected = sandbox.ok(&format!("fit --input logs {CLICKS} {flags} --model expected.json"));
+        held(&sandbox, &Worker::start(&sandbox, ""), words, skip, flags).0.kill();
+        let summary = sandbox.ok(&format!("{} {flags}", fit()));
+        expected["resumed_rounds"] = 4.into();
+        assert_eq!(summary, expected);
+        assert_eq!(sandbox.text("model.json"), sandbox.text("expected.json"));
+    }
 }
 
 #[test]

@@ -176,10 +176,10 @@ fn rebased(column: &ColumnChunkMetaData, leaf: &ColumnDescPtr) -> Result<ColumnC
         .set_num_values(column.num_values())
         .set_data_page_offset(column.data_page_offset() - start)
         .set_dictionary_page_offset(column.dictionary_page_offset().map(|_| 0));
-    Ok(column
-        .statistics()
-        .cloned()
-        .into_iter()
-        .fold(builder, |builder, known| builder.set_statistics(known))
-        .build()?)
+    // Old writers took the least and greatest value in a wrong order.
+    let builder = match column.statistics().filter(|known| !known.is_min_max_deprecated()) {
+        Some(known) => builder.set_statistics(known.clone()),
+        None => builder,
+    };
+    Ok(builder.build()?)
 }

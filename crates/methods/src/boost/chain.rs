@@ -148,7 +148,7 @@ impl<'a> Chain<'a> {
     ///
     /// After the first round a row's level has learnt from its own label, and a split on it would fit that noise again.
     /// So later only a tree that far more rows will confirm may make one.
-    pub fn grow(&mut self, number: usize, needs_confirming: bool) -> (Tree, Vec<Level>) {
+    pub fn grow(&mut self, number: usize, will_be_confirmed: bool) -> (Tree, Vec<Level>) {
         let draw = |salt: usize| mix(number as u64, salt as u64);
         // One counted row may be all of a group's events.
         let share = if self.settings.target.design.has_counts() { 1.0 } else { SHARE_OF_ROWS };
@@ -156,7 +156,7 @@ impl<'a> Chain<'a> {
         let start = (draw(0) % self.teaching as u64) as usize;
         let runs = [start..(start + len).min(self.teaching), 0..(start + len).saturating_sub(self.teaching)];
         let terms = runs.clone().map(|run| self.terms(run));
-        let has_levels = number < TREES_PER_ROUND || needs_confirming || self.rows.codes.is_empty();
+        let has_levels = number < TREES_PER_ROUND || will_be_confirmed || self.rows.codes.is_empty();
         let columns = self.rows.codes.len();
         let mut features: Vec<usize> = (0..columns).collect();
         features.sort_by_key(|&feature| draw(feature + 1));

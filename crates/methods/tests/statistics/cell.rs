@@ -47,7 +47,7 @@ fn algorithm_one(data: &Rows, shop_order: &[usize], m: usize, alpha: f64) -> (Ve
 #[test]
 fn it_is_algorithm_one() {
     // The last is more than the sample holds, so that each patch takes passes.
-    for (seed, count) in (0..).zip([2000, 2000, 2000, 2000, 140_000]) {
+    for (seed, count) in (0..).zip([2000, 2000, 2000, 2000, 270_000]) {
         let mut data =
             rows(count, 4, seed, |shop, _, rng| (rng.random(), 0.2 * shop as f64 + 0.3 * rng.random::<f64>()));
         data.features.truncate(1);
