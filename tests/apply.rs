@@ -1,11 +1,14 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::{Float64Array, ListArray, RecordBatch, TimestampMillisecondArray},
+    array::{Date32Array, Date64Array, Float64Array, ListArray, RecordBatch, TimestampMillisecondArray},
     datatypes::{DataType, Int32Type},
 };
-
-use parquet::{arrow::arrow_reader::ParquetRecordBatchReaderBuilder, basic::Compression};
+use parquet::{
+    arrow::{ArrowWriter, arrow_reader::ParquetRecordBatchReaderBuilder},
+    basic::{Compression, LogicalType},
+    file::properties::WriterProperties,
+};
 
 use crate::support::*;
 
@@ -179,4 +182,42 @@ fn what_spark_and_pandas_write_comes_back_whole() {
     let written =
         ParquetRecordBatchReaderBuilder::try_new(std::fs::File::open(sandbox.path("out.parquet")).unwrap()).unwrap();
     assert!(written.schema().metadata()["pandas"].contains("index_columns"));
+}
+
+/// What each leaf of a Parquet file is declared to hold.
+fn declared_types(sandbox: &Sandbox, name: &str) -> Vec<Option<LogicalType>> {
+    let reader = ParquetRecordBatchReaderBuilder::try_new(std::fs::File::open(sandbox.path(name)).unwrap()).unwrap();
+    reader.parquet_schema().columns().iter().map(|leaf| leaf.logical_type_ref().cloned()).collect()
+}
+
+#[test]
+fn uuids_json_and_zoned_times_keep_their_types() {
+    let sandbox = Sandbox::with_logs();
+    sandbox.write("new/a.parquet", include_bytes!("fixtures/duckdb.parquet"));
+    let declared = declared_types(&sandbox, "new/a.parquet");
+    assert_eq!(declared[3..6], [LogicalType::Uuid, LogicalType::Uuid, LogicalType::Json].map(Some));
+    for flags in ["", "--where 'age > 0'"] {
+        sandbox.ok(&format!("{APPLY} --input new --output out.parquet --overwrite {flags}"));
+        assert_eq!(declared_types(&sandbox, "out.parquet")[3..7], declared[3..]);
+        assert_eq!(sandbox.read("out.parquet").columns()[..7], *sandbox.read("new/a.parquet").columns());
+    }
+
+    sandbox.write("new/b.csv", "shop,age,p,extra\nnorth,30,0.2,not json\n");
+    sandbox.ok(&format!("{APPLY} --input new --output out.parquet --overwrite"));
+    let written = declared_types(&sandbox, "out.parquet");
+    assert_eq!([&written[3], &written[5]], [&Some(LogicalType::Uuid), &Some(LogicalType::String)]);
+}
+
+#[test]
+fn dates_that_arrow_counts_in_milliseconds_stay_dates() {
+    let sandbox = Sandbox::with_logs();
+    let rows = with(&clicks(2, 2), "day", Arc::new(Date64Array::from(vec![0, 86_400_000])));
+    // As pyarrow stores them: in days.
+    let properties = WriterProperties::builder().set_coerce_types(true).build();
+    let mut writer = ArrowWriter::try_new(Vec::new(), rows.schema(), Some(properties)).unwrap();
+    writer.write(&rows).unwrap();
+    sandbox.write("new.parquet", writer.into_inner().unwrap());
+    sandbox.calibrated_by("expected.json", "new.parquet");
+    assert_eq!(declared_types(&sandbox, "out.parquet")[5], Some(LogicalType::Date));
+    assert_eq!(sandbox.read("out.parquet")["day"].as_ref(), &Date32Array::from(vec![0, 1]));
 }

@@ -144,8 +144,10 @@ fn mostly_unlabelled_input_gives_the_model_of_its_labelled_rows() {
 fn coalesce_and_its_kin_fill_nulls() {
     let sandbox = Sandbox::new();
     sandbox.write("rows.csv", "p,y,n\n0.5,1,\n0.5,0,2\n0.5,1,\n");
-    for call in ["coalesce(n, NULL, 7.5)", "nvl(n, 7)", "ifnull(n, 7)"] {
+    for call in ["coalesce(n, NULL, 7.5)", "nvl(n, 7)", "ifnull(n, 7)", "nvl2(n, 1, 7.5)"] {
         let summary = sandbox.ok(&format!("audit --input rows.csv --label y --prediction p --where '{call} > 5'"));
         assert_eq!(summary["rows"]["used"], 2);
     }
+    let cast = r#"--where "arrow_cast(n, 'Float64') > 1""#;
+    sandbox.run(&format!("audit --input rows.csv --label y --prediction p {cast}")).fails(2, &["use CAST"]);
 }

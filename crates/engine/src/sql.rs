@@ -17,7 +17,7 @@ use datafusion::{
     },
     error::DataFusionError,
     execution::{SessionState, SessionStateBuilder},
-    logical_expr::{Case, Expr, ExprSchemable, Operator, Volatility, cast},
+    logical_expr::{Case, Expr, ExprSchemable, Operator, Volatility, cast, expr::ScalarFunction},
     physical_expr::PhysicalExpr,
     sql::sqlparser::{
         ast::{self, VisitMut, VisitorMut},
@@ -30,6 +30,7 @@ use levelset_store::{Error, Result, values::plain_type};
 
 const MAX_BYTES: usize = 1 << 16;
 const MAX_DEPTH: usize = 256;
+const CASTS: [&str; 4] = ["arrow_cast", "arrow_try_cast", "cast_to_type", "try_cast_to_type"];
 
 static PLANNER: LazyLock<SessionState> = LazyLock::new(|| SessionStateBuilder::new().with_default_features().build());
 
@@ -116,23 +117,16 @@ fn vet(node: Expr, columns: &DFSchema) -> datafusion::error::Result<Transformed<
             DataFusionError::Plan(format!("{}() is volatile: it would differ between runs and workers", call.name())),
         ),
         // DataFusion runs these only once its optimiser has rewritten them.
-        Expr::ScalarFunction(mut call) if ["coalesce", "nvl"].contains(&call.name()) && !call.args.is_empty() => {
-            let mut nodes = 0;
-            for argument in &call.args {
-                argument.apply(|_| {
-                    nodes += 1;
-                    Ok(TreeNodeRecursion::Continue)
-                })?;
-            }
-            if nodes > MAX_BYTES {
-                return Err(DataFusionError::Plan("coalesce nests too deep".into()));
-            }
-            let last = call.args.pop().map(Box::new);
-            let arms = call.args.into_iter().map(|value| (Box::new(value.clone().is_not_null()), Box::new(value)));
-            Ok(Transformed::yes(match Case::new(None, arms.collect(), last) {
-                Case { when_then_expr, else_expr: Some(only), .. } if when_then_expr.is_empty() => *only,
-                case => Expr::Case(case),
-            }))
+        Expr::ScalarFunction(call) if ["coalesce", "nvl"].contains(&call.name()) && !call.args.is_empty() => {
+            first_present(call.args).map(Transformed::yes)
+        }
+        Expr::ScalarFunction(ScalarFunction { func, args }) if func.name() == "nvl2" && args.len() == 3 => {
+            let [test, present, absent] =
+                [args[0].clone().is_not_null(), args[1].clone(), args[2].clone()].map(Box::new);
+            Ok(Transformed::yes(Expr::Case(Case::new(None, vec![(test, present)], Some(absent)))))
+        }
+        Expr::ScalarFunction(call) if CASTS.contains(&call.name()) => {
+            Err(DataFusionError::Plan(format!("{}() is not supported; use CAST or TRY_CAST", call.name())))
         }
         Expr::AggregateFunction(_) | Expr::WindowFunction(_) => {
             Err(DataFusionError::Plan("an expression must use one row at a time".into()))
@@ -145,6 +139,26 @@ fn vet(node: Expr, columns: &DFSchema) -> datafusion::error::Result<Transformed<
         }
         other => Ok(Transformed::no(other)),
     }
+}
+
+/// `coalesce` as a `CASE`. That has each value twice, so nested ones double in size.
+fn first_present(mut values: Vec<Expr>) -> datafusion::error::Result<Expr> {
+    let mut nodes = 0;
+    for value in &values {
+        value.apply(|_| {
+            nodes += 1;
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+    }
+    if nodes > MAX_BYTES {
+        return Err(DataFusionError::Plan("coalesce nests too deep".into()));
+    }
+    let last = values.pop().map(Box::new);
+    let arms = values.into_iter().map(|value| (Box::new(value.clone().is_not_null()), Box::new(value)));
+    Ok(match Case::new(None, arms.collect(), last) {
+        Case { when_then_expr, else_expr: Some(only), .. } if when_then_expr.is_empty() => *only,
+        case => Expr::Case(case),
+    })
 }
 
 /// The column of exactly this name, or else the only one that differs just in case.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use levelset_methods::{Answer, Design, Feature, FeatureKind, Method, MethodError, Oracle, Profile, Question, Setup};
-use levelset_model::{Model, PropertyName, Roles, Round};
+use levelset_model::{Model, PropertyName, Roles, Round, patch_count};
 use levelset_store::{Error, InputFile, Result, Table};
 use serde::Serialize;
 
@@ -99,7 +99,7 @@ impl<'a> Study<'a> {
             self.driver.push(&Update::Round(round.clone()));
             self.rounds_sent += 1;
         }
-        let stage = match rounds.iter().map(|round| round.patches.len()).sum::<usize>() {
+        let stage = match patch_count(rounds) {
             0 => self.stage.to_owned(),
             patches => format!("{} after {} rounds, {patches} patches", self.stage, rounds.len()),
         };

@@ -33,6 +33,7 @@ impl Translator<'_, '_> {
                 format!("{upper}({list})")
             }
             ("nvl" | "ifnull", [_, _]) => format!("COALESCE({list})"),
+            ("nvl2", [test, present, absent]) => format!("CASE WHEN {test} IS NULL THEN {absent} ELSE {present} END"),
             ("exp" | "floor" | "ceil", [x]) => format!("{upper}({})", dialect.to_double(x)),
             ("power" | "pow", [x, y]) => format!("POWER({}, {})", dialect.to_double(x), dialect.to_double(y)),
             ("sqrt", [x]) => format!("CASE WHEN {x} >= 0 THEN SQRT({}) END", dialect.to_double(x)),

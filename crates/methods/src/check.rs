@@ -1,6 +1,6 @@
 //! The held-out check: figures for each round, and which round to keep.
 
-use levelset_model::{Part, Round, describe_group};
+use levelset_model::{Part, Round, describe_group, patch_count};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -113,7 +113,7 @@ impl History {
         if self.checks.last().map_or(part.is_first(), |last| last.round < round) {
             self.checks.push(RoundCheck {
                 round,
-                patches: rounds.iter().map(|round| round.patches.len()).sum(),
+                patches: patch_count(rounds),
                 part,
                 update_size: None,
                 fit_loss: fitting.loss().filter(|loss| loss.is_finite()).ok_or(MethodError::Overflow)?,

@@ -78,7 +78,7 @@ struct RoundLines {
 
 impl Model {
     pub fn patch_count(&self) -> usize {
-        self.rounds.iter().map(|round| round.patches.len()).sum()
+        crate::patch_count(&self.rounds)
     }
 
     /// Indented JSON with one line per column and per patch.

@@ -24,7 +24,7 @@ pub use condition::{Condition, describe_group};
 pub use file::{AnyModel, FORMAT_VERSION, Kind, Model, RiskPart, Roles, WeightKind};
 pub use predict::{Inputs, PartOutput, Predictions, Predictor};
 pub use property::{Property, PropertyName, Risk};
-pub use round::{Part, Patch, Round, RoundTables, Track, bands_of};
+pub use round::{Part, Patch, Round, RoundTables, Track, bands_of, patch_count};
 pub use scale::{Level, Link, Mover, Scale};
 pub use support::Support;
 

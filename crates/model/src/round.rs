@@ -28,7 +28,7 @@ impl Part {
 
     /// How many patches these rounds make in this part.
     pub fn patches_in(self, rounds: &[Round]) -> usize {
-        rounds.iter().filter(|round| round.part == self).map(|round| round.patches.len()).sum()
+        patch_count(rounds.iter().filter(|round| round.part == self))
     }
 }
 
@@ -55,6 +55,10 @@ pub struct Round {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_shift: Option<Level>,
     pub patches: Vec<Patch>,
+}
+
+pub fn patch_count<'a>(rounds: impl IntoIterator<Item = &'a Round>) -> usize {
+    rounds.into_iter().map(|round| round.patches.len()).sum()
 }
 
 /// Where rows stand in one part.

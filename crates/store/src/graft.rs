@@ -183,3 +183,22 @@ fn rebased(column: &ColumnChunkMetaData, leaf: &ColumnDescPtr) -> Result<ColumnC
     };
     Ok(builder.build()?)
 }
+
+#[cfg(test)]
+mod tests {
+    use arrow::datatypes::{DataType, Field, Schema};
+    use parquet::file::statistics::Statistics;
+
+    use super::*;
+
+    #[test]
+    fn bounds_are_copied_unless_an_old_writer_took_them() {
+        let schema = Schema::new(vec![Field::new("shop", DataType::Utf8, true)]);
+        let leaf = ArrowSchemaConverter::new().convert(&schema).unwrap().column(0);
+        for is_old in [false, true] {
+            let bounds = Statistics::byte_array(Some("a".into()), Some("z".into()), None, Some(0), is_old);
+            let column = ColumnChunkMetaData::builder(leaf.clone()).set_statistics(bounds.clone()).build().unwrap();
+            assert_eq!(rebased(&column, &leaf).unwrap().statistics(), (!is_old).then_some(&bounds));
+        }
+    }
+}

@@ -47,6 +47,8 @@ struct Merged {
     /// The type so far, and the file that set it.
     typed: Option<(DataType, usize)>,
     clash: Option<String>,
+    /// What all files say of the column. It makes text JSON, or 16 bytes a UUID.
+    notes: HashMap<String, String>,
     lacking: Option<String>,
     /// The Parquet files that have it in the merged type, and declare that it holds no null.
     required_in: usize,
@@ -69,7 +71,7 @@ impl Table {
             for (position, field) in survey.schema.0.fields().iter().enumerate() {
                 let merged = columns.entry(field.name().clone()).or_insert_with(|| {
                     order.push(field);
-                    Merged::default()
+                    Merged { notes: field.metadata().clone(), ..Merged::default() }
                 });
                 merged.add(field, survey.text_facts.get(position), survey.decimal_commas(), index, files);
             }
@@ -104,10 +106,9 @@ impl Table {
         let field = |field: &Field| {
             let merged = &columns[field.name()];
             let fallback = if merged.has_null_words { DataType::Utf8 } else { DataType::Null };
-            field
-                .clone()
-                .with_nullable(merged.required_in < file_count)
-                .with_data_type(merged.typed.as_ref().map_or(fallback, |(data_type, _)| data_type.clone()))
+            let data_type = merged.typed.as_ref().map_or(fallback, |(data_type, _)| data_type.clone());
+            let is_nullable = merged.required_in < file_count;
+            field.clone().with_data_type(data_type).with_nullable(is_nullable).with_metadata(merged.notes.clone())
         };
         // pandas restores its index and nullable types from this. Other writers' notes would hide the new column.
         let first = surveys.first().map(|survey| &survey.schema.0);
@@ -153,6 +154,7 @@ impl Merged {
         files: &[InputFile],
     ) {
         let (name, file) = (field.name(), &files[index].entry.location);
+        self.notes.retain(|key, note| field.metadata().get(key) == Some(note));
         if *field.data_type() == DataType::Interval(IntervalUnit::DayTime) {
             self.clash = Some(format!(
                 "{file}: column `{name}` is an interval, whose months would be lost; store it as text or a number"

@@ -66,6 +66,7 @@ PREDICATES = [
     "CASE views WHEN 1 THEN clicks WHEN 2 THEN 3 END > 2",
     "CASE WHEN clicks > 3 THEN 'a' ELSE shop END = 'a'",
     "coalesce(clicks, 9) = 9 OR nullif(views, 1) IS NULL",
+    "nvl2(clicks, views, 3) = 3",
     'greatest(clicks, "größe", 1) < 2 OR least(clicks, views) = 5',
     "round(clicks / 2) = 3",
     "floor(logit) = 0 OR ceil(logit) = -1",

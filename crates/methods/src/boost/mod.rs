@@ -9,7 +9,7 @@ mod split;
 mod stopping;
 mod tree;
 
-use levelset_model::{Level, Part, Round};
+use levelset_model::{Level, Part, Round, patch_count};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::exact::Forest;
@@ -72,7 +72,7 @@ pub(crate) fn step<O: Oracle>(
     let max_shift = span::max_shift(target.scale, loosenings);
     let Some(units) = typical_terms(target, &rows, &guide.counts, window) else { return Ok(Stepped::Reached) };
     let settings = Settings { target, window, max_shift: max_shift.unwrap_or(1 << 29), units };
-    let leaves: usize = progress.rounds[progress.stage.first_round..].iter().map(|round| round.patches.len()).sum();
+    let leaves = patch_count(&progress.rounds[progress.stage.first_round..]);
     let state = &mut progress.stage.trees;
     let planned = *state
         .planned

@@ -4,6 +4,7 @@
 use levelset_model::{
     Column, Level, Mover, Patch, Round,
     conformal::{Patched, Thresholds},
+    patch_count,
 };
 
 use super::{Calibration, Counter, questions::Measure};
@@ -60,7 +61,7 @@ impl<O: Counter> Calibration<'_, O> {
         let (scale, start) = (setup.parts[0].scale.clone(), self.profile.folds[0].predictions.most);
         let marginal = Mover::new(&scale).moved(&[start], &[shift])[0];
         self.compare_groups(marginal, Some((&measure, f64::from(shift))))?;
-        self.report.patches = rounds.iter().map(|round| round.patches.len()).sum();
+        self.report.patches = patch_count(&rounds);
         let last = Patch { when: Vec::new(), levels: scale.level_range(), other_levels: None, shift };
         rounds.push(Round { part: Default::default(), max_shift: None, patches: vec![last] });
         Ok(Thresholds::Multivalid(Patched { start, marginal, complete, scale, rounds }))

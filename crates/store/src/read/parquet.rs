@@ -11,7 +11,7 @@ use parquet::{
         arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions},
         push_decoder::ParquetPushDecoderBuilder,
     },
-    basic::Type as PhysicalType,
+    basic::{LogicalType, Type as PhysicalType},
     file::metadata::{FooterTail, ParquetMetaDataReader},
     schema::types::Type,
 };
@@ -62,6 +62,12 @@ fn read_footer(entry: &Entry) -> Result<ArrowReaderMetadata> {
 /// The field, in a type that the decoder gets right.
 fn readable(field: &Field, stored: &Type) -> Field {
     let is_stored_as = |physical: PhysicalType| stored.is_primitive() && stored.get_physical_type() == physical;
+    let mut field = field.clone();
+    // The writer takes this note, which the reader leaves out.
+    if matches!(stored.get_basic_info().logical_type_ref(), Some(LogicalType::Time(time)) if time.is_adjusted_to_u_t_c)
+    {
+        field.metadata_mut().insert("adjusted_to_utc".into(), String::new());
+    }
     field.clone().with_data_type(match field.data_type() {
         // In nanoseconds, Spark's 9999-12-31 would wrap around.
         DataType::Timestamp(_, zone) if is_stored_as(PhysicalType::INT96) => {
