@@ -20,7 +20,7 @@ const WATCHED_GROUPS: usize = 10;
 pub struct RoundCheck {
     pub round: usize,
     pub patches: usize,
-    /// The part of a pair that the round moved, and that the multicalibration errors are of.
+    /// The part of a pair that the multicalibration errors are of.
     pub part: Part,
     /// The root mean square of the round's change to the predictions.
     pub update_size: Option<f64>,
@@ -94,7 +94,7 @@ impl History {
     /// Notes a pass over the rows as they stand after `rounds`, and returns its fitting sums by face.
     pub fn record(&mut self, target: Target, rounds: &[Round], sums: &Sums) -> Result<Tables, MethodError> {
         let (part, round) = (target.aim.part, rounds.len());
-        let faces = [sums.fitting.by_face(target.family)?, sums.reporting.by_face(target.family)?];
+        let faces = [sums.fitting.by_face(target.family)?, sums.reporting.by_face(target.plain_family)?];
         let [fitting, selecting, reporting] = &sums.losses;
         let own = &mut self.parts[part as usize];
         if own.readings.is_empty() {
@@ -107,10 +107,11 @@ impl History {
         let gaps =
             own.watched.iter().map(|&(face, cell, _)| faces.each_ref().map(|tables| gap(tables, face, cell))).collect();
         let fit_error = multicalibration_error(target, &faces[0]);
-        let holdout_error = reporting.loss().map(|_| multicalibration_error(target, &faces[1]));
+        let holdout_error =
+            (faces[1].total(0, 0, lane::WEIGHT) > 0.0).then(|| multicalibration_error(target, &faces[1]));
         own.readings.push(Reading { round, fit_error, holdout_error, gaps });
 
-        if self.checks.last().map_or(part.is_first(), |last| last.round < round) {
+        if self.lacks_check(part, round) {
             self.checks.push(RoundCheck {
                 round,
                 patches: patch_count(rounds),
@@ -127,6 +128,11 @@ impl History {
         }
         let [fitting, _] = faces;
         Ok(fitting)
+    }
+
+    /// Whether a pass for this part would be the one that gives the losses after so many rounds.
+    pub fn lacks_check(&self, part: Part, round: usize) -> bool {
+        self.checks.last().map_or(part.is_first(), |last| last.round < round)
     }
 
     pub fn reading(&self, part: Part, round: usize) -> Option<&Reading> {

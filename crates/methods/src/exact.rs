@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 const EXPONENTS_PER_BIN: u64 = 16;
 const BINS: usize = 2048 / EXPONENTS_PER_BIN as usize;
 
+/// How far a bin's total can carry.
+const CARRY_BINS: usize = 128 / EXPONENTS_PER_BIN as usize;
+
 const SIZE_BITS: u64 = u64::MAX >> 1;
 
 /// Three slices of bits nearly always leave nothing of a term.
@@ -77,17 +80,23 @@ impl ExactSum {
 
     /// Carrying first makes it depend on the total alone, and not on how the bins came to share it.
     pub fn value(&self) -> f64 {
+        let Some(first) = self.0.iter().position(|&bin| bin != 0) else { return 0.0 };
+        let last = self.0.iter().rposition(|&bin| bin != 0).unwrap_or(first);
+        let bins = &self.0[first..BINS.min(last + CARRY_BINS + 1)];
         let digits = |sign: i128| {
-            let mut digits = self.0.map(|bin| sign * bin);
-            for bin in 1..BINS {
+            let mut digits: Vec<i128> = bins.iter().map(|bin| sign * bin).collect();
+            for bin in 1..digits.len() {
                 digits[bin] += digits[bin - 1] >> EXPONENTS_PER_BIN;
                 digits[bin - 1] &= (1 << EXPONENTS_PER_BIN) - 1;
             }
             digits
         };
-        let sign = if digits(1)[BINS - 1] < 0 { -1 } else { 1 };
+        let (sign, digits) = match digits(1) {
+            positive if positive[positive.len() - 1] >= 0 => (1, positive),
+            _ => (-1, digits(-1)),
+        };
         let worth = |bin: usize| (bin as u64 * EXPONENTS_PER_BIN) as i32 - 1075;
-        let used = digits(sign).into_iter().enumerate().filter(|&(_, digit)| digit != 0);
+        let used = (first..).zip(digits).filter(|&(_, digit)| digit != 0);
         used.fold(0.0, |sum, (bin, digit)| sum + libm::scalbn((sign * digit) as f64, worth(bin)))
     }
 }

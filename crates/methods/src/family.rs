@@ -17,7 +17,7 @@ pub(crate) const MOST_DISCRETE: usize = 24;
 pub(crate) const FINE_BUCKETS: usize = 64;
 pub(crate) const COARSE_BUCKETS: usize = 8;
 
-const MAX_FACES: usize = 6000;
+pub const MAX_FACES: usize = 6000;
 const MAX_ENTRIES: usize = 1 << 24;
 const WANTED_CELLS: usize = 1 << 18;
 const CELLS_PER_FACE: (usize, usize) = (128, 1 << 15);

@@ -18,6 +18,9 @@ use crate::{
 /// `span` stops alternating between the parts of a pair after this many stages.
 const MOST_JOINT_STAGES: usize = 10;
 
+/// The first of them ends after this many rounds: the other part's turn would unsettle it anyway.
+const FIRST_TURN_ROUNDS: usize = 2;
+
 /// Whoever holds the rows.
 pub trait Oracle {
     type Error: From<MethodError>;
@@ -31,8 +34,9 @@ pub(crate) fn ask_sums<O: Oracle>(
     rounds: &[Round],
     aim: &Aim,
     lens: Lens,
+    with_losses: bool,
 ) -> Result<Box<Sums>, O::Error> {
-    match oracle.ask(rounds, &Question { aim: aim.clone(), asked: Asked::Sums(lens) })?.0 {
+    match oracle.ask(rounds, &Question { aim: aim.clone(), asked: Asked::Sums { lens, with_losses } })?.0 {
         Answered::Sums(sums) => Ok(sums),
         _ => unreachable!("an answer belongs to its question"),
     }
@@ -46,7 +50,8 @@ pub(crate) fn sum_and_check<O: Oracle>(
     oracle: &mut O,
 ) -> Result<(Tables, Option<Tables>), O::Error> {
     let edges = lens.edges.clone();
-    let sums = ask_sums(oracle, &progress.rounds, target.aim, lens)?;
+    let with_losses = progress.history.lacks_check(target.aim.part, progress.rounds.len());
+    let sums = ask_sums(oracle, &progress.rounds, target.aim, lens, with_losses)?;
     let exact = progress.history.record(target, &progress.rounds, &sums)?;
     let clusters = sums.clusters.as_ref().map(|clusters| clusters.by_face(target.family)).transpose()?;
     drop(sums);
@@ -110,6 +115,7 @@ impl Fitter {
             self.progress.is_over = true;
             return Ok(());
         };
+        let opening = self.opening().len();
         let Self { encoder, guide, cells, progress, manner, .. } = self;
         let (part, stepped) = match stage {
             Stage::Trees(part) => (part, boost::step(encoder, guide, part, progress, oracle)?),
@@ -119,13 +125,15 @@ impl Fitter {
             }
             Stage::Joint(part) => (part, cells[part as usize].step(encoder, guide, progress, oracle)?),
         };
-        progress.parts[part as usize].shortfall = match stepped {
-            Stepped::Going => return Ok(()),
-            Stepped::Reached => None,
-            Stepped::FellShort(why) => Some(why),
-        };
+        let is_first_turn = cells.is_empty() && matches!(stage, Stage::Joint(_)) && progress.stage.number == opening;
+        let is_settled = !matches!(stepped, Stepped::Going);
+        if !is_settled && !(is_first_turn && progress.stage_rounds() >= FIRST_TURN_ROUNDS) {
+            return Ok(());
+        }
+        progress.parts[part as usize].shortfall = if let Stepped::FellShort(why) = stepped { Some(why) } else { None };
         if let Stage::Joint(_) = stage {
-            progress.settled_stages = if progress.stage_rounds() == 0 { progress.settled_stages + 1 } else { 1 };
+            let before = if progress.stage_rounds() == 0 { progress.settled_stages } else { 0 };
+            progress.settled_stages = before + usize::from(is_settled);
         }
         progress.stage = StageProgress {
             number: progress.stage.number + 1,
@@ -135,9 +143,10 @@ impl Fitter {
         Ok(())
     }
 
-    fn stage(&mut self) -> Option<Stage> {
+    /// The stages before the joint ones.
+    fn opening(&self) -> Vec<Stage> {
         let parts = self.encoder.setup.part_names();
-        let opening: Vec<Stage> = match self.encoder.setup.design.method {
+        match self.encoder.setup.design.method {
             Method::Cell { .. } => Vec::new(),
             Method::Boost { .. } => parts
                 .iter()
@@ -149,7 +158,11 @@ impl Fitter {
                 .collect(),
             // A risk depends most on the first part's level, so it is mended within that from the start.
             _ => vec![Stage::Span(Part::First)],
-        };
+        }
+    }
+
+    fn stage(&mut self) -> Option<Stage> {
+        let (parts, opening) = (self.encoder.setup.part_names(), self.opening());
         let Some(joint) = self.progress.stage.number.checked_sub(opening.len()) else {
             return Some(opening[self.progress.stage.number]);
         };
@@ -182,7 +195,8 @@ impl Fitter {
                 Lens { edges: self.guide.band_edges(&levels, target.scale), window: None, as_logged: false }
             }
         };
-        self.progress.history.record(target, rounds, &*ask_sums(oracle, rounds, &aim, lens)?)?;
+        let sums = ask_sums(oracle, rounds, &aim, lens, self.progress.history.lacks_check(part, round))?;
+        self.progress.history.record(target, rounds, &sums)?;
         Ok(())
     }
 }

@@ -43,6 +43,7 @@ pub use check::{GroupGaps, Holdout, RoundCheck, Verdict};
 pub use columns::Pooled;
 pub use design::{Design, Feature, FeatureKind, Method, Rows, Tolerance};
 pub use exact::ExactSum;
+pub use family::MAX_FACES;
 pub use fitter::{Fitter, Oracle};
 pub use folds::mix;
 pub use pass::{Answer, Question};

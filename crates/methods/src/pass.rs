@@ -8,13 +8,12 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Block, Encoder, ExactSum,
     audit::{AuditQuestion, AuditSums},
-    block::Encoded,
     boost::Forest,
     cell::{CellSums, Move, Targets},
     folds::{CLUSTERS, Fold},
     losses::LossSums,
     tables::Tables,
-    target::{Aim, Target},
+    target::{Aim, Aimed, Target},
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,7 +24,11 @@ pub struct Question {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Asked {
-    Sums(Lens),
+    /// A pair's rounds are looked at for each part, and their losses are wanted only once.
+    Sums {
+        lens: Lens,
+        with_losses: bool,
+    },
     Targets(Targets),
     Move(Move),
     Forest(Forest),
@@ -63,6 +66,7 @@ pub(crate) enum Answered {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Sums {
     pub fitting: Tables,
+    /// By groups alone, without the other part's bands.
     pub reporting: Tables,
     /// By cluster instead of band, under a split key.
     pub clusters: Option<Tables>,
@@ -77,9 +81,9 @@ impl Question {
         let grids = &target.family.cover.grids;
         let (fitting, brief) = (target.fitting_units, &target.fitting_units[..2]);
         Answer(match &self.asked {
-            Asked::Sums(Lens { edges, window, .. }) => Answered::Sums(Box::new(Sums {
+            Asked::Sums { lens: Lens { edges, window, .. }, .. } => Answered::Sums(Box::new(Sums {
                 fitting: Tables::new(grids, edges.len() + 1, if window.is_some() { fitting } else { brief }),
-                reporting: Tables::new(grids, edges.len() + 1, &target.holdout_units[..2]),
+                reporting: Tables::new(&target.plain_family.cover.grids, edges.len() + 1, &target.holdout_units[..2]),
                 clusters: (window.is_some() && target.design.is_clustered())
                     .then(|| Tables::new(grids, CLUSTERS, brief)),
                 losses: Default::default(),
@@ -99,7 +103,17 @@ impl Answer {
         let (Question { aim, asked }, fold) = (question, block.fold);
         let (target, mut rows) = (encoder.target(aim), || block.after(rounds));
         match (asked, &mut self.0) {
-            (Asked::Sums(lens), Answered::Sums(sums)) => sums.add(lens, encoder, target, fold, rows()),
+            (Asked::Sums { with_losses: false, .. }, _) if fold == Fold::Select => {}
+            (Asked::Sums { lens, with_losses }, Answered::Sums(sums)) => {
+                let rows = rows();
+                let outputs = encoder.outputs(&rows, lens.as_logged);
+                if *with_losses {
+                    sums.losses[fold as usize].add(&encoder.setup, &rows, &outputs, fold != Fold::Fit);
+                }
+                if fold != Fold::Select {
+                    sums.add(lens, target, fold, &encoder.aimed(aim, rows, outputs));
+                }
+            }
             _ if fold != Fold::Fit => {}
             (Asked::Targets(asked), Answered::Targets(sums)) => sums.add(asked, target, &encoder.aim(aim, rows())),
             (Asked::Move(asked), Answered::Tables(tables)) => {
@@ -124,17 +138,11 @@ impl Answer {
 }
 
 impl Sums {
-    fn add(&mut self, lens: &Lens, encoder: &Encoder, target: Target, fold: Fold, rows: Encoded) {
-        let outputs = encoder.outputs(&rows, lens.as_logged);
-        self.losses[fold as usize].add(&encoder.setup, &rows, &outputs, fold != Fold::Fit);
-        if fold == Fold::Select {
-            return;
-        }
-
-        let rows = encoder.aimed(target.aim, rows, outputs);
+    fn add(&mut self, lens: &Lens, target: Target, fold: Fold, rows: &Aimed) {
         let (property, outputs) = (target.property, &rows.outputs);
-        let grids = &target.family.cover.grids;
-        let classes: Vec<_> = target.family.views.iter().map(|view| view.classify(&rows.codes)).collect();
+        let family = if fold == Fold::Fit { target.family } else { target.plain_family };
+        let grids = &family.cover.grids;
+        let classes: Vec<_> = family.views.iter().map(|view| view.classify(&rows.codes)).collect();
         let bands: Vec<Code> = bands_of(&rows.levels(), &lens.edges);
         let identified = property.identify_all(outputs, &rows.labels);
         match (fold, lens.window) {

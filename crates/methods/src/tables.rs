@@ -31,8 +31,9 @@ pub(crate) mod lane {
 /// Beyond this, [`nearest`] fails.
 const LARGEST_TERM: f64 = (1u64 << 51) as f64;
 
-/// A larger table has mostly left the cache since the last block, so its entries are fetched some rows ahead.
+/// A larger table, or one of more, has mostly left the cache since the last block. Its entries are fetched some rows ahead.
 const NEAR_BYTES: usize = 1 << 17;
+const NEAR_TABLES: usize = 64;
 const RUNS_AHEAD: usize = 4;
 
 /// How many integer steps make 1 in a lane.
@@ -122,7 +123,7 @@ impl Tables {
         steps: &[[i64; N]],
     ) {
         for (grid, sums) in grids.iter().zip(&mut self.sums) {
-            scatter(sums.as_chunks_mut().0, &grid.locate(classes, slots, self.slots), steps);
+            scatter(sums.as_chunks_mut().0, &grid.locate(classes, slots, self.slots), steps, grids.len());
         }
     }
 
@@ -174,12 +175,13 @@ impl Tables {
     }
 }
 
-pub(crate) fn scatter<const N: usize>(sums: &mut [[i64; N]], positions: &[u32], steps: &[[i64; N]]) {
+/// Adds to one of this many `tables`, which take turns.
+pub(crate) fn scatter<const N: usize>(sums: &mut [[i64; N]], positions: &[u32], steps: &[[i64; N]], tables: usize) {
     let add = |sums: &mut [[i64; N]], position: u32, steps: [i64; N]| {
         let entry = &mut sums[position as usize];
         *entry = std::array::from_fn(|lane| entry[lane].wrapping_add(steps[lane]));
     };
-    let is_far = size_of_val(sums) > NEAR_BYTES;
+    let is_far = size_of_val(sums) > NEAR_BYTES || tables > NEAR_TABLES;
     let ((runs, last_positions), (step_runs, last_steps)) = (positions.as_chunks::<8>(), steps.as_chunks::<8>());
     last_positions.iter().zip(last_steps).for_each(|(&position, &steps)| add(sums, position, steps));
     runs.iter().zip(step_runs).enumerate().for_each_wide(

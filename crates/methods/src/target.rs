@@ -32,6 +32,8 @@ pub(crate) struct Target<'a> {
     pub scale: &'a Scale,
     pub columns: &'a [Column],
     pub family: &'a Family,
+    /// Its first faces: those that are not crossed with the other part's bands.
+    pub plain_family: &'a Family,
     pub fitting_units: &'a [Unit],
     pub holdout_units: &'a [Unit],
     pub tolerated: Tolerated,
@@ -89,6 +91,7 @@ impl Encoder {
             scale: &own.scale,
             columns: joint.map_or(&setup.columns, |joint| &joint.columns),
             family: joint.map_or(&setup.family, |joint| &joint.family),
+            plain_family: &setup.family,
             fitting_units: &own.fitting_units,
             holdout_units: &own.holdout_units,
             tolerated: own.tolerated,

@@ -1,15 +1,14 @@
 //! The sums of one group in some bands, as numbers.
 
-use std::{
-    iter::Sum,
-    ops::{Add, Sub},
-};
+use std::iter::Sum;
+
+use derive_more::{Add, Sub};
 
 use super::sums::PartSums;
 use crate::folds::CLUSTERS;
 
 /// A count weight stands for copies, so it is not squared.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Add, Sub)]
 pub(super) struct Tally {
     pub rows: f64,
     /// Σ w, and Σ w²
@@ -52,43 +51,11 @@ impl Tally {
     pub fn squares_about(&self, mean: f64) -> f64 {
         (self.squares - mean * (2.0 * self.cross - mean * self.weight_squared)).max(0.0)
     }
-
-    fn combine(self, other: Self, how: impl Fn(f64, f64) -> f64) -> Self {
-        Self {
-            rows: how(self.rows, other.rows),
-            weight: how(self.weight, other.weight),
-            weight_squared: how(self.weight_squared, other.weight_squared),
-            gap: how(self.gap, other.gap),
-            cross: how(self.cross, other.cross),
-            squares: how(self.squares, other.squares),
-            variance: how(self.variance, other.variance),
-            predictions: how(self.predictions, other.predictions),
-            ties: how(self.ties, other.ties),
-            explained: how(self.explained, other.explained),
-            doubt: how(self.doubt, other.doubt),
-        }
-    }
-}
-
-impl Add for Tally {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        self.combine(other, |a, b| a + b)
-    }
-}
-
-impl Sub for Tally {
-    type Output = Self;
-
-    fn sub(self, other: Self) -> Self {
-        self.combine(other, |a, b| a - b)
-    }
 }
 
 impl Sum for Tally {
     fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
-        tallies.fold(Self::default(), Add::add)
+        tallies.fold(Self::default(), |sum, tally| sum + tally)
     }
 }
 

@@ -167,7 +167,7 @@ impl Cell {
         progress: &mut Progress,
         oracle: &mut O,
     ) -> Result<Tables, O::Error> {
-        let answer = ask_sums(oracle, &progress.rounds, &self.aim, self.lens(false))?;
+        let answer = ask_sums(oracle, &progress.rounds, &self.aim, self.lens(false), false)?;
         let sums = answer.fitting.by_face(target.family)?;
         progress.parts[self.aim.part as usize].initial.get_or_insert_with(|| {
             let errors = (0..self.groups.len()).map(|group| self.standing(&sums, group, &BTreeSet::new()).error);

@@ -2,7 +2,7 @@
 
 use levelset_model::{Level, Round};
 
-use super::questions::{Move, Targets, best_move, sums_at};
+use super::questions::{Move, Targets, best_move, sum_at};
 use crate::{
     Oracle, Question,
     pass::{Answered, Asked},
@@ -23,7 +23,8 @@ pub(super) fn ask<O: Oracle>(
     let Answered::Targets(sums) = ask(Asked::Targets(from.clone()))? else {
         unreachable!("an answer belongs to its question")
     };
-    let Some(best) = best_move(sums.0.len(), from.level as usize - 1, |slot| sums.0[slot].clone()) else {
+    let Some(best) = best_move(sums.0.len(), from.level as usize - 1, |slot, term| sums.0[slot][term as usize].value())
+    else {
         return Ok(None);
     };
     let Answered::Tables(moved) = ask(Asked::Move(Move { from: from.clone(), to: best as Level + 1 }))? else {
@@ -49,9 +50,9 @@ impl Resident {
     /// What [`ask`] would answer. The rows then make that move.
     pub fn make_move(&mut self, target: Target, from: &Targets) -> Moved {
         let slot = from.level as usize - 1;
-        let (within, others) = from.divide(target, &self.rows, self.by_slot[slot].clone());
+        let (within, others) = from.divide(target, &self.rows, &self.by_slot[slot]);
         let members = self.rows.gather(&within);
-        let best = best_move(self.by_slot.len(), slot, |slot| sums_at(target, &members, slot))?;
+        let best = best_move(self.by_slot.len(), slot, |slot, term| sum_at(target, &members, slot, term).value())?;
         self.by_slot[slot] = others;
         self.by_slot[best].extend(within);
         let mut moved = Move::blank(target);

@@ -2,7 +2,11 @@
 
 use std::borrow::Cow;
 
-use levelset_model::{Code, Level, selection::positions, simd::Wide};
+use levelset_model::{
+    Code, Level,
+    selection::{gather, positions},
+    simd::Wide,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -23,46 +27,58 @@ pub(crate) struct Targets {
 impl Targets {
     pub fn members(&self, target: Target, rows: &Aimed) -> Aimed {
         let at_level = rows.levels().iter().map(|&level| u8::from(level == self.level)).collect_wide();
-        let (within, _) = self.divide(target, rows, positions(at_level));
+        let (within, _) = self.divide(target, rows, &positions(at_level));
         rows.gather(&within)
     }
 
     /// Those of these rows that are in the group, and the others.
-    pub fn divide(&self, target: Target, rows: &Aimed, at_level: Vec<u32>) -> (Vec<u32>, Vec<u32>) {
-        let codes = target.family.codes_of(&self.group);
-        at_level.into_iter().partition(|&row| {
-            codes.iter().all(|&(column, first, last)| (first..=last).contains(&rows.codes[column][row as usize]))
-        })
+    pub fn divide(&self, target: Target, rows: &Aimed, at_level: &[u32]) -> (Vec<u32>, Vec<u32>) {
+        let mut inside = vec![1u8; at_level.len()];
+        for (column, first, last) in target.family.codes_of(&self.group) {
+            let codes = gather(&rows.codes[column], at_level);
+            inside
+                .iter_mut()
+                .zip(&codes)
+                .for_each_wide(move |(inside, code)| *inside &= u8::from((first..=last).contains(code)));
+        }
+        let outside = inside.iter().map(|inside| inside ^ 1).collect_wide();
+        (gather(at_level, &positions(inside)), gather(at_level, &positions(outside)))
     }
 }
 
-/// Σ wV and Σ wS of these rows, were they at a slot's grid point.
-pub(super) fn sums_at(target: Target, members: &Aimed, slot: usize) -> [ExactSum; 2] {
+/// What is summed over a cell's rows.
+#[derive(Clone, Copy)]
+pub(super) enum Term {
+    Gap,
+    Score,
+}
+
+/// Σ wV or Σ wS of these rows, were they at a slot's grid point.
+pub(super) fn sum_at(target: Target, members: &Aimed, slot: usize, term: Term) -> ExactSum {
     let (property, labels) = (target.property, &members.labels);
     let predictions = vec![target.scale.value(slot as Level + 1); labels.len()];
-    [property.identify_all(&predictions, labels), property.score_all(&predictions, labels)].map(|terms| {
-        let mut sum = ExactSum::default();
-        sum.add_all(weighted(terms, &members.weights));
-        sum
-    })
+    let terms = match term {
+        Term::Gap => property.identify_all(&predictions, labels),
+        Term::Score => property.score_all(&predictions, labels),
+    };
+    let mut sum = ExactSum::default();
+    sum.add_all(weighted(terms, &members.weights));
+    sum
 }
 
 /// The slot of least |V̄|, then of least score, if its score is strictly under that at `from`.
-pub(super) fn best_move(slots: usize, from: usize, sums_at: impl Fn(usize) -> [ExactSum; 2]) -> Option<usize> {
+pub(super) fn best_move(slots: usize, from: usize, sum_at: impl Fn(usize, Term) -> f64) -> Option<usize> {
     // V̄ rises with the slot, so the best is one of the two around its change of sign.
-    let above = Vec::from_iter(0..slots).partition_point(|&slot| sums_at(slot)[0].value() < 0.0);
-    let figures = |slot: usize| {
-        let [gap, score] = sums_at(slot);
-        (gap.value().abs(), score.value(), slot)
-    };
+    let above = Vec::from_iter(0..slots).partition_point(|&slot| sum_at(slot, Term::Gap) < 0.0);
+    let figures = |slot: usize| (sum_at(slot, Term::Gap).abs(), sum_at(slot, Term::Score), slot);
     let around = (above.saturating_sub(1)..slots.min(above + 1)).map(figures);
     let (_, score, best) = around.min_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)))?;
-    let now = figures(from).1;
+    let now = sum_at(from, Term::Score);
     // The margin keeps rounding from passing for a gain between two equally good points.
     (score < now - 1e-12 * now.abs()).then_some(best)
 }
 
-/// A cell's [`sums_at`] each slot.
+/// A cell's [`sum_at`] each slot, of each [`Term`].
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CellSums(pub(super) Vec<[ExactSum; 2]>);
 
@@ -77,7 +93,9 @@ impl CellSums {
             return;
         }
         for (slot, sums) in self.0.iter_mut().enumerate() {
-            sums.iter_mut().zip(&sums_at(target, &members, slot)).for_each(|(sum, more)| sum.merge(more));
+            [Term::Gap, Term::Score]
+                .into_iter()
+                .for_each(|term| sums[term as usize].merge(&sum_at(target, &members, slot, term)));
         }
     }
 

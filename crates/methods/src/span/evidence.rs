@@ -1,16 +1,18 @@
 //! How strongly the sums of a group say that it is off.
 
-use std::ops::{Add, Range, Sub};
+use std::ops::Range;
+
+use derive_more::{Add, Sub};
 
 use crate::{
-    family::{Group, MIN_GROUP_ROWS},
+    family::{Family, Group, MIN_GROUP_ROWS},
     folds::CLUSTERS,
     tables::{Tables, lane},
     target::Target,
 };
 
 /// The lanes of a table entry, as numbers.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Add, Sub)]
 pub(super) struct Tally {
     pub gap: f64,
     pub weight: f64,
@@ -35,33 +37,6 @@ impl Tally {
 
     pub fn sum(tallies: &[Tally]) -> Self {
         tallies.iter().fold(Self::default(), |sum, &tally| sum + tally)
-    }
-
-    fn combine(self, other: Self, how: impl Fn(f64, f64) -> f64) -> Self {
-        Self {
-            gap: how(self.gap, other.gap),
-            weight: how(self.weight, other.weight),
-            slope: how(self.slope, other.slope),
-            variance: how(self.variance, other.variance),
-            weight_squared: how(self.weight_squared, other.weight_squared),
-            rows: how(self.rows, other.rows),
-        }
-    }
-}
-
-impl Add for Tally {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        self.combine(other, |a, b| a + b)
-    }
-}
-
-impl Sub for Tally {
-    type Output = Self;
-
-    fn sub(self, other: Self) -> Self {
-        self.combine(other, |a, b| a - b)
     }
 }
 
@@ -92,6 +67,8 @@ pub(super) struct Judge<'a> {
     /// Where keys are few: how much each unit of a cluster's weight adds to the inflation of all rows.
     correlation: Option<f64>,
     total_weight: f64,
+    /// What a group pays, by its number of columns, for being in one of many faces.
+    breadth_penalties: Vec<f64>,
     /// What a run pays for not taking all bands.
     pub run_penalty: f64,
     /// Whether each large group of one column is to be right in itself, even at some cost in loss.
@@ -112,12 +89,20 @@ fn allowance(kurtosis: f64, rows: f64) -> f64 {
 const FEW_KEYS: f64 = 32.0;
 
 const EAGER_ROWS: f64 = 300.0;
-const EAGER_PENALTY: f64 = 3.0;
 
 const MOST_BANDS: usize = 32;
 
 /// Every group pays this much z², and as much again for each of its columns on which it is a run of buckets.
 pub(super) const BASE_PENALTY: f64 = 2.0;
+
+/// Each face yields a false patch now and then. Beyond this many intersections, a penalty keeps their total the same.
+const FREE_FACES: f64 = 64.0;
+
+fn breadth_penalties(family: &Family) -> Vec<f64> {
+    let mut counts = vec![0.0; family.faces.iter().map(|face| face.axes.len() + 1).max().unwrap_or(0)];
+    family.faces.iter().filter(|face| face.axes.len() > 1).for_each(|face| counts[face.axes.len()] += 1.0);
+    counts.into_iter().map(|count| 2.0 * libm::log((count / FREE_FACES).max(1.0))).collect()
+}
 
 impl<'a> Judge<'a> {
     pub fn new(target: Target<'a>, exact: &'a Tables, clusters: Option<&'a Tables>, kurtosis: Vec<f64>) -> Self {
@@ -142,6 +127,7 @@ impl<'a> Judge<'a> {
             is_eager: false,
             tolerance_share: 1.0,
             total_weight,
+            breadth_penalties: breadth_penalties(target.family),
             run_penalty: 2.0 * libm::log(exact.slots as f64),
         };
         if let Some(all) = clusters.map(|clusters| judge.clustering(clusters, &Group { face: 0, classes: Vec::new() }))
@@ -169,13 +155,13 @@ impl<'a> Judge<'a> {
             return None;
         }
         let ranges = group.classes.iter().filter(|classes| classes.len() > 1).count();
-        let fixed_penalty = BASE_PENALTY * (1 + ranges) as f64;
-        if ceiling <= fixed_penalty + 1.0 {
+        let fixed_penalty = BASE_PENALTY * (1 + ranges) as f64 + self.breadth_penalties[group.classes.len()];
+        if ceiling <= fixed_penalty {
             return None;
         }
         let penalty = fixed_penalty + 2.0 * libm::log(self.total_weight / weight + 1.0);
-        let is_owed = self.is_eager && group.classes.len() == 1 && ranges == 0 && rows >= EAGER_ROWS;
-        let penalties = [if is_owed { EAGER_PENALTY } else { penalty }, penalty + self.run_penalty];
+        let is_owed = self.is_eager && group.classes.len() == 1 && rows >= EAGER_ROWS;
+        let penalties = [if is_owed { fixed_penalty } else { penalty }, penalty + self.run_penalty];
         if ceiling <= penalties[0] {
             return None;
         }
@@ -184,6 +170,23 @@ impl<'a> Judge<'a> {
             Some(clusters) => self.best_run(bands, &variances, penalties, self.clustering(clusters, group)),
             None => Some(independent),
         }
+    }
+
+    /// The variance that a group's whole gap would have by chance. `run` is the sum of its `bands`.
+    pub fn noise_of(&self, group: &Group, bands: &[Tally], run: &Tally) -> f64 {
+        // With skewed labels a group's own variance follows its gap, so it counts only as far as its rows bear it out.
+        let (mut variance, mut pooled, mut events) = (run.variance, 0.0, 0.0);
+        for (pool, tally) in self.pools.iter().zip(bands) {
+            pooled += pool.variance * tally.weight_squared;
+            events += tally.rows / pool.rows_per_event;
+        }
+        if !self.pools.is_empty() {
+            variance = (events * variance + CAUTION * pooled) / (events + CAUTION);
+        }
+        variance +=
+            bands.iter().zip(&self.simulation_noise).map(|(tally, noise)| noise * tally.weight_squared).sum::<f64>();
+        let clustering = self.clusters.map_or(Clustering::NONE, |clusters| self.clustering(clusters, group));
+        variance * clustering.inflation + clustering.concentration * run.gap * run.gap
     }
 
     fn variance(&self, band: usize, tally: &Tally) -> f64 {

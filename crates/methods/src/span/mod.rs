@@ -1,6 +1,7 @@
 //! The default method: shift the group and run of bands with the strongest evidence, until only noise is left.
 
 mod evidence;
+mod faint;
 mod search;
 mod simulation;
 mod step;
@@ -9,11 +10,17 @@ use levelset_model::{Level, Link, Part, Round, Scale};
 
 use self::{
     evidence::Judge,
-    search::{Outcome, Rules, Search},
+    search::{Chosen, Outcome, Rules, Search},
     simulation::Simulation,
 };
 use crate::{
-    Encoder, Oracle, Progress, fitter::sum_and_check, guide::Guide, pass::Lens, progress::Stepped, target::Aim,
+    Encoder, MethodError, Oracle, Progress,
+    fitter::sum_and_check,
+    guide::Guide,
+    pass::Lens,
+    progress::Stepped,
+    tables::Tables,
+    target::{Aim, Aimed, Target},
 };
 
 pub(crate) const USUAL_BANDS: usize = 10;
@@ -66,33 +73,8 @@ pub(crate) fn step<O: Oracle>(
     let rows = encoder.aim(&aim, rows);
     let window = guide.window(&rows, target.scale);
     let (exact, clusters) = sum_and_check(target, Lens::full(edges, window), progress, oracle)?;
-    // The first round decides whether anything is off at all.
-    let is_eager = manner == Manner::Eager && done > 0;
-    // On large input a pass is dear, and a round that mends only what may be noise is not worth one.
-    let is_large = guide.is_slight();
-    let looks = match is_large {
-        true => (!is_eager || done > 1).then_some(progress.rounds.len() + 1),
-        false => (done == 0).then_some(1),
-    };
-    let (chosen, max_shift) = loop {
-        let loosenings = progress.parts[part as usize].loosenings;
-        let max_shift = max_shift(target.scale, loosenings);
-        let simulation = Simulation::new(target, rows.clone(), &exact, edges, window, max_shift, guide.inflation)?;
-        let mut judge = Judge::new(target, &exact, clusters.as_ref(), simulation.kurtosis());
-        judge.is_eager = is_eager;
-        // Trees leave a gap along the levels in the rows that shaped them, which is only the noise that they half
-        // fitted. Its z² is at most about their number of leaves.
-        if !is_joint {
-            judge.run_penalty += progress.patches_before_stage(part) as f64 / guide.inflation.unwrap_or(1.0);
-        }
-        progress.independent_units = Some(judge.independent_units);
-        let rules = Rules { looks, is_thorough: is_large, may_loosen: is_large && loosenings < MOST_LOOSENINGS };
-        match Search::new(target, simulation, judge).run(edges, &rules) {
-            Outcome::Calibrated => return Ok(Stepped::Reached),
-            Outcome::Cramped => progress.parts[part as usize].loosenings += 1,
-            Outcome::Chosen(chosen) => break (chosen, max_shift),
-        }
-    };
+    let pass = Pass { target, rows, exact, clusters, edges, window };
+    let Some((chosen, max_shift)) = choose(&pass, guide, manner, progress)? else { return Ok(Stepped::Reached) };
     let own = &mut progress.parts[part as usize];
     own.loosenings += u32::from(chosen.was_held_back() && own.loosenings < MOST_LOOSENINGS);
 
@@ -113,6 +95,59 @@ pub(crate) fn step<O: Oracle>(
         }
     };
     Ok(Stepped::FellShort(format!("Some significant gaps remain: {why}.")))
+}
+
+/// What a round is chosen from: the sample's rows, and the sums of all.
+struct Pass<'a> {
+    target: Target<'a>,
+    rows: Aimed,
+    exact: Tables,
+    clusters: Option<Tables>,
+    edges: &'a [Level],
+    window: f64,
+}
+
+/// A round's patches, and the limit on a row's shift that they need. None if nothing is off.
+fn choose(
+    pass: &Pass,
+    guide: &Guide,
+    manner: Manner,
+    progress: &mut Progress,
+) -> Result<Option<(Chosen, Option<Level>)>, MethodError> {
+    let &Pass { target, ref rows, ref exact, ref clusters, edges, window } = pass;
+    let (part, done, is_joint) = (target.aim.part, progress.stage_rounds(), manner == Manner::Joint);
+    // The first round decides whether anything is off at all.
+    let is_eager = manner == Manner::Eager && done > 0;
+    // On large input a pass is dear, and a round that mends only what may be noise is not worth one.
+    let is_large = guide.is_slight();
+    let looks = match is_large {
+        true => (!is_eager || done > 1).then_some(progress.rounds.len() + 1),
+        false => (done == 0).then_some(1),
+    };
+    loop {
+        let loosenings = progress.parts[part as usize].loosenings;
+        let max_shift = max_shift(target.scale, loosenings);
+        let simulation = Simulation::new(target, rows.clone(), exact, edges, window, max_shift, guide.inflation)?;
+        let mut judge = Judge::new(target, exact, clusters.as_ref(), simulation.kurtosis());
+        judge.is_eager = is_eager;
+        // Trees leave a gap along the levels in the rows that shaped them, which is only the noise that they half
+        // fitted. Its z² is at most about their number of leaves.
+        if !is_joint {
+            judge.run_penalty += progress.patches_before_stage(part) as f64 / guide.inflation.unwrap_or(1.0);
+        }
+        progress.independent_units = Some(judge.independent_units);
+        let rules = Rules {
+            looks,
+            is_thorough: is_large,
+            may_loosen: is_large && loosenings < MOST_LOOSENINGS,
+            mends_faint: !is_large && !is_joint,
+        };
+        match Search::new(target, simulation, judge).run(edges, &rules) {
+            Outcome::Calibrated => return Ok(None),
+            Outcome::Cramped => progress.parts[part as usize].loosenings += 1,
+            Outcome::Chosen(chosen) => return Ok(Some((chosen, max_shift))),
+        }
+    }
 }
 
 /// Always as many edges, so that each coarse band holds about its share. Where levels are tied, edges repeat.

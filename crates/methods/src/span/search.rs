@@ -8,6 +8,7 @@ use rayon::prelude::*;
 
 use super::{
     evidence::{BASE_PENALTY, Finding, Judge, Tally},
+    faint,
     simulation::Simulation,
     step::{self, Step},
 };
@@ -69,6 +70,8 @@ pub(super) struct Rules {
     pub is_thorough: bool,
     /// Whether the search may end in [`Outcome::Cramped`].
     pub may_loosen: bool,
+    /// Whether a round that has patches also mends [`faint`] gaps.
+    pub mends_faint: bool,
 }
 
 pub(super) enum Outcome {
@@ -149,6 +152,12 @@ impl<'a> Search<'a> {
         for ((group, bands), position) in patched.into_iter().rev() {
             let shift = &mut chosen.patches[position].shift;
             *shift = shift.saturating_add(self.finish(&group, bands, *shift).unwrap_or(0));
+        }
+        if rules.mends_faint && !chosen.patches.is_empty() && !chosen.was_stuck && !chosen.was_held_back() {
+            self.judge.simulation_noise = self.simulation.noise();
+            for (group, shift) in faint::shifts(self.target, &self.simulation, &self.judge) {
+                chosen.patches.push(self.target.patch(&group, self.target.scale.level_range(), shift));
+            }
         }
         chosen.patches.retain(|patch| patch.shift != 0);
         Outcome::Chosen(chosen)

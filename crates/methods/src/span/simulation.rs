@@ -182,6 +182,36 @@ impl<'a> Simulation<'a> {
         sums
     }
 
+    pub fn row_count(&self) -> usize {
+        self.steps.len()
+    }
+
+    /// The variance of the rows' levels as they stand, each weighted by its slope.
+    pub fn level_variance(&self) -> f64 {
+        let rows = self.steps.iter().zip(self.rows.input_levels.iter().zip(&self.rows.shifts));
+        let terms = rows.map(|(steps, (&level, &shift))| (steps[1] as f64, f64::from(level) + f64::from(shift)));
+        let moment = |term: &dyn Fn(f64) -> f64| ExactSum::of(terms.clone().map(|(slope, level)| slope * term(level)));
+        let total = moment(&|_| 1.0);
+        let mean = moment(&|level| level) / total;
+        moment(&|level| (level - mean) * (level - mean)) / total
+    }
+
+    /// Each row's cell in a face.
+    pub fn cells(&self, face: usize) -> Vec<u32> {
+        let classes: Vec<_> = self.classes.iter().map(|classes| Cow::Borrowed(&classes[..])).collect();
+        self.target.family.faces[face].locate(&classes, &vec![0; self.row_count()], 1)
+    }
+
+    /// For each cell of a face, the mean of its rows' `shifts`, each weighted by its slope.
+    pub fn mean_shifts(&self, face: usize, cells: &[u32], shifts: &[Level]) -> Vec<f64> {
+        let mut sums = vec![[0i128; 2]; self.target.family.faces[face].cells()];
+        for ((&cell, &shift), steps) in cells.iter().zip(shifts).zip(&self.steps) {
+            let ([moved, slope], own) = (&mut sums[cell as usize], i128::from(steps[1]));
+            (*moved, *slope) = (*moved + own * i128::from(shift), *slope + own);
+        }
+        sums.into_iter().map(|[moved, slope]| if slope > 0 { moved as f64 / slope as f64 } else { 0.0 }).collect()
+    }
+
     pub fn select(&self, group: &Group, bands: &Range<usize>) -> Selection {
         let axes = &self.target.family.faces[group.face].axes;
         let tests = axes.iter().map(|axis| &self.classes[axis.view]).zip(&group.classes).chain([(&self.bands, bands)]);
@@ -268,7 +298,7 @@ impl<'a> Simulation<'a> {
             .collect();
         let (bands, band_count) = (gather(&self.bands, &selection.indices), self.band_count);
         self.faces.par_iter_mut().zip(grids).with_min_len(least).for_each(|(face, grid)| {
-            scatter(&mut face.change, &grid.locate(&classes, &bands, band_count), &changes);
+            scatter(&mut face.change, &grid.locate(&classes, &bands, band_count), &changes, grids.len());
         });
     }
 

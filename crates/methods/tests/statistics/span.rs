@@ -181,3 +181,62 @@ fn downsampled_negatives_are_as_much_evidence_as_they_hold() {
     assert!((shop_mean(&outputs, &data, 0) / 0.0075 - 1.0).abs() < 0.15);
     assert!((0..40).filter(|&seed| fit(&design, &sampled([0.015; 2], seed)).1.patches > 0).count() <= 4);
 }
+
+/// The mean squared distance from the truth, as a share of the input's. `truth` takes a row's shop and prediction.
+fn error_left(outputs: &[f64], data: &Rows, truth: impl Fn(usize, f64) -> f64) -> f64 {
+    let truths: Vec<f64> = shops(data).into_iter().zip(&data.predictions).map(|(shop, &p)| truth(shop, p)).collect();
+    let error = |values: &[f64]| mean(values.iter().zip(&truths).map(|(value, truth)| (value - truth).powi(2)));
+    error(outputs) / error(&data.predictions)
+}
+
+/// What is left of the error when two shops are clearly off, and 398 by about the standard error of their 200 rows.
+fn faint_error_left(logged: fn(&mut rand::rngs::StdRng) -> f64) -> f64 {
+    let truth = |shop: usize, logged: f64| {
+        let odds = logged / (1.0 - logged) * if shop < 2 { 3.0 } else { [0.85, 1.0 / 0.85][shop % 2] };
+        odds / (1.0 + odds)
+    };
+    let data = rows(80_000, 400, 1, |shop, _, rng| Some(logged(rng)).map(|p| (p, coin(truth(shop, p), rng))).unwrap());
+    error_left(&predict(&fit(&design("probability"), &data).0, &data), &data, truth)
+}
+
+#[test]
+fn many_gaps_too_faint_to_prove_are_mended_in_part() {
+    // The two clear shops hold a sixth of the error. Of the rest, shrinking can remove half at best.
+    let left = faint_error_left(|rng| rng.random_range(0.1..0.9));
+    assert!((0.3..0.6).contains(&left), "{left}");
+}
+
+#[test]
+fn faint_gaps_are_left_where_later_rounds_would_fit_their_noise() {
+    let left = faint_error_left(|_| 0.5);
+    assert!(left < 0.92, "{left}");
+}
+
+#[test]
+fn one_clear_gap_brings_few_other_patches() {
+    let truth = |shop: usize, logged: f64| logged * if shop == 0 { 2.0 } else { 1.0 };
+    let patches = |seed: u64| {
+        // Skewed labels, with E exp(Z − ½) = 1.
+        let data = rows(20_000, 20, seed, |shop, _, rng| {
+            let logged = rng.random_range(1.0..4.0);
+            (logged, truth(shop, logged) * (normal(rng) - 0.5).exp())
+        });
+        fit(&design("mean"), &data).1.patches
+    };
+    let counts: Vec<usize> = (0..12).map(patches).collect();
+    assert!(counts.iter().filter(|count| !(1..=8).contains(*count)).count() <= 2, "{counts:?}");
+}
+
+#[test]
+fn many_idle_columns_do_not_bury_a_gap_in_false_patches() {
+    let truth = |shop: usize, _| [0.65, 0.5, 0.5, 0.35][shop];
+    let (mut design, mut data) =
+        (design("probability"), rows(12_000, 4, 1, |shop, _, rng| (0.5, coin(truth(shop, 0.5), rng))));
+    for idle in 0..48 {
+        design.features.push(Feature { name: format!("idle {idle}"), kind: FeatureKind::Categorical });
+        data.features.push(rows(12_000, 4, 2 + idle, |_, _, _| (0.0, 0.0)).features.remove(0));
+    }
+    let (model, report) = fit(&design, &data);
+    let left = error_left(&predict(&model, &data), &data, truth);
+    assert!(left < 0.15, "{left} with {} patches", report.patches);
+}
