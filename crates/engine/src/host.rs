@@ -68,7 +68,7 @@ impl Host {
             usable.map_err(|error| Error::invalid(format!("--spill-dir {}: {error}", folder.display())))?;
         }
         // The allocator's own slack grows with what it holds.
-        let budget = Budget::new(spare.saturating_sub(resources.threads * THREAD_BYTES) / 5 * 4);
+        let budget = Budget::new(spare.saturating_sub(resources.threads * THREAD_BYTES) / 4 * 3);
         Ok(Arc::new(Self { resources, budget, jobs: Mutex::default(), counters: Counters::default() }))
     }
 
