@@ -127,7 +127,8 @@ impl Fitter {
         };
         let is_first_turn = cells.is_empty() && matches!(stage, Stage::Joint(_)) && progress.stage.number == opening;
         let is_settled = !matches!(stepped, Stepped::Going);
-        if !is_settled && !(is_first_turn && progress.stage_rounds() >= FIRST_TURN_ROUNDS) {
+        let is_cut_short = is_first_turn && progress.stage_rounds() >= FIRST_TURN_ROUNDS;
+        if !is_settled && !is_cut_short {
             return Ok(());
         }
         progress.parts[part as usize].shortfall = if let Stepped::FellShort(why) = stepped { Some(why) } else { None };
