@@ -8,7 +8,7 @@ fn the_readme_example_shows_its_gain_and_applies() {
     sandbox.write("examples/flights.parquet", include_bytes!("../examples/flights.parquet"));
     sandbox.write("examples/flights.toml", include_bytes!("../examples/flights.toml"));
     let readme = include_str!("../README.md").replace("\\\n", " ");
-    let commands: Vec<_> = readme.lines().filter_map(|line| line.strip_prefix("cargo run --release -- ")).collect();
+    let commands: Vec<_> = readme.lines().filter_map(|line| line.strip_prefix("cargo run -- ")).collect();
     let runs: Vec<_> = commands.iter().map(|command| sandbox.run(command)).collect();
     assert!(
         runs[0].stdout.contains("a clear gain") && runs[0].stdout.contains("month = 9"),

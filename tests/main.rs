@@ -13,6 +13,7 @@ mod export;
 mod faults;
 mod formats;
 mod inputs;
+mod library;
 mod online;
 mod prevalence;
 mod properties;

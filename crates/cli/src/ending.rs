@@ -5,7 +5,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use levelset_engine::{Error, ErrorKind, Location, Result};
+use levelset::Error;
+use levelset_store::Location;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::text::printable;
@@ -25,6 +27,12 @@ pub struct Outcome {
     pub gate_failed: bool,
 }
 
+impl Outcome {
+    pub fn new(summary: &impl Serialize, text: String, gate_failed: bool) -> Self {
+        Self { summary: json!(summary), text, gate_failed }
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Ending {
     pub summary: Option<String>,
@@ -33,7 +41,7 @@ pub struct Ending {
 }
 
 impl Ending {
-    pub fn report(&self, result: Result<Outcome>) -> u8 {
+    pub fn report(&self, result: Result<Outcome, Error>) -> u8 {
         let delivered = result.and_then(|outcome| {
             self.write_summary(&outcome.summary)?;
             if self.summary.as_deref() != Some("-") {
@@ -46,6 +54,7 @@ impl Ending {
                 self.write_termination(outcome.text.lines().last().unwrap_or("done"));
                 if outcome.gate_failed { GATE_FAILED } else { DONE }
             }
+            Err(Error::Cancelled) => self.report(Err(Error::Transient("stopped by a signal".to_owned()))),
             Err(error) => {
                 self.complain(&error);
                 self.record_failure(&error)
@@ -54,7 +63,7 @@ impl Ending {
     }
 
     /// Forgets a summary that would replace one of the job's own files, and says so.
-    pub fn spare<'a>(&mut self, mut urls: impl Iterator<Item = &'a String>) -> Result<()> {
+    pub fn spare<'a>(&mut self, mut urls: impl Iterator<Item = &'a String>) -> Result<(), Error> {
         let Some(summary) =
             self.summary.as_deref().filter(|&url| url != "-").and_then(|url| url.parse::<Location>().ok())
         else {
@@ -67,17 +76,17 @@ impl Ending {
             return Ok(());
         }
         self.summary = None;
-        Err(Error::invalid(format!(
-            "--summary {summary} would replace data or the model; give it a .json file of its own"
+        Err(Error::Invalid(format!(
+            "--summary {summary} would replace data, the model or the --report; give it a .json file of its own"
         )))
     }
 
     /// For a failure that has already been shown.
     pub fn record_failure(&self, error: &Error) -> u8 {
-        let status = if error.kind == ErrorKind::Invalid { WRONG } else { TRY_AGAIN };
-        self.write_termination(&error.message);
-        match self.write_summary(&json!({"error": error.message, "exit_status": status})) {
-            Err(unwritten) if unwritten.message != error.message => self.complain(&unwritten),
+        let status = if matches!(error, Error::Invalid(_)) { WRONG } else { TRY_AGAIN };
+        self.write_termination(&error.to_string());
+        match self.write_summary(&json!({"error": error.to_string(), "exit_status": status})) {
+            Err(unwritten) if unwritten != *error => self.complain(&unwritten),
             _ => {}
         }
         status
@@ -87,12 +96,12 @@ impl Ending {
         if self.has_json_logs {
             tracing::error!("{error}");
         } else {
-            let lines: Vec<String> = error.message.lines().map(printable).collect();
+            let lines: Vec<String> = error.to_string().lines().map(printable).collect();
             _ = writeln!(std::io::stderr(), "error: {}", lines.join("\n"));
         }
     }
 
-    fn write_summary(&self, summary: &Value) -> Result<()> {
+    fn write_summary(&self, summary: &Value) -> Result<(), Error> {
         let text = format!("{summary:#}\n");
         match self.summary.as_deref() {
             None => Ok(()),
@@ -100,7 +109,7 @@ impl Ending {
             Some(url) => url
                 .parse::<Location>()
                 .and_then(|target| target.put(text.into()))
-                .map_err(|error| error.at("--summary")),
+                .map_err(|error| error.at("--summary").into()),
         }
     }
 
@@ -114,10 +123,10 @@ impl Ending {
 }
 
 /// A closed pipe is quiet.
-fn print(text: &str) -> Result<()> {
+fn print(text: &str) -> Result<(), Error> {
     match std::io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(Error::transient(format!("standard output: {error}")))
+            Err(Error::Transient(format!("standard output: {error}")))
         }
         _ => Ok(()),
     }

@@ -1,20 +1,20 @@
-//! Flags, progress and exit status. This crate knows no statistics, and nothing below it prints or exits.
+//! Flags, progress and exit status. This crate knows no statistics and no defaults, and nothing below it prints or exits.
 
 mod commands;
 mod config;
 mod ending;
-mod flags;
-mod parse;
+mod job;
 mod process;
 mod progress;
-mod report;
+mod run;
+mod signals;
 mod text;
 
 use std::process::ExitCode;
 
-use levelset_engine::{Error, STACK_BYTES};
+use levelset::Error;
 
-use crate::{commands::Command, ending::Ending, flags::LogFormat};
+use crate::{commands::Command, ending::Ending, process::LogFormat};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -37,15 +37,7 @@ fn main() -> ExitCode {
     if let Err(error) = ending.spare(flags.urls().into_iter()) {
         return ExitCode::from(ending.report(Err(error)));
     }
-    let result = std::thread::scope(|scope| {
-        let thread =
-            std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || process::run(flags, &ending));
-        thread.map_err(Error::transient)?.join().unwrap_or_else(|panic| {
-            let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-            Err(Error::invalid(format!("this is a bug in levelset: {}", message.unwrap_or("it panicked"))))
-        })
-    });
-    ExitCode::from(ending.report(result))
+    ExitCode::from(ending.report(flags.run(&ending)))
 }
 
 /// Help and the version come this way too.
@@ -66,7 +58,7 @@ fn refuse(error: &clap::Error) -> u8 {
         .collect();
     _ = ending.spare(urls.iter());
     let text = error.to_string();
-    ending.record_failure(&Error::invalid(
-        text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().trim(),
+    ending.record_failure(&Error::Invalid(
+        text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().trim().to_owned(),
     ))
 }

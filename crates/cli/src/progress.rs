@@ -7,11 +7,11 @@ use std::{
 };
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use levelset_engine::Observer;
+use levelset::Observer;
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use crate::flags::{LogFormat, ProcessFlags};
+use crate::process::{LogFormat, ProcessFlags};
 
 pub fn start_logs(flags: &ProcessFlags, is_worker: bool) {
     let usual = if is_worker || flags.log_format == LogFormat::Json { Level::INFO } else { Level::WARN };

@@ -2,9 +2,10 @@
 
 use comfy_table::{CellAlignment, Table, presets};
 use indicatif::HumanCount;
-use levelset_engine::RowCounts;
+use levelset::RowCounts;
 use levelset_report::words;
 pub use levelset_report::words::{counted, rounded};
+use levelset_store::Location;
 
 pub fn rows_read(rows: &RowCounts, files: usize) -> String {
     let reasons = [
@@ -22,6 +23,11 @@ pub fn rows_read(rows: &RowCounts, files: usize) -> String {
         counted(files, "file", "files"),
         skipped.collect::<String>()
     )
+}
+
+/// A URL as messages spell it.
+pub fn place(url: &str) -> String {
+    url.parse::<Location>().map(|location| location.to_string()).unwrap_or_default()
 }
 
 pub fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Table {

@@ -31,7 +31,7 @@ pub(crate) struct AppendSpec {
 
 impl OutputOptions {
     /// `read` has the files that the job reads, which the output may not replace.
-    pub(crate) fn open<'a>(&self, read: impl Iterator<Item = &'a Location>) -> Result<Output> {
+    pub fn open<'a>(&self, read: impl Iterator<Item = &'a Location>) -> Result<Output> {
         Output::new(self.target.clone(), self.overwrite, read)
     }
 

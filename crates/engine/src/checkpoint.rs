@@ -9,7 +9,7 @@ use levelset_store::{Error, InputFile, Location, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Subject;
+use crate::dataset::DatasetSpec;
 
 const FORMAT_VERSION: u64 = 1;
 const PREFIX: &str = "checkpoint-";
@@ -39,8 +39,8 @@ struct Start {
     blank: Model,
 }
 
-/// Without a folder it keeps nothing.
-pub(crate) struct State {
+/// The checkpoints of one fit. Without a folder it keeps nothing.
+pub struct State {
     folder: Option<Location>,
     writer: String,
     flags: Value,
@@ -50,7 +50,7 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub fn open(folder: Option<&Location>, spec: &Subject, restart: bool, listed: &[InputFile]) -> Result<Self> {
+    pub fn open(folder: Option<&Location>, spec: &DatasetSpec, restart: bool, listed: &[InputFile]) -> Result<Self> {
         let flags = serde_json::to_value(spec).expect("plain data serialises");
         let writer = uuid::Uuid::new_v4().simple().to_string();
         let mut state = Self { folder: folder.cloned(), writer, flags, last: 0, start: 0, unfinished: None };
@@ -158,7 +158,7 @@ fn path(folder: &Location, number: u64) -> Location {
     record_path(folder, PREFIX, number)
 }
 
-pub(crate) fn is_record(folder: &Location, file: &Location) -> bool {
+pub fn is_record(folder: &Location, file: &Location) -> bool {
     file.name().starts_with(PREFIX) && folder.holds(file)
 }
 
@@ -166,12 +166,12 @@ fn numbers(folder: &Location) -> Result<Vec<u64>> {
     record_numbers(folder, PREFIX)
 }
 
-pub(crate) fn record_path(folder: &Location, prefix: &str, number: u64) -> Location {
+pub fn record_path(folder: &Location, prefix: &str, number: u64) -> Location {
     folder.join(&format!("{prefix}{number:08}.json"))
 }
 
-/// Rising.
-pub(crate) fn record_numbers(folder: &Location, prefix: &str) -> Result<Vec<u64>> {
+/// The numbers of the records in `folder`, in rising order.
+pub fn record_numbers(folder: &Location, prefix: &str) -> Result<Vec<u64>> {
     let number = |location: Location| {
         let number = location.name().strip_prefix(prefix)?.strip_suffix(".json")?.parse().ok()?;
         (location == record_path(folder, prefix, number)).then_some(number)
@@ -197,7 +197,7 @@ fn read(folder: &Location, number: u64) -> Result<Content> {
     }
 }
 
-pub(crate) fn differences(flag: &str, stored: &Value, given: &Value) -> Vec<String> {
+pub fn differences(flag: &str, stored: &Value, given: &Value) -> Vec<String> {
     match (stored, given) {
         _ if stored == given => Vec::new(),
         (Value::Object(stored), Value::Object(given))

@@ -28,7 +28,7 @@ impl Interrupt {
         if self.0.load(Ordering::Relaxed) { Err(Error::transient("stopped by a signal")) } else { Ok(()) }
     }
 
-    pub(crate) async fn raised(&self) -> Error {
+    pub async fn raised(&self) -> Error {
         loop {
             match self.check() {
                 Ok(()) => tokio::time::sleep(Duration::from_millis(20)).await,

@@ -1,44 +1,42 @@
-//! The DataFusion plan that answers a method's questions, and the driver of each command.
+//! The passes over rows that commands are made of: open the input, profile it, sum a statistic, write output.
 //!
-//! This crate knows nothing of gRPC or of the terminal. It is a part of the `levelset` program, not a stable API.
+//! This crate knows nothing of gRPC, nor which command is running. It is a part of the `levelset` program, not a
+//! stable API.
 
 mod append;
-mod apply;
-pub mod audit;
 mod binding;
 mod cache;
 mod calibrate;
-mod checkpoint;
-pub mod conformal;
+pub mod checkpoint;
+mod conformal;
+mod dataset;
 mod driver;
 mod executor;
-mod fit;
 mod formula;
 mod host;
 mod job;
-mod model_file;
 mod observe;
 pub mod online;
 mod plan;
-pub mod prevalence;
+mod prevalence;
 mod scan;
 mod source;
 mod sql;
-mod study;
 mod wire;
+mod write;
 
 pub use append::OutputOptions;
-pub use apply::{ApplyOptions, ApplySummary, apply};
+pub use conformal::Scoring;
+pub use dataset::{Dataset, DatasetSpec, Failure};
 pub use driver::{Observer, Runner};
 pub use executor::{Embedded, Executor, Interrupt, Work};
-pub use fit::{FitOptions, FitSummary, fit};
 pub use host::{Host, HostStats, Resources};
 pub use levelset_store::{Error, ErrorKind, Location, Result};
-pub use model_file::load_any_model;
 pub use observe::RowCounts;
 pub use plan::{AnswerExec, Task, read_answer};
+pub use prevalence::PrevalencePass;
 pub use source::SourceOptions;
-pub use study::Subject;
+pub use write::{Staged, WritePass};
 
 /// Users' SQL is planned and evaluated by recursion.
 pub const STACK_BYTES: usize = 64 << 20;

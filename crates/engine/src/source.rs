@@ -27,12 +27,12 @@ pub(crate) struct Source {
 }
 
 impl SourceOptions {
-    pub(crate) fn list(&self) -> Result<Vec<InputFile>> {
+    pub fn list(&self) -> Result<Vec<InputFile>> {
         list_inputs(&self.input)
     }
 
     /// Drops the files whose folder names already fail `--where`.
-    pub(crate) fn prune(&self, mut files: Vec<InputFile>) -> Result<Vec<InputFile>> {
+    pub fn prune(&self, mut files: Vec<InputFile>) -> Result<Vec<InputFile>> {
         let schema = partition_schema(&files);
         let Some(filter) = self.filter.as_ref().filter(|_| !schema.fields().is_empty()) else { return Ok(files) };
         for test in Expression::conjuncts_over(filter, &schema) {
@@ -64,7 +64,7 @@ impl SourceOptions {
         if files.is_empty() { Err(self.no_rows()) } else { Ok(files) }
     }
 
-    pub(crate) fn no_rows(&self) -> Error {
+    pub fn no_rows(&self) -> Error {
         Error::invalid(match &self.filter {
             Some(filter) => format!("there are no rows: none meets --where `{filter}`"),
             None => "there are no rows in the input".to_owned(),

@@ -1,11 +1,9 @@
 //! `levelset completions`.
 
-use clap::{Args, CommandFactory};
+use clap::{Args, Command};
 use clap_complete::Shell;
-use levelset_engine::Result;
 
-use super::Run;
-use crate::{ending::Outcome, process::Process};
+use crate::ending::Outcome;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -17,10 +15,10 @@ pub struct Flags {
     pub shell: Shell,
 }
 
-impl Run for Flags {
-    fn run(&self, _: &Process) -> Result<Outcome> {
+impl Flags {
+    pub fn script(&self, mut program: Command) -> Outcome {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut super::Flags::command(), "levelset", &mut script);
-        Ok(Outcome { text: String::from_utf8_lossy(&script).into_owned(), ..Outcome::default() })
+        clap_complete::generate(self.shell, &mut program, "levelset", &mut script);
+        Outcome { text: String::from_utf8_lossy(&script).into_owned(), ..Outcome::default() }
     }
 }

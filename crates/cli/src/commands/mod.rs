@@ -1,4 +1,4 @@
-//! The commands. Each has its flags, its run and its closing text in one module.
+//! The commands. A command's flags are its config in the library; its examples and closing text are here.
 
 mod apply;
 mod audit;
@@ -11,10 +11,14 @@ mod prevalence;
 mod properties;
 mod worker;
 
-use clap::{Parser, Subcommand};
-use levelset_engine::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+use levelset::{ApplyConfig, AuditConfig, ConformalConfig, Error, FitConfig, OnlineConfig, PrevalenceConfig};
 
-use crate::{ending::Outcome, flags::ProcessFlags, process::Process};
+use crate::{
+    ending::{Ending, Outcome},
+    job::JobFlags,
+    run::Run,
+};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -38,25 +42,25 @@ pub struct Flags {
 pub enum Command {
     /// Find the groups and levels where predictions are off, patch them, and write a model
     #[command(after_help = fit::EXAMPLES)]
-    Fit(Box<fit::Flags>),
+    Fit(Box<JobFlags<FitConfig>>),
     /// Write every input row with its calibrated prediction
     #[command(after_help = apply::EXAMPLES)]
-    Apply(Box<apply::Flags>),
+    Apply(Box<JobFlags<ApplyConfig>>),
     /// Say whether predictions are right for every group, and where they are not
     #[command(after_help = audit::EXAMPLES)]
-    Audit(Box<audit::Flags>),
+    Audit(Box<JobFlags<AuditConfig>>),
     /// Print a model as a SQL query
     #[command(after_help = export::EXAMPLES)]
     Export(Box<export::Flags>),
     /// Estimate the rate of an event among unlabelled rows
     #[command(after_help = prevalence::EXAMPLES)]
-    Prevalence(Box<prevalence::Flags>),
+    Prevalence(Box<JobFlags<PrevalenceConfig>>),
     /// Fit prediction intervals or sets that hold for every group
     #[command(after_help = conformal::EXAMPLES)]
-    Conformal(Box<conformal::Flags>),
+    Conformal(Box<JobFlags<ConformalConfig>>),
     /// Calibrate each row from the rows before it
     #[command(after_help = online::EXAMPLES)]
-    Online(Box<online::Flags>),
+    Online(Box<JobFlags<OnlineConfig>>),
     /// List what can be calibrated alone, in a pair, or not at all
     #[command(after_help = properties::EXAMPLES)]
     Properties(Box<properties::Flags>),
@@ -68,26 +72,14 @@ pub enum Command {
     Completions(Box<completions::Flags>),
 }
 
-pub trait Run {
-    fn run(&self, process: &Process) -> Result<Outcome>;
-
-    /// None for a command that only prints.
-    fn process(&self) -> Option<&ProcessFlags> {
-        None
-    }
-
-    fn summary(&self) -> Option<&String> {
-        None
-    }
-
-    /// What it reads and writes, which the summary may not replace.
-    fn urls(&self) -> Vec<&String> {
-        Vec::new()
+impl Run for completions::Flags {
+    fn run(&self, _: &Ending) -> Result<Outcome, Error> {
+        Ok(self.script(Flags::command()))
     }
 }
 
 impl Command {
-    pub fn flags(&self) -> &(dyn Run + Sync) {
+    pub fn flags(&self) -> &dyn Run {
         match self {
             Command::Fit(flags) => &**flags,
             Command::Apply(flags) => &**flags,

@@ -1,19 +1,11 @@
 //! `levelset prevalence`.
 
-use clap::Args;
 use indicatif::HumanCount;
-use levelset_engine::{
-    Result,
-    prevalence::{PrevalenceOptions, PrevalenceSummary, prevalence},
-};
-use levelset_methods::prevalence::{Estimate, ValueEstimate};
-use levelset_model::WeightKind;
+use levelset::{Error, Estimate, Job, PrevalenceConfig, PrevalenceSummary, ValueEstimate};
 
-use super::Run;
 use crate::{
     ending::Outcome,
-    flags::{InputFlags, JobFlags, ProcessFlags, WeightsAre, check_weights},
-    process::Process,
+    job::JobCommand,
     text::{cell, rounded, rows_read, table},
 };
 
@@ -24,59 +16,18 @@ Examples:
 
 const VALUES_SHOWN: usize = 50;
 
-#[derive(Args)]
-pub struct Flags {
-    #[command(flatten)]
-    input: InputFlags,
-    /// A model of probabilities that fit wrote
-    #[arg(long, value_name = "URL")]
-    model: String,
-    /// Also estimate for each value of this column or SQL expression
-    #[arg(long, value_name = "X")]
-    per: Option<String>,
-    /// The prediction to calibrate: a column, or a SQL expression [default: the fit's]
-    #[arg(long, value_name = "X")]
-    prediction: Option<String>,
-    /// Each row's weight: a column, or a SQL expression. The fit's is not used
-    #[arg(long, value_name = "X")]
-    weight: Option<String>,
-    /// Whether rescaling the weights changes nothing, or a weight of 3 stands for three rows [default: sampling]
-    #[arg(long, value_name = "KIND")]
-    weights_are: Option<WeightsAre>,
-    #[command(flatten)]
-    job: JobFlags,
-}
-
-impl Run for Flags {
-    fn run(&self, process: &Process) -> Result<Outcome> {
-        let weights_are = check_weights(self.weights_are.map(WeightKind::from).unwrap_or_default(), &self.weight)?;
-        let options = PrevalenceOptions {
-            source: self.input.source(),
-            model: self.model.parse()?,
-            prediction: self.prediction.clone(),
-            weight: self.weight.clone(),
-            weights_are,
-            per: self.per.clone(),
-        };
-        let job = process.job(&self.job)?;
-        let summary = prevalence(&options, &job.runner)?;
-        Ok(job.outcome(&summary, closing(&summary, self.per.as_deref()), false))
-    }
-
-    fn process(&self) -> Option<&ProcessFlags> {
-        Some(&self.job.process)
-    }
-
-    fn summary(&self) -> Option<&String> {
-        self.job.summary.as_ref()
-    }
-
+impl JobCommand for PrevalenceConfig {
     fn urls(&self) -> Vec<&String> {
         self.input.input.iter().chain([&self.model]).collect()
     }
+
+    fn run(&self, job: Job) -> Result<Outcome, Error> {
+        let summary = job.prevalence(self)?;
+        Ok(Outcome::new(&summary, text(&summary, self.per.as_deref()), false))
+    }
 }
 
-fn closing(summary: &PrevalenceSummary, per: Option<&str>) -> String {
+fn text(summary: &PrevalenceSummary, per: Option<&str>) -> String {
     let mut parts = vec![format!("{}.", rows_read(&summary.rows, summary.files))];
     parts.extend(per.map(|column| values(column, &summary.per)));
     let [estimate, interval, raw, _] = cells(&summary.overall);

@@ -1,12 +1,14 @@
 //! `levelset properties`.
 
 use clap::Args;
-use levelset_engine::Result;
+use levelset::Error;
 use levelset_model::property::scope::{self, Counterexample, Entry, Reach};
 use serde_json::json;
 
-use super::Run;
-use crate::{ending::Outcome, process::Process};
+use crate::{
+    ending::{Ending, Outcome},
+    run::Run,
+};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -30,7 +32,7 @@ pub struct Flags {
 }
 
 impl Run for Flags {
-    fn run(&self, _: &Process) -> Result<Outcome> {
+    fn run(&self, _: &Ending) -> Result<Outcome, Error> {
         let entries = scope::entries();
         let section = |(reach, title): (Reach, &str)| {
             format!("{title}\n{}", entries.iter().filter(|entry| entry.reach == reach).map(lines).collect::<String>())

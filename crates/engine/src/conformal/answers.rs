@@ -16,10 +16,11 @@ use levelset_store::{Error, Output, PartFormat, Result, Table};
 
 use super::scores::Logged;
 use crate::{
-    ApplyOptions,
+    append::OutputOptions,
     binding::Binder,
     calibrate::ApplySpec,
     scan::{Checker, ScanSpec},
+    source::SourceOptions,
 };
 
 pub(crate) struct Answerer {
@@ -32,19 +33,12 @@ pub(crate) struct Answerer {
 }
 
 pub(crate) fn apply_spec(
-    options: &ApplyOptions,
-    mut model: Box<ConformalModel>,
+    source: &SourceOptions,
+    options: &OutputOptions,
+    model: Box<ConformalModel>,
     table: &Table,
     output: &Output,
 ) -> Result<ApplySpec> {
-    if options.risk_prediction.is_some() {
-        return Err(Error::invalid("--risk-prediction needs a model that was fitted with one"));
-    }
-    match (&mut model.score, &options.prediction) {
-        (Score::Distance { prediction, .. }, Some(given)) => prediction.clone_from(given),
-        (_, Some(_)) => return Err(Error::invalid("--prediction needs a model of intervals, and this one is not")),
-        (_, None) => {}
-    }
     let field = |name: &str| {
         let data_type = match name {
             "prediction_set" if output.part_format() != PartFormat::Csv => DataType::new_list(DataType::Utf8, true),
@@ -56,8 +50,8 @@ pub(crate) fn apply_spec(
     };
     let features = model.columns.iter().map(Feature::of).collect();
     Ok(ApplySpec {
-        scan: ScanSpec::new(&options.source, table, &Roles::default(), &model.coverage.quantile(), features),
-        append: options.output.spec(table, output, model.outputs().into_iter().map(field))?,
+        scan: ScanSpec::new(source, table, &Roles::default(), &model.coverage.quantile(), features),
+        append: options.spec(table, output, model.outputs().into_iter().map(field))?,
         model: AnyModel::Conformal(model),
     })
 }

@@ -17,8 +17,9 @@ use crate::{
 
 const CLASSES_SHOWN: usize = 10;
 
+/// How a row's conformal score is made, to stand in for its label.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Scoring {
+pub struct Scoring {
     score: Score,
     label: Option<String>,
     /// Every row's prediction. Without it, a row's prediction is its class.
@@ -38,7 +39,7 @@ impl Scoring {
     }
 
     /// The columns that [`Scorer::read`] must be given.
-    pub fn columns(&self) -> &[Column] {
+    pub(crate) fn columns(&self) -> &[Column] {
         self.audited.as_ref().map_or(&[], |model| &model.columns)
     }
 }

@@ -11,7 +11,7 @@ use levelset_methods::MAX_FACES;
 use levelset_online::{Buckets, Code, Conditions, Crossing, NO_CONDITION};
 use levelset_store::{Error, Result, Table};
 
-use super::{CalibrateSpec, OnlineMethod, OnlineSpec};
+use super::spec::{CalibrateSpec, OnlineMethod, OnlineSpec};
 use crate::{
     binding::{Binder, Bound, Use},
     scan::Checker,

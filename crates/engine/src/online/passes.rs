@@ -2,19 +2,21 @@
 
 use std::path::PathBuf;
 
-use levelset_store::{Part, Result, read::Footers};
+use arrow::datatypes::{DataType, Field, SchemaRef};
+use levelset_online::Conditions;
+use levelset_store::{InputFile, Output, Part, Result, read::Footers};
 
 use super::{
-    OnlineOptions,
-    learner::Learner,
-    rows::Row,
+    rows::{Gathered, Reader, Row},
     sort::{Sorted, Sorter},
+    spec::OnlineOptions,
 };
 use crate::{
-    Resources, Runner,
+    Resources, RowCounts, Runner,
     append::AppendSpec,
     binding::Binder,
     calibrate::nullable,
+    driver::Driver,
     scan::{Reading, Scan, Slice},
     source::Source,
 };
@@ -23,9 +25,11 @@ use crate::{
 const RESERVED_BYTES: usize = 160 << 20;
 const ROWS_BETWEEN_CHECKS: u64 = 1 << 12;
 
+/// Call [`Self::gather`], [`Self::learn`] and [`Self::write`] in turn.
 pub struct Passes<'a> {
-    source: &'a Source,
-    append: &'a AppendSpec,
+    source: Source,
+    append: AppendSpec,
+    reader: Reader<'a>,
     runner: &'a Runner,
     /// Reads every column.
     whole_rows: Scan,
@@ -36,32 +40,71 @@ pub struct Passes<'a> {
 }
 
 impl<'a> Passes<'a> {
-    pub fn new(
-        options: &OnlineOptions,
-        source: &'a Source,
-        append: &'a AppendSpec,
+    /// Opens the files. `numeric` names the bucketed columns, if an earlier run has settled them.
+    pub fn open(
+        options: &'a OnlineOptions,
+        files: &[InputFile],
+        output: &Output,
+        numeric: Option<&[String]>,
         runner: &'a Runner,
         resources: &Resources,
     ) -> Result<Self> {
+        let source = options.source.open(files, &mut Driver::new(runner))?;
+        let added = options.spec.columns().into_iter().map(|name| Field::new(name, DataType::Float64, true));
+        let append = options.output.spec(&source.table, output, added)?;
+        let reader = Reader::new(options, numeric, &source.table)?;
         let mut binder = Binder::new(&source.table.schema, Some(&source.table));
         binder.want_all(&[])?;
         let limit = resources.memory_limit;
         Ok(Self {
+            whole_rows: Scan::new(&options.scan_spec(&source.table), binder)?,
             source,
             append,
+            reader,
             runner,
-            whole_rows: Scan::new(&options.scan_spec(&source.table), binder)?,
             footers: Footers::default(),
             share_bytes: (limit.saturating_sub(RESERVED_BYTES) / 4).max(limit / 16),
             spill_dir: resources.spill_dir.clone().unwrap_or_else(std::env::temp_dir),
         })
     }
 
-    pub fn sorter(&self, record_words: usize) -> Sorter {
+    /// The columns of the output.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.append.schema.0
+    }
+
+    /// The names of the output's new columns.
+    pub fn added_names(&self) -> Vec<String> {
+        self.append.added_names()
+    }
+
+    /// What orders the rows, as a part of a larger expression.
+    pub fn order_sql(&self) -> String {
+        self.reader.order.as_sql()
+    }
+
+    /// The columns of `--by` that are bucketed.
+    pub fn numeric(&self) -> Vec<String> {
+        self.reader.features.numeric()
+    }
+
+    /// Reads each usable row into a record.
+    pub fn gather(&self) -> Result<Gathered> {
+        let mut gathered = Gathered {
+            records: self.sorter(self.reader.record_words()),
+            conditions: Conditions::default(),
+            counts: RowCounts::default(),
+            extent: None,
+        };
+        self.read("reading", &self.reader.scan, |slice| self.reader.gather(slice, &mut gathered))?;
+        Ok(gathered)
+    }
+
+    fn sorter(&self, record_words: usize) -> Sorter {
         Sorter::new(record_words, self.share_bytes, &self.spill_dir)
     }
 
-    pub fn read(&self, stage: &str, scan: &Scan, mut visit: impl FnMut(&Slice) -> Result<()>) -> Result<()> {
+    fn read(&self, stage: &str, scan: &Scan, mut visit: impl FnMut(&Slice) -> Result<()>) -> Result<()> {
         let Runner { observer, interrupt, .. } = self.runner;
         observer.begin(stage, self.source.chunk_rows.iter().sum());
         for chunk in &self.source.chunks {
@@ -71,13 +114,13 @@ impl<'a> Passes<'a> {
         Ok(())
     }
 
-    /// Each row's position and answers, in the input's order; and the bytes that both sorts put on disk.
+    /// Plays the records to `step` in order; it fills in one answer for each new column.
+    /// Returns each row's position and answers, in the input's order; and the bytes that both sorts put on disk.
     pub fn learn(
         &self,
         records: Sorter,
         rows: u64,
-        features: usize,
-        learner: &mut dyn Learner,
+        mut step: impl FnMut(&Row, &mut [f64]) -> Result<()>,
     ) -> Result<(Sorted, u64)> {
         let Runner { observer, interrupt, .. } = self.runner;
         observer.begin("learning", rows);
@@ -86,8 +129,8 @@ impl<'a> Passes<'a> {
         let mut answered = self.sorter(1 + answers.len());
         let (mut row, mut words, mut done) = (Row::default(), Vec::new(), 0);
         while let Some(record) = records.take()? {
-            row.read(record, features);
-            learner.step(&row, &mut answers)?;
+            row.read(record, self.reader.features.count());
+            step(&row, &mut answers)?;
             words.clear();
             words.extend([row.position].into_iter().chain(answers.iter().map(|answer| answer.to_bits())));
             answered.push(&words)?;

@@ -6,10 +6,10 @@ use levelset_store::{Error, Result, Table, values};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    OnlineOptions, OnlineSpec,
     features::Features,
     order::{Moment, Moments},
     sort::Sorter,
+    spec::{OnlineOptions, OnlineSpec},
 };
 use crate::{
     RowCounts,
@@ -67,7 +67,7 @@ pub struct Extent {
     pub labels: Labels,
 }
 
-pub struct Reader<'a> {
+pub(super) struct Reader<'a> {
     spec: &'a OnlineSpec,
     skip_invalid: bool,
     pub scan: Scan,

@@ -2,7 +2,34 @@
 
 use levelset_model::PropertyName;
 use levelset_online::{Form, Rule};
+use levelset_store::{Table, WireSchema};
 use serde::Serialize;
+
+use crate::{append::OutputOptions, scan::ScanSpec, source::SourceOptions};
+
+/// Which rows to read, and where they go.
+pub struct OnlineOptions {
+    pub source: SourceOptions,
+    pub spec: OnlineSpec,
+    /// `--label` or `--score`, for messages.
+    pub label_flag: &'static str,
+    pub output: OutputOptions,
+}
+
+impl OnlineOptions {
+    pub(super) fn scan_spec(&self, table: &Table) -> ScanSpec {
+        ScanSpec {
+            schema: WireSchema(table.schema.clone()),
+            filter: self.source.filter.clone(),
+            skip_invalid: self.source.skip_invalid,
+            // A scan always binds a prediction. This constant is never evaluated.
+            prediction: self.spec.prediction.clone().unwrap_or_else(|| "(0)".to_owned()),
+            risk_prediction: None,
+            is_probability: self.spec.is_probability(),
+            features: Vec::new(),
+        }
+    }
+}
 
 #[derive(Clone, Debug, Serialize)]
 pub struct OnlineSpec {

@@ -1,0 +1,120 @@
+//! `levelset fit`.
+
+use comfy_table::Table;
+use indicatif::HumanCount;
+use levelset::{Error, FitConfig, FitSummary, Job};
+use levelset_methods::{CellReport, FitReport, GroupGaps, Holdout};
+
+use crate::{
+    ending::Outcome,
+    job::JobCommand,
+    text::{cell, counted, place, printable, rounded, rows_read, signed, table},
+};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  levelset fit --input logs/ --label late --prediction p_late --by carrier,origin,hour --model model.json
+  levelset fit --input 'logs/*.csv.gz' --property quantile:0.9 --label delay --prediction delay_q90 \\
+      --by carrier,month --group 'red-eye=hour < 6' --split-by day --model q90.json
+  levelset fit --input pnl.parquet --property quantile-cvar:0.975 --label loss --prediction var \\
+      --risk-prediction es --by desk,regime --model risk.json
+  levelset fit --input s3://logs/clicks --workers levelset-workers:7400 --state s3://jobs/state \\
+      --label 'clicks > 0' --prediction p_click --by country,device --model s3://jobs/model.json";
+
+const GROUPS_SHOWN: usize = 8;
+const COLUMNS_SHOWN: usize = 5;
+
+/// A gain within this many standard errors of zero could be chance.
+const CLEAR_GAIN: f64 = 1.96;
+
+impl JobCommand for FitConfig {
+    fn urls(&self) -> Vec<&String> {
+        self.input.input.iter().chain([&self.model]).chain(&self.report).collect()
+    }
+
+    fn run(&self, job: Job) -> Result<Outcome, Error> {
+        let summary = job.fit(self)?;
+        Ok(Outcome::new(&summary, text(&summary, self), !summary.model_written))
+    }
+}
+
+fn text(summary: &FitSummary, config: &FitConfig) -> String {
+    let report = &summary.report;
+    let mut parts = vec![
+        format!("{}.", rows_read(&summary.rows, summary.files)),
+        format!("Worst groups in the input (gap: {}):\n{}", report.gap, groups(&report.worst_groups, report)),
+    ];
+    parts.extend(report.risk.as_ref().map(|risk| {
+        format!(
+            "The same for the {} (gap: predicted minus observed):\n{}",
+            risk.name,
+            groups(&risk.worst_groups, report)
+        )
+    }));
+    parts.push(losses(report).to_string());
+    let mut lines = Vec::from_iter(holdout_verdict(report));
+    let cells = report.cell.iter().chain(report.risk.iter().flat_map(|risk| &risk.cell));
+    lines.extend(cells.filter(|_| report.improved).map(cell_bounds));
+    lines.extend(report.column_importance.as_ref().filter(|columns| !columns.is_empty()).map(|columns| {
+        let named = columns
+            .iter()
+            .take(COLUMNS_SHOWN)
+            .map(|one| format!("{} {:.0}%", printable(&one.column), 100.0 * one.share));
+        format!("Columns that mattered most: {}.", named.collect::<Vec<_>>().join(", "))
+    }));
+    lines.extend(report.notes.iter().map(|note| printable(note)));
+    lines.push(match summary.model_written {
+        true => format!(
+            "Wrote {}: {} in {}.",
+            place(&config.model),
+            counted(report.patches, "patch", "patches"),
+            counted(report.rounds_kept, "round", "rounds")
+        ),
+        false => "The fit did not improve, so --gate kept it from being written.".to_owned(),
+    });
+    parts.push(lines.join("\n"));
+    parts.join("\n\n") + "\n"
+}
+
+fn cell_bounds(cell: &CellReport) -> String {
+    let bound = cell.patch_bound.map_or("none, as alpha is under 4L²/m".to_owned(), |bound| bound.to_string());
+    format!(
+        "Error {:.2e} for alpha {:.2e} after {} patches (bound: {bound}).",
+        cell.error, cell.alpha, cell.patches_made
+    )
+}
+
+fn groups(worst: &[GroupGaps], report: &FitReport) -> Table {
+    let columns = if report.holdout.rows > 0 { 6 } else { 4 };
+    let rows = worst.iter().take(GROUPS_SHOWN).map(|group| {
+        let gaps = [group.gap_before, group.gap_after, group.holdout_gap_before, group.holdout_gap_after].map(signed);
+        [cell(&group.name), HumanCount(group.rows).to_string()].into_iter().chain(gaps).take(columns).collect()
+    });
+    table(&["group", "rows", "gap before", "after", "held out: before", "after"][..columns], rows)
+}
+
+fn losses(report: &FitReport) -> Table {
+    let row = |name: &str, rows: u64, before: f64, after: f64| {
+        let change = if before > 0.0 && report.risk.is_none() {
+            format!("{:+.2}%", 100.0 * (after / before - 1.0))
+        } else {
+            signed(Some(after - before))
+        };
+        vec![name.to_owned(), HumanCount(rows).to_string(), rounded(before, 5), rounded(after, 5), change]
+    };
+    let Holdout { rows, loss_before, loss_after, .. } = report.holdout;
+    let held_out = loss_before.zip(loss_after).map(|(before, after)| row("held-out rows", rows, before, after));
+    let fitting = row("fitting rows", report.fit.rows, report.fit.loss_before, report.fit.loss_after);
+    table(&[report.loss, "rows", "before", "after", "change"], std::iter::once(fitting).chain(held_out))
+}
+
+fn holdout_verdict(report: &FitReport) -> Option<String> {
+    let (gain, error) = report.holdout.gain.zip(report.holdout.gain_standard_error).filter(|_| report.improved)?;
+    let verdict = if gain > CLEAR_GAIN * error { "a clear gain" } else { "within chance" };
+    Some(format!(
+        "Held-out gain in {}: {} ± {} (one standard error), {verdict}.",
+        report.loss,
+        rounded(gain, 3),
+        rounded(error, 2)
+    ))
+}

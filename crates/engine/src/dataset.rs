@@ -1,0 +1,205 @@
+//! Labelled rows, profiled and ready to answer a method's questions.
+
+use std::sync::Arc;
+
+use levelset_methods::{
+    Answer, Design, Feature, FeatureKind, Method, MethodError, Oracle, Profile, Question, Setup,
+    conformal::{CountQuestion, Counter, Counts},
+};
+use levelset_model::{Model, PropertyName, Roles, Round, patch_count};
+use levelset_store::{Error, InputFile, Result, Table};
+use serde::Serialize;
+
+use crate::{
+    RowCounts, Runner, SourceOptions,
+    binding::{Binder, Use},
+    conformal::Scoring,
+    driver::Driver,
+    formula,
+    observe::{Observations, ObserveSpec},
+    scan::ScanSpec,
+    source::Source,
+    wire::{Reply, Request, Update},
+};
+
+/// Which rows a method sees, and how. Checkpoints store it as JSON, under the names of the flags.
+#[derive(Clone, Debug, Serialize)]
+pub struct DatasetSpec {
+    #[serde(flatten)]
+    pub source: SourceOptions,
+    #[serde(flatten)]
+    pub roles: Roles,
+    pub property: PropertyName,
+    pub method: Method,
+    pub by: Vec<String>,
+    pub categorical: Vec<String>,
+    /// Names, and their SQL.
+    pub group: Vec<(String, String)>,
+    pub depth: usize,
+    pub holdout: f64,
+    pub holdout_where: Option<String>,
+    pub seed: u64,
+}
+
+/// Profiled rows, wherever they are held. A method asks it for sums.
+pub struct Dataset<'a> {
+    driver: Driver<'a>,
+    source: Source,
+    pub rows: RowCounts,
+    pub setup: Arc<Setup>,
+    /// What the progress bar says of the next questions.
+    pub stage: &'static str,
+    rounds_sent: usize,
+}
+
+impl<'a> Dataset<'a> {
+    /// With a model to read the rows `through`, its output is what is summed.
+    pub fn open(
+        spec: &DatasetSpec,
+        files: &[InputFile],
+        through: Option<&Model>,
+        runner: &'a Runner,
+    ) -> Result<(Self, Profile)> {
+        Self::open_as(spec, files, through, None, runner, |_| None)
+    }
+
+    /// With a `scoring`, the labels are conformal scores, and `start` may choose every row's prediction from the profile.
+    pub fn open_as(
+        spec: &DatasetSpec,
+        files: &[InputFile],
+        through: Option<&Model>,
+        scoring: Option<Scoring>,
+        runner: &'a Runner,
+        start: impl FnOnce(&mut Profile) -> Option<f64>,
+    ) -> Result<(Self, Profile)> {
+        formula::bind(&spec.property)?;
+        let mut driver = Driver::new(runner);
+        let source = spec.source.open(files, &mut driver)?;
+        let DatasetSpec { property, roles, method, depth, holdout, holdout_where, seed, .. } = spec.clone();
+        let features = features(spec, &source.table)?;
+        let scan = ScanSpec::new(&spec.source, &source.table, &roles, &property, features.clone());
+        let mut observe =
+            ObserveSpec { scan, roles: roles.clone(), holdout_where, seed, through: through.cloned(), scoring };
+        Observations::new(&observe, Some(&source.table))?;
+        let mut design = Design { property, roles, method, features, depth, holdout };
+        if through.is_some_and(|model| model.risk.is_some()) {
+            design.roles.risk_prediction.get_or_insert_default();
+        }
+        driver.push(&Update::Observe(Box::new((observe.clone(), design.clone()))));
+
+        let (rows, mut profile) = profile(spec, &source, &driver)?;
+        if let Some((scoring, start)) = observe.scoring.as_mut().zip(start(&mut profile)) {
+            scoring.start = Some(start);
+            driver.push(&Update::Observe(Box::new((observe, design.clone()))));
+        }
+        let setup = Arc::new(Setup::new(&design, &profile).map_err(Error::invalid)?);
+        driver.push(&Update::Setup(setup.clone()));
+        Ok((Self { driver, source, rows, setup, stage: "summing", rounds_sent: 0 }, profile))
+    }
+
+    /// Edits the setup, here and wherever the rows are held. Call it before the setup is shared or any sum is asked for.
+    pub fn edit_setup(&mut self, edit: impl FnOnce(&mut Setup)) {
+        edit(Arc::get_mut(&mut self.setup).expect("only the dataset holds its setup"));
+        self.driver.push(&Update::Setup(self.setup.clone()));
+    }
+
+    /// Runs a request over the rows as they stand after `rounds`.
+    fn run(&mut self, rounds: &[Round], request: &Request) -> Result<Reply> {
+        for round in rounds.iter().skip(self.rounds_sent) {
+            self.driver.push(&Update::Round(round.clone()));
+            self.rounds_sent += 1;
+        }
+        let stage = match patch_count(rounds) {
+            0 => self.stage.to_owned(),
+            patches => format!("{} after {} rounds, {patches} patches", self.stage, rounds.len()),
+        };
+        self.driver.run(&stage, request, &self.source.chunk_rows)
+    }
+}
+
+/// An error of the engine or of a method.
+pub struct Failure(pub Error);
+
+impl From<MethodError> for Failure {
+    fn from(error: MethodError) -> Self {
+        Self(Error::invalid(error))
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        failure.0
+    }
+}
+
+impl Oracle for Dataset<'_> {
+    type Error = Failure;
+
+    fn ask(&mut self, rounds: &[Round], question: &Question) -> std::result::Result<Answer, Failure> {
+        match self.run(rounds, &Request::Ask { rounds: rounds.len(), question: question.clone() }).map_err(Failure)? {
+            Reply::Answer(answer) => Ok(answer),
+            _ => unreachable!("a reply belongs to its request"),
+        }
+    }
+}
+
+impl Counter for Dataset<'_> {
+    fn count(&mut self, rounds: &[Round], question: &CountQuestion) -> std::result::Result<Counts, Failure> {
+        self.stage = "counting scores";
+        match self.run(rounds, &Request::Count { rounds: rounds.len(), question: question.clone() }).map_err(Failure)? {
+            Reply::Counts(counts) => Ok(counts),
+            _ => unreachable!("a reply belongs to its request"),
+        }
+    }
+}
+
+fn profile(spec: &DatasetSpec, source: &Source, driver: &Driver) -> Result<(RowCounts, Profile)> {
+    let run = |expected_rows| {
+        let Reply::Profile(mut profiled) =
+            driver.run("profiling", &Request::Profile { expected_rows }, &source.chunk_rows)?
+        else {
+            unreachable!("a reply belongs to its request")
+        };
+        profiled.1.settle();
+        Ok::<_, Error>(*profiled)
+    };
+    let is_foreseeable = spec.source.filter.is_none() && spec.holdout_where.is_none() && spec.roles.split_by.is_none();
+    let profiled = run(is_foreseeable.then(|| source.chunk_rows.iter().sum()))?;
+    match if profiled.1.is_short() { run(None)? } else { profiled } {
+        (RowCounts { read: 0, .. }, _) => Err(spec.source.no_rows()),
+        (RowCounts { used: 0, missing, zero_weight, invalid, .. }, _) => Err(Error::invalid(format!(
+            "there are no rows to use: {missing} lack a label, prediction or weight, {zero_weight} have zero weight, and {invalid} are invalid"
+        ))),
+        (_, profile) if spec.holdout_where.is_some() && !profile.has_holdout() => {
+            Err(Error::invalid("no usable row meets --holdout-where, so the fit could not be checked"))
+        }
+        (rows, profile) => Ok((rows, profile)),
+    }
+}
+
+pub(crate) fn features(spec: &DatasetSpec, table: &Table) -> Result<Vec<Feature>> {
+    let mut binder = Binder::new(&table.schema, None);
+    let mut bind = |flag, names: &[String]| {
+        names.iter().map(|name| binder.bind(flag, name, Use::Category)).collect::<Result<Vec<_>>>()
+    };
+    let (by, categorical) = (bind("--by", &spec.by)?, bind("--categorical", &spec.categorical)?);
+    if let Some(stray) = categorical.iter().find(|named| by.iter().all(|bound| bound.text != named.text)) {
+        return Err(Error::invalid(format!("--categorical names `{}`, which is not in --by", stray.text)));
+    }
+    let mut features: Vec<Feature> = Vec::new();
+    for bound in by {
+        let is_numeric = bound.holds_numbers(table) && categorical.iter().all(|named| named.text != bound.text);
+        if features.iter().all(|feature| feature.name != bound.text) {
+            features.push(Feature {
+                name: bound.text,
+                kind: if is_numeric { FeatureKind::Numeric } else { FeatureKind::Categorical },
+            });
+        }
+    }
+    features.extend(
+        spec.group
+            .iter()
+            .map(|(name, sql)| Feature { name: name.clone(), kind: FeatureKind::Group { sql: sql.clone() } }),
+    );
+    Ok(features)
+}

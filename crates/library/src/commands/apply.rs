@@ -1,0 +1,91 @@
+//! `apply`: write every row with its calibrated prediction, interval or set, and publish all or nothing.
+
+use std::collections::BTreeMap;
+
+use levelset_cluster::ClusterSummary;
+use levelset_engine::{RowCounts, WritePass};
+use levelset_store::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    config::{check::location, input::InputConfig, output::OutputConfig},
+    job::{Context, Job},
+    model_file::{load_any_model, redirect},
+};
+
+/// What [`Job::apply`] reads and writes. It needs `input`, `model` and `output`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[cfg_attr(feature = "clap", derive(clap::Args))]
+pub struct ApplyConfig {
+    /// The rows to read.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub input: InputConfig,
+    /// The model that fit or conformal wrote.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "URL"))]
+    pub model: String,
+    /// The prediction to calibrate: a column, or a SQL expression [default: the fit's]
+    #[cfg_attr(feature = "clap", arg(long, value_name = "X"))]
+    pub prediction: Option<String>,
+    /// The logged second part of a pair [default: the fit's]
+    #[cfg_attr(feature = "clap", arg(long, value_name = "X"))]
+    pub risk_prediction: Option<String>,
+    /// Where the rows go.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub output: OutputConfig,
+}
+
+/// What [`Job::apply`] wrote. A skipped row is written too, with a null.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct ApplySummary {
+    /// How many files were read, after pruning.
+    pub files: usize,
+    /// How many rows were read, used and skipped.
+    pub rows: RowCounts,
+    /// The names of the new columns.
+    pub columns: Vec<String>,
+    /// How many predictions were brought inside the model's clamp before they moved.
+    pub clamped: u64,
+    /// For each column, how many rows had a category that the model does not list.
+    pub unseen: BTreeMap<String, u64>,
+    /// What the workers did, if the session has any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workers: Option<ClusterSummary>,
+}
+
+impl Job<'_> {
+    /// Writes every input row with the columns that a model adds.
+    pub fn apply(self, config: &ApplyConfig) -> std::result::Result<ApplySummary, crate::error::Error> {
+        self.run(|context| apply(config, context))
+    }
+}
+
+fn apply(config: &ApplyConfig, context: &Context) -> Result<ApplySummary> {
+    let (source, options, runner) = (config.input.resolve()?, config.output.resolve()?, &context.runner);
+    let model_url = location("--model", &config.model)?;
+    let mut model = load_any_model(&model_url)?;
+    redirect(&mut model, &config.prediction, &config.risk_prediction)?;
+    let names: Vec<String> = model.columns().iter().map(|column| column.name().to_owned()).collect();
+    let listed = source.list()?;
+    let output = options.open(listed.iter().map(|file| &file.entry.location).chain([&model_url]))?;
+    let files = source.prune(listed)?;
+
+    let pass = WritePass { source: &source, options: &options, output: &output };
+    let published = pass.run(model, &files, runner).and_then(|staged| {
+        runner.interrupt.check()?;
+        runner.observer.begin("publishing", 1);
+        output.publish(&staged.parts, &staged.schema).map(|()| staged)
+    });
+    let staged = published.inspect_err(|_| output.abandon())?;
+    Ok(ApplySummary {
+        files: files.len(),
+        rows: staged.rows,
+        columns: staged.columns,
+        clamped: staged.clamped,
+        unseen: names.into_iter().zip(staged.unseen).filter(|(_, rows)| *rows > 0).collect(),
+        workers: context.workers(),
+    })
+}

@@ -1,0 +1,174 @@
+//! The config of `fit`, and what it resolves to.
+
+use levelset_engine::DatasetSpec;
+use levelset_methods::{Method, Tolerance};
+use levelset_model::Link;
+use levelset_store::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+#[cfg(feature = "clap")]
+use crate::config::parse;
+use crate::config::{
+    check,
+    groups::GroupConfig,
+    input::InputConfig,
+    roles::{PropertyConfig, RoleConfig},
+    tolerance,
+};
+
+const DEFAULT_LEVELS: u16 = 100;
+
+/// A pair's cells are as many as the levels squared.
+const DEFAULT_PAIR_LEVELS: u16 = 20;
+
+/// What [`Job::fit`](crate::Job::fit) fits, and how. It needs `input`, a label, a prediction and `model`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[cfg_attr(feature = "clap", derive(clap::Args))]
+#[cfg_attr(feature = "clap", command(mut_arg("label", |flag| flag.required(true))))]
+#[cfg_attr(feature = "clap", command(mut_arg("prediction", |flag| flag.required(true))))]
+pub struct FitConfig {
+    /// The rows to read.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub input: InputConfig,
+    /// The label, the prediction and the weight.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub roles: RoleConfig,
+    /// What the prediction is meant to be.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub property: PropertyConfig,
+    /// The groups to look at.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub groups: GroupConfig,
+
+    /// span shifts groups with significant gaps; boost also finds groups with trees; cell is Noarov and Roth's.
+    #[cfg_attr(feature = "clap", arg(long, value_enum, default_value_t = Self::default().method))]
+    #[cfg_attr(feature = "clap", arg(hide_possible_values = true, help_heading = "Method"))]
+    pub method: FitMethod,
+    /// span, boost: the largest gap to ignore, as 0.002 or as a share of the observed mean [default: 1%]
+    #[cfg_attr(feature = "clap", arg(long, value_name = "T", help_heading = "Method"))]
+    #[serde(with = "tolerance")]
+    pub tolerance: Option<Tolerance>,
+    /// span, boost: the scale of shifts: logit, log or identity [default: by property and data]
+    #[cfg_attr(feature = "clap", arg(long, help_heading = "Method"))]
+    pub link: Option<Link>,
+    /// cell: the number of grid points, up to 1000 [default: 100; for a pair 20]
+    #[cfg_attr(feature = "clap", arg(long, value_name = "M", help_heading = "Method"))]
+    pub levels: Option<u16>,
+    /// cell: the multicalibration error to reach [default: the paper's 4L²/M]
+    #[cfg_attr(feature = "clap", arg(long, value_name = "A", value_parser = parse::number(check::positive)))]
+    #[cfg_attr(feature = "clap", arg(help_heading = "Method"))]
+    pub alpha: Option<f64>,
+    /// cell: the range of labels and predictions [default: 0,1 for a probability, else the data's]
+    #[cfg_attr(feature = "clap", arg(long, value_name = "LO,HI", value_parser = parse::range))]
+    #[cfg_attr(feature = "clap", arg(allow_hyphen_values = true, help_heading = "Method"))]
+    pub range: Option<(f64, f64)>,
+    /// The share of rows to check the fit on; 0 for none.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "SHARE", default_value_t = Self::default().holdout))]
+    #[cfg_attr(feature = "clap", arg(value_parser = parse::number(check::share), help_heading = "Method"))]
+    pub holdout: f64,
+    /// Hold out the rows that meet this SQL predicate, instead of a share.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "SQL", help_heading = "Method"))]
+    pub holdout_where: Option<String>,
+    /// Decides the folds and the sample.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "N", default_value_t = Self::default().seed))]
+    #[cfg_attr(feature = "clap", arg(help_heading = "Method"))]
+    pub seed: u64,
+
+    /// Where to write the model; it replaces an older one in one step.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "URL", help_heading = "Result"))]
+    pub model: String,
+    /// If the fit does not improve, write no model and exit with 1.
+    #[cfg_attr(feature = "clap", arg(long, value_parser = parse::switch(), help_heading = "Result"))]
+    pub gate: bool,
+    /// A folder for checkpoints; after a crash the same command resumes.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "URL", help_heading = "Result"))]
+    pub state: Option<String>,
+    /// Ignore an unfinished run in --state.
+    #[cfg_attr(feature = "clap", arg(long, value_parser = parse::switch(), help_heading = "Result"))]
+    pub restart: bool,
+    /// Write one HTML page that needs no network.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "URL", help_heading = "Result"))]
+    pub report: Option<String>,
+}
+
+impl Default for FitConfig {
+    fn default() -> Self {
+        Self {
+            input: InputConfig::default(),
+            roles: RoleConfig::default(),
+            property: PropertyConfig::default(),
+            groups: GroupConfig::default(),
+            method: FitMethod::Span,
+            tolerance: None,
+            link: None,
+            levels: None,
+            alpha: None,
+            range: None,
+            holdout: 0.2,
+            holdout_where: None,
+            seed: 0,
+            model: String::new(),
+            gate: false,
+            state: None,
+            restart: false,
+            report: None,
+        }
+    }
+}
+
+/// How a fit finds its patches.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
+#[non_exhaustive]
+pub enum FitMethod {
+    /// Shifts the groups that have significant gaps.
+    Span,
+    /// Also finds groups by itself, with trees.
+    Boost,
+    /// Moves one cell of a grid at a time, as Noarov and Roth do.
+    Cell,
+}
+
+impl FitConfig {
+    pub(super) fn resolve(&self) -> Result<DatasetSpec> {
+        check::within("--levels", self.levels, 1..=1000)?;
+        check::value("--alpha", self.alpha, check::positive)?;
+        check::value("--holdout", self.holdout, check::share)?;
+        check::range(self.range)?;
+        let (property, roles) = self.property.resolve(self.roles.resolve(None)?, None)?;
+        let method = self.method(property.risk().is_some())?;
+        Ok(DatasetSpec {
+            holdout: self.holdout,
+            holdout_where: self.holdout_where.clone(),
+            seed: self.seed,
+            ..self.groups.dataset(&self.input, property, roles, method)?
+        })
+    }
+
+    fn method(&self, is_pair: bool) -> Result<Method> {
+        let &Self { link, tolerance, levels, alpha, range, .. } = self;
+        match self.method {
+            FitMethod::Span | FitMethod::Boost if levels.is_some() || alpha.is_some() || range.is_some() => {
+                Err(Error::invalid("--levels, --alpha and --range belong to --method cell"))
+            }
+            FitMethod::Span => Ok(Method::Span { link, tolerance: tolerance::resolve(tolerance)? }),
+            FitMethod::Boost => Ok(Method::Boost { link, tolerance: tolerance::resolve(tolerance)? }),
+            FitMethod::Cell => {
+                if link.is_some() || tolerance.is_some() {
+                    tracing::warn!("--method cell does not use --link or --tolerance; its target is --alpha");
+                }
+                Ok(Method::Cell {
+                    levels: levels.unwrap_or(if is_pair { DEFAULT_PAIR_LEVELS } else { DEFAULT_LEVELS }),
+                    alpha,
+                    range,
+                })
+            }
+        }
+    }
+}

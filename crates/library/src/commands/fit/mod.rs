@@ -1,0 +1,98 @@
+//! `fit`: list, profile, rounds, check, publish.
+
+pub(crate) mod config;
+
+use levelset_cluster::ClusterSummary;
+use levelset_engine::{
+    Dataset, RowCounts,
+    checkpoint::{self, State},
+};
+use levelset_methods::{FitReport, Fitter};
+use levelset_model::{Model, PropertyName};
+use levelset_store::{Error, Location, Result};
+use serde::Serialize;
+
+use self::config::FitConfig;
+use crate::{
+    config::check::location,
+    job::{Context, Job},
+    model_file::check_apart,
+    report::{AFTER_THE_MODEL, Page},
+};
+
+/// What [`Job::fit`] found, and the model that it made.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct FitSummary {
+    /// What the predictions were taken to be.
+    pub property: PropertyName,
+    /// How many files were read, after pruning.
+    pub files: usize,
+    /// How many rows were read, used and skipped.
+    pub rows: RowCounts,
+    /// It is false if `gate` kept the model from being written. The program then exits with 1.
+    pub model_written: bool,
+    /// How many rounds a checkpoint supplied. It is `None` for a new run.
+    pub resumed_rounds: Option<usize>,
+    /// The losses, the worst groups and the rounds.
+    #[serde(flatten)]
+    pub report: FitReport,
+    /// The model, whether or not it was written.
+    #[serde(skip)]
+    pub model: Model,
+    /// What the workers did, if the session has any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workers: Option<ClusterSummary>,
+}
+
+impl Job<'_> {
+    /// Finds the groups and levels where predictions are off, patches them, and writes a model.
+    pub fn fit(self, config: &FitConfig) -> std::result::Result<FitSummary, crate::error::Error> {
+        self.run(|context| fit(config, context))
+    }
+}
+
+fn fit(config: &FitConfig, context: &Context) -> Result<FitSummary> {
+    let (spec, runner) = (config.resolve()?, &context.runner);
+    let target = location("--model", &config.model)?;
+    let folder: Option<Location> = config.state.as_deref().map(str::parse).transpose()?;
+    let page = Page::open(&config.report, config.input.input.iter().chain([&config.model]))?;
+    let mut listed = spec.source.list()?;
+    if let Some(folder) = &folder {
+        listed.retain(|file| !checkpoint::is_record(folder, &file.entry.location));
+    }
+    check_apart(&target, &listed)?;
+    let mut state = State::open(folder.as_ref(), &spec, config.restart, &listed)?;
+    let files = state.files().map_or_else(|| spec.source.prune(listed), Ok)?;
+
+    let (mut dataset, profile) = Dataset::open(&spec, &files, None, runner)?;
+    let resumed = state.begin(&files, &dataset.setup)?;
+    let resumed_rounds = resumed.as_ref().map(|progress| progress.round_count());
+    let mut fitter = Fitter::new(dataset.setup.clone(), &profile, resumed.unwrap_or_default());
+    drop(profile);
+    while !fitter.progress().is_over() {
+        fitter.step(&mut dataset)?;
+        state.save(fitter.progress())?;
+    }
+    let rows = dataset.rows;
+    drop(dataset);
+
+    runner.interrupt.check()?;
+    let (model, report) = fitter.finish().map_err(Error::invalid)?;
+    let model_written = report.improved || !config.gate;
+    state.finish(model_written.then(|| (&target, model.to_json().into())))?;
+    if let Some(page) = page {
+        let place = if model_written { AFTER_THE_MODEL } else { "--report" };
+        page.write_fit(&spec, &files, rows, (&model, &report), runner).map_err(|error| error.at(place))?;
+    }
+    Ok(FitSummary {
+        property: spec.property,
+        files: files.len(),
+        rows,
+        model_written,
+        resumed_rounds,
+        report,
+        model,
+        workers: context.workers(),
+    })
+}

@@ -1,0 +1,187 @@
+//! `online`: answer for each row from the rows before it, and carry what was learned to the next run.
+
+mod calibrated;
+pub(crate) mod config;
+mod covered;
+pub(crate) mod figures;
+mod learner;
+mod state;
+
+use levelset_cluster::ClusterSummary;
+use levelset_engine::{
+    OutputOptions, RowCounts,
+    online::{Extent, Gathered, Labels, OnlineMethod, OnlineOptions, OnlineSpec, Passes},
+};
+use levelset_online::Conditions;
+use levelset_store::{Error, InputFile, Location, Output, Result};
+use serde::Serialize;
+
+use self::{
+    calibrated::Calibrated,
+    config::OnlineConfig,
+    covered::Covered,
+    figures::Figures,
+    learner::Learner,
+    state::{Snapshot, Start, State},
+};
+use crate::job::{Context, Job};
+
+/// What [`Job::online`] wrote and learned. A skipped row is written too, with a null.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct OnlineSummary {
+    /// How many files were read, after pruning.
+    pub files: usize,
+    /// How many rows were read, used and skipped.
+    pub rows: RowCounts,
+    /// How many of the used rows had a label.
+    pub labelled: u64,
+    /// The names of the new columns.
+    pub columns: Vec<String>,
+    /// How much the sorting put on disk.
+    pub spilled_bytes: u64,
+    /// What became of the state.
+    pub state: StateSummary,
+    /// How good the answers were.
+    #[serde(flatten)]
+    pub figures: Figures,
+    /// What the workers did, if the session has any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workers: Option<ClusterSummary>,
+}
+
+/// What an online state holds after a run.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct StateSummary {
+    /// How many labelled rows all runs have had.
+    pub rows: u64,
+    /// The `order_by` value of the last of them, as a SQL literal.
+    pub last: Option<String>,
+    /// Whether this run repeated the last one.
+    pub repeated: bool,
+    /// Whether this run changed the stored state.
+    pub written: bool,
+}
+
+impl Job<'_> {
+    /// Calibrates each row from the rows before it, and writes the rows with their answers.
+    pub fn online(self, config: &OnlineConfig) -> std::result::Result<OnlineSummary, crate::error::Error> {
+        self.run(|context| online(config, context))
+    }
+}
+
+fn online(config: &OnlineConfig, context: &Context) -> Result<OnlineSummary> {
+    let options = config.resolve()?;
+    if context.workers().is_some() {
+        tracing::warn!("online learns one row after another, so the workers only open the files");
+    }
+    run(config, &options, context, true)
+}
+
+fn run(config: &OnlineConfig, options: &OnlineOptions, context: &Context, may_repeat: bool) -> Result<OnlineSummary> {
+    let OnlineOptions { spec, output: OutputOptions { target, overwrite, .. }, .. } = options;
+    let runner = &context.runner;
+    let folder: Option<Location> = config.state.as_deref().map(str::parse).transpose()?;
+    let listed = list(options, folder.as_ref())?;
+    let mut state = State::open(folder.as_ref(), spec)?;
+    if spec.label.is_none() && state.latest().is_none() {
+        return Err(Error::invalid(format!("{} is needed, unless --state has already learned", options.label_flag)));
+    }
+    // A run may replace its own output. Whether this is that run shows once its rows are read.
+    let written_before = state.written_to(target);
+    let inputs = listed.iter().map(|file| &file.entry.location);
+    let output = Output::new(target.clone(), *overwrite || written_before.is_some(), inputs)?;
+    let files = options.source.prune(listed)?;
+    let numeric = state.latest().map(|latest| &latest.numeric[..]);
+    let passes = Passes::open(options, &files, &output, numeric, runner, &context.session.resources)?;
+
+    let gathered = passes.gather()?;
+    let extent = extent(options, &gathered)?;
+    let Gathered { records, mut conditions, counts, .. } = gathered;
+    let Start { past, repeated } = state.admit(&extent, &passes.order_sql(), config.allow_ties, may_repeat)?;
+    if written_before != Some(extent) {
+        options.output.open(std::iter::empty())?;
+    }
+
+    let labels = past.as_ref().map_or_else(Labels::default, |past| past.labels).and(extent.labels);
+    let mut learner = resume(spec, past, &mut conditions)?;
+    let (answers, spilled_bytes) = passes.learn(records, counts.used, |row, answers| learner.step(row, answers))?;
+    let (learned, figures) = learner.finish(&conditions);
+    drop(learner);
+    if repeated.as_ref().is_some_and(|repeated| repeated.learned != learned) {
+        // New rows of one moment can have the last run's labels by chance.
+        if config.allow_ties && Some(extent.first) == extent.labels.last {
+            drop(answers);
+            return run(config, options, context, false);
+        }
+        return Err(Error::invalid(
+            "this input has the labels of the state's last run, but other groups, predictions or order of tied rows; it is no repeat, and its rows are older than the state. Start a new --state to learn them again",
+        ));
+    }
+
+    let has_labels = extent.labels.count > 0;
+    let published = passes.write(answers).and_then(|parts| {
+        runner.interrupt.check()?;
+        runner.observer.begin("publishing", 1);
+        if has_labels {
+            state.announce(extent, target, repeated.is_some())?;
+        }
+        output.publish(&parts, passes.schema())
+    });
+    published.inspect_err(|_| output.abandon())?;
+    tracing::debug!("the output is published");
+    let written = folder.is_some() && has_labels && repeated.is_none();
+    if written {
+        state.append(passes.numeric(), labels, learned)?;
+    }
+
+    let last = labels.last.map(|last| last.to_string());
+    Ok(OnlineSummary {
+        files: files.len(),
+        rows: counts,
+        labelled: extent.labels.count,
+        columns: passes.added_names(),
+        spilled_bytes,
+        state: StateSummary { rows: labels.count, last, repeated: repeated.is_some(), written },
+        figures,
+        workers: context.workers(),
+    })
+}
+
+fn resume<'a>(
+    spec: &'a OnlineSpec,
+    past: Option<Snapshot>,
+    conditions: &mut Conditions,
+) -> Result<Box<dyn Learner + 'a>> {
+    Ok(match &spec.method {
+        OnlineMethod::Calibrate(method) => Box::new(Calibrated::new(
+            method,
+            spec.range,
+            past.map(|past| (past.labels.count, past.learned)),
+            conditions,
+        )?),
+        OnlineMethod::Bayes(method) => {
+            Box::new(Covered::new(method, spec.range, past.map(|past| past.learned), conditions)?)
+        }
+    })
+}
+
+fn list(options: &OnlineOptions, state: Option<&Location>) -> Result<Vec<InputFile>> {
+    let mut listed = options.source.list()?;
+    let Some(folder) = state else { return Ok(listed) };
+    if options.output.target.holds(folder) {
+        return Err(Error::invalid("--state must lie outside --output, which is replaced as a whole"));
+    }
+    listed.retain(|file| !state::is_part(folder, &file.entry.location));
+    if listed.is_empty() { Err(options.source.no_rows()) } else { Ok(listed) }
+}
+
+fn extent(options: &OnlineOptions, gathered: &Gathered) -> Result<Extent> {
+    gathered.extent.ok_or_else(|| match gathered.counts {
+        RowCounts { read: 0, .. } => options.source.no_rows(),
+        RowCounts { missing, invalid, .. } => Error::invalid(format!(
+            "there are no rows to use: {missing} lack an --order-by value or a prediction, and {invalid} are invalid"
+        )),
+    })
+}

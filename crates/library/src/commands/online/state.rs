@@ -1,0 +1,208 @@
+//! `--state`: a folder with the learner after each of the last two runs, and a note of the last output.
+//!
+//! A run notes its output, publishes it, and then creates the next snapshot. Until that last step it has taught
+//! nothing, so the same command can run again. After it, the same command replays from the snapshot before.
+
+use levelset_engine::{
+    checkpoint::{differences, record_numbers, record_path},
+    online::{Extent, Labels, Moment, OnlineSpec},
+};
+use levelset_store::{Error, Location, Result};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use super::learner::Learned;
+
+const FORMAT_VERSION: u64 = 1;
+const PREFIX: &str = "online-";
+const NOTE: &str = "online-output.json";
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(super) struct Snapshot {
+    format_version: u64,
+    flags: Value,
+    /// The columns of `--by` that the first run took for numbers.
+    pub numeric: Vec<String>,
+    pub labels: Labels,
+    pub learned: Learned,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Note {
+    format_version: u64,
+    /// The snapshot that the run leaves.
+    number: u64,
+    extent: Extent,
+    output: Location,
+}
+
+/// Where a run starts from.
+pub(super) struct Start {
+    pub past: Option<Snapshot>,
+    /// What it must end in, if it repeats the last run.
+    pub repeated: Option<Snapshot>,
+}
+
+/// Without a folder it keeps nothing.
+pub(super) struct State {
+    folder: Option<Location>,
+    flags: Value,
+    number: u64,
+    latest: Option<Snapshot>,
+    note: Option<Note>,
+}
+
+impl State {
+    pub fn open(folder: Option<&Location>, spec: &OnlineSpec) -> Result<Self> {
+        let flags = serde_json::to_value(spec).expect("plain data serialises");
+        let mut state = Self { folder: folder.cloned(), flags, number: 0, latest: None, note: None };
+        let Some(folder) = folder else { return Ok(state) };
+        if folder.stat()?.is_some() {
+            return Err(Error::invalid("it is a file, and --state must be a folder").at(folder));
+        }
+        state.number = last_number(folder)?;
+        state.latest = state.snapshot(state.number)?;
+        state.note = folder.join(NOTE).stat()?.map(|entry| read(&entry.location)).transpose()?;
+        let Some(latest) = &state.latest else { return Ok(state) };
+        if spec.label.is_none() {
+            state.flags["label"] = latest.flags["label"].clone();
+        }
+        let changed = match latest.flags["method"] == state.flags["method"] {
+            true => differences("", &latest.flags, &state.flags),
+            false => differences("method", &latest.flags["method"], &state.flags["method"]),
+        };
+        if !changed.is_empty() {
+            return Err(Error::invalid(format!(
+                "this state was learned with other flags: {}. Use those flags, or start a new --state",
+                changed.join("; ")
+            ))
+            .at(folder));
+        }
+        Ok(state)
+    }
+
+    pub fn latest(&self) -> Option<&Snapshot> {
+        self.latest.as_ref()
+    }
+
+    /// The rows that the last run wrote, or was about to write, to this output.
+    pub fn written_to(&self, output: &Location) -> Option<Extent> {
+        self.note.as_ref().filter(|note| note.output == *output).map(|note| note.extent)
+    }
+
+    /// Decides whether these rows follow the state, repeat its last run, or are refused.
+    pub fn admit(&mut self, extent: &Extent, order_sql: &str, allow_ties: bool, may_repeat: bool) -> Result<Start> {
+        let latest = self.latest.take();
+        let last_of = |snapshot: &Option<Snapshot>| snapshot.as_ref().and_then(|snapshot| snapshot.labels.last);
+        let follows = |last: Option<Moment>| {
+            last.is_none_or(|last| {
+                last.is_like(extent.first) && (last < extent.first || (allow_ties && last == extent.first))
+            })
+        };
+        if may_repeat && extent.labels.count > 0 && extent.labels.last == last_of(&latest) {
+            let before = self.snapshot(self.number - 1)?;
+            let then = before.as_ref().map_or_else(Labels::default, |before| before.labels).and(extent.labels);
+            if follows(last_of(&before)) && latest.as_ref().is_some_and(|latest| latest.labels == then) {
+                return Ok(Start { past: before, repeated: latest });
+            }
+        }
+        let unfinished = self.note.as_ref().filter(|note| note.number > self.number).map(|note| note.extent);
+        let why = match (last_of(&latest), unfinished) {
+            (Some(last), _) if !follows(Some(last)) => out_of_order(extent.first, last, order_sql),
+            (_, Some(Extent { first, labels: Labels { last: Some(last), .. }, .. })) if last < extent.first => format!(
+                "the run on the rows from {first} to {last} ended before it stored what it learned, and this input comes after them. Run that one again first, or delete {NOTE} here to go on without those rows"
+            ),
+            _ => return Ok(Start { past: latest, repeated: None }),
+        };
+        Err(Error::invalid(why).at(self.folder.as_ref().expect("only a stored state refuses rows")))
+    }
+
+    /// Call it just before the output is published.
+    pub fn announce(&self, extent: Extent, output: &Location, is_repeat: bool) -> Result<()> {
+        let Some(folder) = &self.folder else { return Ok(()) };
+        if last_number(folder)? != self.number {
+            return Err(overtaken(folder));
+        }
+        // A repeat must not hide that a later run is unfinished.
+        if is_repeat && self.note.as_ref().is_some_and(|note| note.number > self.number) {
+            return Ok(());
+        }
+        let number = self.number + u64::from(!is_repeat);
+        folder.join(NOTE).put(json(&Note { format_version: FORMAT_VERSION, number, extent, output: output.clone() }))
+    }
+
+    pub fn append(&self, numeric: Vec<String>, labels: Labels, learned: Learned) -> Result<()> {
+        let Some(folder) = &self.folder else { return Ok(()) };
+        let snapshot = Snapshot { format_version: FORMAT_VERSION, flags: self.flags.clone(), numeric, labels, learned };
+        let is_created = path(folder, self.number + 1).put_new(json(&snapshot))?;
+        // Old numbers are deleted, so a stalled run could create one again.
+        let numbers = numbers(folder)?;
+        if !is_created || numbers.last() != Some(&(self.number + 1)) {
+            return Err(overtaken(folder));
+        }
+        numbers.into_iter().filter(|&number| number < self.number).try_for_each(|number| path(folder, number).delete())
+    }
+
+    fn snapshot(&self, number: u64) -> Result<Option<Snapshot>> {
+        self.folder.as_ref().filter(|_| number > 0).map(|folder| read(&path(folder, number))).transpose()
+    }
+}
+
+fn out_of_order(first: Moment, last: Moment, order_sql: &str) -> String {
+    if !first.is_like(last) {
+        format!("it was ordered by values such as {last}, and this input has {first}; numbers and times do not compare")
+    } else if first == last {
+        format!(
+            "this input starts at {first}, where the state's last labelled row is, and does not repeat the last run, so rows could count twice. If they are all new, give --allow-ties"
+        )
+    } else {
+        // Text would be compared as text, and a zoned column would read the literal in its own zone.
+        let order = if matches!(last, Moment::Time(_)) {
+            format!("CAST({order_sql} AS TIMESTAMP)")
+        } else {
+            order_sql.to_owned()
+        };
+        format!(
+            "this input has rows older than the state: it starts at {first}, the state has learned up to {last}, and it does not repeat the last run. Start a new --state, or keep only later rows with this as --where: {order} > {last}"
+        )
+    }
+}
+
+fn overtaken(folder: &Location) -> Error {
+    Error::transient("another run advanced this state meanwhile, so this one has taught it nothing").at(folder)
+}
+
+pub(super) fn is_part(folder: &Location, file: &Location) -> bool {
+    file.name().starts_with(PREFIX) && file.name().ends_with(".json") && folder.holds(file)
+}
+
+fn path(folder: &Location, number: u64) -> Location {
+    record_path(folder, PREFIX, number)
+}
+
+fn numbers(folder: &Location) -> Result<Vec<u64>> {
+    record_numbers(folder, PREFIX)
+}
+
+fn last_number(folder: &Location) -> Result<u64> {
+    Ok(numbers(folder)?.last().copied().unwrap_or(0))
+}
+
+fn json(value: &impl Serialize) -> bytes::Bytes {
+    serde_json::to_vec(value).expect("plain data serialises").into()
+}
+
+fn read<T: DeserializeOwned>(path: &Location) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format_version: u64,
+    }
+    let bytes = path.read()?;
+    let damaged =
+        |error| Error::invalid(format!("it is damaged ({error}); restore it, or start a new --state")).at(path);
+    // A newer file may have any other fields, so its version is read alone.
+    match serde_json::from_slice::<Versioned>(&bytes).map_err(damaged)?.format_version {
+        ..=FORMAT_VERSION => serde_json::from_slice(&bytes).map_err(damaged),
+        newer => Err(Error::invalid(format!("it has format version {newer}; upgrade levelset")).at(path)),
+    }
+}

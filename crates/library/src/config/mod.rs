@@ -1,0 +1,10 @@
+//! The parts of a config that several commands share.
+
+pub(crate) mod check;
+pub(crate) mod groups;
+pub(crate) mod input;
+pub(crate) mod output;
+#[cfg(feature = "clap")]
+pub(crate) mod parse;
+pub(crate) mod roles;
+pub(crate) mod tolerance;

@@ -1,0 +1,106 @@
+//! One run of one command.
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
+
+use levelset_cluster::{Cluster, ClusterSummary};
+use levelset_engine::{Embedded, Executor, Interrupt, Observer, Runner, STACK_BYTES};
+
+use crate::{error::Error, session::Session};
+
+/// One run of one command, such as [`Job::fit`]. Get one from [`Session::job`].
+///
+/// The command blocks until it is done. From async code, call it through `spawn_blocking` or the like.
+pub struct Job<'a> {
+    session: &'a Session,
+    interrupt: Interrupt,
+    observer: Arc<dyn Observer>,
+}
+
+/// Stops a [`Job`] from any thread.
+#[derive(Clone)]
+pub struct Canceller(Interrupt);
+
+impl Canceller {
+    /// Asks the job to stop, and returns at once. The command then returns [`Error::Cancelled`], unless it was already
+    /// publishing its result. A fit with a `state` folder resumes from there when it is run again.
+    pub fn cancel(&self) {
+        self.0.raise();
+    }
+}
+
+/// What a command has to work with.
+pub(crate) struct Context<'a> {
+    pub session: &'a Session,
+    pub runner: Runner,
+    cluster: Option<Arc<Cluster>>,
+}
+
+impl Context<'_> {
+    /// What the workers have done for this job so far. None without workers.
+    pub fn workers(&self) -> Option<ClusterSummary> {
+        self.cluster.as_deref().map(Cluster::summary)
+    }
+}
+
+struct Unobserved;
+
+impl Observer for Unobserved {
+    fn begin(&self, _: &str, _: u64) {}
+    fn advance(&self, _: u64) {}
+}
+
+impl Session {
+    /// Makes a job, which runs when one of its commands is called.
+    pub fn job(&self) -> Job<'_> {
+        Job { session: self, interrupt: Interrupt::default(), observer: Arc::new(Unobserved) }
+    }
+}
+
+impl Job<'_> {
+    /// Returns a handle that stops this job.
+    pub fn canceller(&self) -> Canceller {
+        Canceller(self.interrupt.clone())
+    }
+
+    /// Tells `observer` of each stage of the job, and of how far it is.
+    pub fn with_observer(self, observer: impl Observer + 'static) -> Self {
+        Self { observer: Arc::new(observer), ..self }
+    }
+
+    /// Runs a command on threads of its own, which have the large stack that users' SQL needs.
+    ///
+    /// A command blocks the thread that it runs on, so in a shared pool one job could wait for all of another.
+    pub(crate) fn run<T: Send>(
+        self,
+        command: impl FnOnce(&Context) -> levelset_store::Result<T> + Send,
+    ) -> Result<T, Error> {
+        let Job { session, interrupt, observer } = self;
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(session.host.threads()).stack_size(STACK_BYTES).build();
+        let pool = pool.map_err(|error| Error::Transient(error.to_string()))?;
+        let work = || {
+            interrupt.check()?;
+            let cluster = session.connect()?;
+            let executor: Arc<dyn Executor> = match &cluster {
+                Some(cluster) => cluster.clone(),
+                None => Arc::new(Embedded::new(session.host.clone())),
+            };
+            let runner =
+                Runner { executor, runtime: session.runtime().clone(), interrupt: interrupt.clone(), observer };
+            command(&Context { session, runner, cluster })
+        };
+        match catch_unwind(AssertUnwindSafe(|| pool.install(work))) {
+            Ok(result) => result.map_err(|error| match Error::from(error) {
+                Error::Transient(_) if interrupt.check().is_err() => Error::Cancelled,
+                other => other,
+            }),
+            Err(panic) => {
+                let message =
+                    panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+                Err(Error::Invalid(format!("this is a bug in levelset: {}", message.unwrap_or("it panicked"))))
+            }
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! levelset makes logged predictions true for every group. This crate has the program's commands as functions.
+//!
+//! A [`Session`] holds the threads, the memory budget and the workers. Each command is a method of a [`Job`]. It takes
+//! one config, whose fields are the command's flags and whose [`Default`] has their defaults, and it returns a summary
+//! or an [`Error`].
+//!
+//! ```
+#![doc = include_str!("example.rs")]
+//! # let folder = std::env::temp_dir().join(format!("levelset-{}", std::process::id()));
+//! # calibrate("../../examples/flights.parquet", folder.to_str().unwrap()).unwrap();
+//! ```
+//!
+//! Nothing here prints, exits, handles a signal or sets up a global thread pool. Warnings are `tracing` events.
+//! Jobs may run at the same time, and a [`Canceller`] stops one from another thread.
+
+#![warn(missing_docs)]
+
+mod audits;
+mod commands;
+mod config;
+mod error;
+mod job;
+mod model_file;
+mod report;
+mod session;
+
+pub use levelset_cluster::ClusterSummary;
+pub use levelset_engine::{Observer, RowCounts};
+pub use levelset_methods::{
+    FitReport, Tolerance,
+    audit::{AuditReport, Verdict},
+    conformal::{ConformalReport, Plan},
+    prevalence::{Estimate, ValueEstimate},
+};
+pub use levelset_model::{
+    Link, Model, PropertyName, WeightKind,
+    conformal::{Class, Coverage},
+};
+
+pub use crate::{
+    commands::{
+        apply::{ApplyConfig, ApplySummary},
+        audit::{AuditConfig, AuditSummary},
+        conformal::{
+            ConformalOutcome, ConformalSummary,
+            config::{ClassScore, ConformalConfig, ConformalMethod},
+            methods::{AdaptiveConfig, ReplicableConfig},
+        },
+        export::{ExportConfig, ExportSummary},
+        fit::{
+            FitSummary,
+            config::{FitConfig, FitMethod},
+        },
+        online::{
+            OnlineSummary, StateSummary,
+            config::{OnlineConfig, OnlineMethod},
+            figures::{CalibrationFigures, CoverageFigures, Figures, OnlineCoverage, OnlineGroup},
+        },
+        prevalence::{PrevalenceConfig, PrevalenceSummary},
+        worker::WorkerConfig,
+    },
+    config::{
+        groups::GroupConfig,
+        input::InputConfig,
+        output::OutputConfig,
+        roles::{PropertyConfig, RoleConfig},
+    },
+    error::Error,
+    job::{Canceller, Job},
+    session::{ClusterConfig, Session, SessionConfig},
+};

@@ -1,0 +1,95 @@
+//! The HTML page that `--report` asks for.
+
+use levelset_engine::{DatasetSpec, RowCounts, Runner};
+use levelset_methods::FitReport;
+use levelset_model::{AnyModel, Model};
+use levelset_report::{Input, MOST_BYTES, MOST_GROUPS, Story};
+use levelset_store::{Error, InputFile, Location, Result};
+
+use crate::audits::{self, Audited};
+
+pub(crate) const AFTER_THE_MODEL: &str = "the model is written, but --report failed";
+
+/// A place that a page may be written to.
+pub(crate) struct Page(Location);
+
+impl Page {
+    /// Call it before any work. `own` has the URLs that the job reads and writes. None if no page is asked for.
+    pub fn open<'a>(url: &Option<String>, own: impl IntoIterator<Item = &'a String>) -> Result<Option<Self>> {
+        let Some(url) = url else { return Ok(None) };
+        if url == "-" {
+            return Err(Error::invalid("--report needs a file, such as audit.html"));
+        }
+        let target: Location = url.parse().map_err(|error: Error| error.at("--report"))?;
+        let is_own = own.into_iter().any(|url| url.trim_start_matches('@').parse().is_ok_and(|own| target.holds(&own)));
+        if is_own || !is_replaceable(&target).map_err(|error| error.at("--report"))? {
+            return Err(Error::invalid(format!(
+                "--report {target} would replace another file; give it a .html file of its own"
+            )));
+        }
+        Ok(Some(Self(target)))
+    }
+
+    /// Reads the rows again, to audit them before and after the model.
+    pub fn write_fit(
+        &self,
+        spec: &DatasetSpec,
+        files: &[InputFile],
+        rows: RowCounts,
+        (model, fit): (&Model, &FitReport),
+        runner: &Runner,
+    ) -> Result<()> {
+        let [before, after] = audits::audit_fit(spec, files, model, MOST_GROUPS, runner)?;
+        let story = Story::Fit { fit, model, before: &before, after: &after };
+        self.0.put(levelset_report::page(&input(spec, files.len(), rows), story).into())
+    }
+
+    /// Reads the rows again, to audit the coverage of a model on the rows that calibrated it.
+    pub fn write_conformal(&self, spec: &DatasetSpec, model: &AnyModel, runner: &Runner) -> Result<()> {
+        let spec = audits::of_all_rows(spec);
+        self.write_audit(&spec, Some(model), &audits::audit(&spec, Some(model), MOST_GROUPS, runner)?, true)
+    }
+
+    pub fn write_audit(
+        &self,
+        spec: &DatasetSpec,
+        model: Option<&AnyModel>,
+        audited: &Audited,
+        is_of_calibration_rows: bool,
+    ) -> Result<()> {
+        let conformal = match model {
+            Some(AnyModel::Conformal(model)) => Some(&**model),
+            _ => None,
+        };
+        let story = Story::Audit { audit: &audited.report, before: audited.before.as_ref(), is_of_calibration_rows };
+        let input = Input { conformal, ..input(spec, audited.files, audited.rows) };
+        self.0.put(levelset_report::page(&input, story).into())
+    }
+}
+
+/// A page by its name, nothing yet, or a page by its content.
+fn is_replaceable(target: &Location) -> Result<bool> {
+    if [".html", ".htm"].iter().any(|end| target.name().to_lowercase().ends_with(end)) {
+        return Ok(true);
+    }
+    Ok(match target.stat()? {
+        Some(entry) => entry.size == 0 || (entry.size <= MOST_BYTES && target.read()?.starts_with(b"<!doctype html>")),
+        None => true,
+    })
+}
+
+fn input(spec: &DatasetSpec, files: usize, rows: RowCounts) -> Input<'_> {
+    Input {
+        property: &spec.property,
+        roles: &spec.roles,
+        conformal: None,
+        filter: spec.source.filter.as_deref(),
+        files,
+        used: rows.used,
+        skipped: [
+            (rows.missing, "Skipped: no label, prediction or weight"),
+            (rows.zero_weight, "Skipped: zero weight"),
+            (rows.invalid, "Skipped: a value that cannot be right"),
+        ],
+    }
+}
