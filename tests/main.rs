@@ -12,6 +12,7 @@ mod conformal;
 mod export;
 mod faults;
 mod formats;
+mod golden;
 mod inputs;
 mod library;
 mod online;
