@@ -6,16 +6,19 @@ use std::{
 };
 
 use levelset::Error;
-use levelset_store::Location;
-use serde::Serialize;
+use levelset_store::{Location, PassedOver, Places, Reason};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::text::printable;
+use crate::{config, sparing::check_spares, text::printable};
 
 const DONE: u8 = 0;
 const GATE_FAILED: u8 = 1;
 const WRONG: u8 = 2;
 pub const TRY_AGAIN: u8 = 75;
+
+/// The flags that name a file which the process reads.
+const SETTINGS: [&str; 5] = ["config", "token-file", "tls-ca", "tls-cert", "tls-key"];
 
 /// Kubernetes keeps 4,096 bytes of a termination message.
 const TERMINATION_CHARS: usize = 1000;
@@ -28,8 +31,14 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    pub fn new(summary: &impl Serialize, text: String, gate_failed: bool) -> Self {
-        Self { summary: json!(summary), text, gate_failed }
+    pub fn new(summary: &impl Serialize, mut text: String, gate_failed: bool) -> Self {
+        let summary = json!(summary);
+        let passed_over = Vec::<PassedOver>::deserialize(&summary["passed_over"]).unwrap_or_default();
+        let remarks = passed_over.iter().filter(|each| each.reason != Reason::Marker);
+        let remarks: String = remarks.map(|each| printable(&format!("{each}.")) + "\n").collect();
+        // The last line stays last, since it is how the job ended.
+        text.insert_str(text.trim_end().rfind('\n').map_or(0, |end| end + 1), &remarks);
+        Self { summary, text, gate_failed }
     }
 }
 
@@ -62,23 +71,24 @@ impl Ending {
         }
     }
 
-    /// Forgets a summary that would replace one of the job's own files, and says so.
-    pub fn spare<'a>(&mut self, mut urls: impl Iterator<Item = &'a String>) -> Result<(), Error> {
-        let Some(summary) =
-            self.summary.as_deref().filter(|&url| url != "-").and_then(|url| url.parse::<Location>().ok())
-        else {
-            return Ok(());
+    /// Forgets a summary or a log that would replace one of the job's own files, and says so. `urls` are what the job
+    /// reads and writes.
+    pub fn spare(&mut self, urls: &[&String]) -> Result<(), Error> {
+        let local = |path: &Path| std::path::absolute(path).ok().map(Location::Local);
+        let named = SETTINGS.into_iter().filter_map(config::early_value).filter_map(|path| local(path.as_ref()));
+        let settings = Places::default().reads("a file of settings", &named.collect::<Vec<_>>());
+        let log = self.termination_log.as_deref().and_then(local);
+        let summary = self.summary.as_deref().filter(|&url| url != "-").and_then(|url| url.parse::<Location>().ok());
+        let check_log = |log| check_spares("--termination-log", log, urls, &settings);
+        let log_is_spared = log.iter().try_for_each(check_log).inspect_err(|_| self.termination_log = None);
+        // Both may be a device, such as /dev/null.
+        let settings = settings.writes("--termination-log", log.iter().filter(|log| log.stat().is_ok()));
+        let check_summary = |summary: &Location| {
+            check_spares("--summary", summary, urls, &settings)?;
+            summary.check_writable().map_err(|error| error.at("--summary"))
         };
-        let is_data = [".parquet", ".csv", ".tsv", ".jsonl", ".arrow"]
-            .iter()
-            .any(|end| summary.name().to_lowercase().ends_with(end));
-        if !is_data && !urls.any(|url| url.trim_start_matches('@').parse().is_ok_and(|other| summary.holds(&other))) {
-            return Ok(());
-        }
-        self.summary = None;
-        Err(Error::Invalid(format!(
-            "--summary {summary} would replace data, the model or the --report; give it a .json file of its own"
-        )))
+        summary.iter().try_for_each(check_summary).inspect_err(|_| self.summary = None)?;
+        Ok(log_is_spared?)
     }
 
     /// For a failure that has already been shown.

@@ -8,6 +8,7 @@ mod process;
 mod progress;
 mod run;
 mod signals;
+mod sparing;
 mod text;
 
 use std::process::ExitCode;
@@ -34,7 +35,7 @@ fn main() -> ExitCode {
         termination_log: process.and_then(|process| process.termination_log.clone()),
         has_json_logs: process.is_some_and(|process| process.log_format == LogFormat::Json),
     };
-    if let Err(error) = ending.spare(flags.urls().into_iter()) {
+    if let Err(error) = ending.spare(&flags.urls()) {
         return ExitCode::from(ending.report(Err(error)));
     }
     ExitCode::from(ending.report(flags.run(&ending)))
@@ -51,12 +52,12 @@ fn refuse(error: &clap::Error) -> u8 {
         termination_log: config::early_value("termination-log").map(Into::into),
         has_json_logs: false,
     };
-    let urls: Vec<String> = ["input", "model"]
+    let urls: Vec<String> = ["input", "model", "against", "state"]
         .into_iter()
         .filter_map(config::early_value)
         .filter_map(|url| url.into_string().ok())
         .collect();
-    _ = ending.spare(urls.iter());
+    _ = ending.spare(&urls.iter().collect::<Vec<_>>());
     let text = error.to_string();
     ending.record_failure(&Error::Invalid(
         text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().trim().to_owned(),

@@ -6,7 +6,9 @@ use arrow::{
     array::{ArrayRef, RecordBatch},
     datatypes::{Field, Schema},
 };
-use levelset_store::{Error, Graft, Location, Output, PartFormat, PartWriter, Result, Table, WireSchema, values};
+use levelset_store::{
+    ColumnChunkCopier, Error, Location, Output, PartFormat, PartWriter, Result, Table, WireSchema, values,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{scan::Reading, sql};
@@ -86,11 +88,11 @@ impl AppendSpec {
     }
 
     /// For output that has all the rows of a chunk, where their encoded columns can be copied.
-    pub fn graft(&self, reading: Reading, buffer_bytes: usize) -> Result<Option<Graft>> {
+    pub fn copier(&self, reading: Reading, buffer_bytes: usize) -> Result<Option<ColumnChunkCopier>> {
         if self.format != PartFormat::Parquet || !self.partition_by.is_empty() {
             return Ok(None);
         }
-        Graft::new(reading.chunk, reading.footers, &self.schema.0, self.writer(buffer_bytes))
+        ColumnChunkCopier::new(reading.chunk, reading.footers, &self.schema.0, self.writer(buffer_bytes))
     }
 
     /// A column as its file has it, in the output's type.

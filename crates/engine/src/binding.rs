@@ -1,14 +1,15 @@
 //! Flags such as `--label X`, bound to a column or to SQL over columns.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use arrow::{
     array::{ArrayRef, AsArray, BooleanArray},
     compute::prep_null_mask_filter,
-    datatypes::{DataType, SchemaRef},
+    datatypes::{DataType, Schema, SchemaRef},
 };
 use levelset_methods::Feature;
-use levelset_store::{Error, Result, Table, read::Wanted, values};
+use levelset_model::Column;
+use levelset_store::{Error, PandasType, Result, Table, read::Wanted, values};
 
 use crate::{
     scan::Slice,
@@ -38,6 +39,8 @@ pub(crate) struct Bound {
     /// The column's name as the input has it, or the SQL.
     pub text: String,
     pub data_type: DataType,
+    /// Set for a column of pandas' periods or intervals that is used as categories.
+    pandas_type: Option<PandasType>,
     source: Source,
 }
 
@@ -53,7 +56,8 @@ impl<'a> Binder<'a> {
     }
 
     pub fn bind(&mut self, flag: &'static str, text: &str, usage: Use) -> Result<Bound> {
-        self.try_bind(flag, text, usage).map_err(|error| error.at(format_args!("{flag} `{text:.200}`")))
+        let bound = self.try_bind(flag, text, usage).map_err(|error| error.at(format_args!("{flag} `{text:.200}`")));
+        bound.map_err(|error| self.table.into_iter().fold(error, |error, table| table.with_hint(error)))
     }
 
     fn try_bind(&mut self, flag: &'static str, text: &str, usage: Use) -> Result<Bound> {
@@ -61,7 +65,9 @@ impl<'a> Binder<'a> {
         let bound = match sql::find_column(text, &schema).map(|index| schema.field(index)) {
             Some(field) if usage != Use::Predicate => {
                 let source = Source::Column(self.want(field.name(), usage == Use::Category)?);
-                Bound { flag, text: field.name().clone(), data_type: field.data_type().clone(), source }
+                let pandas_type = PandasType::of(field).filter(|_| usage == Use::Category);
+                let data_type = pandas_type.map_or(field.data_type(), |_| &DataType::Utf8).clone();
+                Bound { flag, text: field.name().clone(), data_type, pandas_type, source }
             }
             field => {
                 let expression =
@@ -76,6 +82,7 @@ impl<'a> Binder<'a> {
                     flag,
                     text: text.to_owned(),
                     data_type: expression.data_type.clone(),
+                    pandas_type: None,
                     source: Source::Sql(expression, inputs),
                 }
             }
@@ -118,6 +125,20 @@ impl<'a> Binder<'a> {
     }
 }
 
+/// `schema`, with pandas' periods as plain numbers in the columns where a stored model knows them so.
+pub(crate) fn as_model_knows<'a>(schema: &SchemaRef, columns: impl IntoIterator<Item = &'a Column>) -> SchemaRef {
+    let mut fields = schema.fields().to_vec();
+    for column in columns {
+        if let Column::Categorical { name, values } = column
+            && let Some(index) = sql::find_column(name, schema)
+            && PandasType::of(&fields[index]).is_some_and(|named| named.are_stored_numbers(values))
+        {
+            fields[index] = Arc::new(schema.field(index).clone().with_metadata(Default::default()));
+        }
+    }
+    Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()))
+}
+
 impl Bound {
     pub fn is_column(&self) -> bool {
         matches!(self.source, Source::Column(_))
@@ -139,7 +160,10 @@ impl Bound {
 
     pub fn evaluate(&self, slice: &Slice) -> Result<ArrayRef> {
         match &self.source {
-            Source::Column(position) => Ok(slice.columns[*position].clone()),
+            Source::Column(position) => match (self.pandas_type, &slice.columns[*position]) {
+                (Some(named), column) if !column.data_type().is_null() => named.names(column),
+                (_, column) => Ok(column.clone()),
+            },
             Source::Sql(expression, inputs) => {
                 let typed = inputs.iter().zip(expression.inputs.fields());
                 let typed = typed.map(|(&position, field)| {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     RowCounts,
     append::AppendSpec,
-    binding::Binder,
+    binding::{Binder, as_model_knows},
     conformal::Answerer,
     scan::{Reading, Scan, ScanSpec, Slice},
 };
@@ -55,7 +55,7 @@ enum Ready {
 
 impl Calibrator {
     pub fn new(spec: &ApplySpec, table: Option<&Table>) -> Result<Self> {
-        let mut binder = Binder::new(&spec.scan.schema.0, table);
+        let mut binder = Binder::new(&as_model_knows(&spec.scan.schema.0, spec.model.columns()), table);
         binder.want_all(&spec.scan.features)?;
         let (model, scan) = match &spec.model {
             AnyModel::Fitted(model) => {
@@ -76,17 +76,17 @@ impl Calibrator {
             Ok::<_, Error>(slice.columns.clone().into_iter().chain(added))
         };
         if self.scan.keeps_all_rows()
-            && let Some(mut graft) = self.append.graft(reading, buffer_bytes)?
+            && let Some(mut copier) = self.append.copier(reading, buffer_bytes)?
         {
-            let copied = graft.copied();
+            let copied = copier.copied();
             let write = |slice: &Slice| {
                 let typed = |(at, column): (usize, ArrayRef)| {
                     (!copied[at]).then(|| self.append.typed(at, &column, false)).transpose()
                 };
-                graft.write(slice.len(), &columns(slice)?.enumerate().map(typed).collect::<Result<Vec<_>>>()?)
+                copier.write(slice.len(), &columns(slice)?.enumerate().map(typed).collect::<Result<Vec<_>>>()?)
             };
             self.scan.read_but(reading, |at| copied[at], write)?;
-            return graft.finish();
+            return copier.finish();
         }
         let mut writer = self.append.writer(buffer_bytes);
         self.scan.read(reading, |slice| writer.write(self.append.batch(columns(slice)?, slice.decimal_commas)?))?;

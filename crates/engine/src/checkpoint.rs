@@ -55,6 +55,7 @@ impl State {
         let writer = uuid::Uuid::new_v4().simple().to_string();
         let mut state = Self { folder: folder.cloned(), writer, flags, last: 0, start: 0, unfinished: None };
         let Some(folder) = folder else { return Ok(state) };
+        folder.join(".probe").check_writable().map_err(|error| error.at("--state"))?;
         state.last = numbers(folder)?.last().copied().unwrap_or(0);
         if state.last == 0 || restart {
             return Ok(state);

@@ -11,7 +11,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use levelset_store::{Error, Result};
+use levelset_store::{Connections, Error, Result};
 
 use crate::{
     Interrupt, STACK_BYTES, Task,
@@ -35,6 +35,7 @@ pub struct Host {
     resources: Resources,
     budget: Arc<Budget>,
     jobs: Mutex<HashMap<String, Held>>,
+    connections: Connections,
     pub(crate) counters: Counters,
 }
 
@@ -69,12 +70,23 @@ impl Host {
         }
         // The allocator's own slack grows with what it holds.
         let budget = Budget::new(spare.saturating_sub(resources.threads * THREAD_BYTES) / 4 * 3);
-        Ok(Arc::new(Self { resources, budget, jobs: Mutex::default(), counters: Counters::default() }))
+        Ok(Arc::new(Self {
+            resources,
+            budget,
+            jobs: Mutex::default(),
+            connections: Connections::default(),
+            counters: Counters::default(),
+        }))
     }
 
     /// As many as were asked for and fit in the memory limit.
     pub fn threads(&self) -> usize {
         self.resources.threads
+    }
+
+    /// Any other thread that reads or writes for this host's jobs should enter these too.
+    pub fn connections(&self) -> &Connections {
+        &self.connections
     }
 
     fn jobs(&self) -> MutexGuard<'_, HashMap<String, Held>> {
@@ -151,6 +163,7 @@ impl Host {
     ) -> Result<Reply> {
         let next = AtomicUsize::new(0);
         let share = || -> std::result::Result<Reply, (u32, Error)> {
+            let _entered = self.connections.enter();
             let mut reply = job.blank_reply(request).map_err(|error| (0, error))?;
             while let Some(&item) = items.get(next.fetch_add(1, Ordering::Relaxed)) {
                 interrupt

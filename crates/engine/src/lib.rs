@@ -19,6 +19,7 @@ mod observe;
 pub mod online;
 mod plan;
 mod prevalence;
+mod prune;
 mod scan;
 mod source;
 mod sql;
@@ -36,7 +37,7 @@ pub use observe::RowCounts;
 pub use plan::{AnswerExec, Task, read_answer};
 pub use prevalence::PrevalencePass;
 pub use source::SourceOptions;
-pub use write::{Staged, WritePass};
+pub use write::{Staged, WritePass, warn_of_null_markers};
 
 /// Users' SQL is planned and evaluated by recursion.
 pub const STACK_BYTES: usize = 64 << 20;

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{
-    binding::{Binder, Bound, Use},
+    binding::{Binder, Bound, Use, as_model_knows},
     conformal::{Scorer, Scoring},
     scan::{Checker, Reading, Scan, ScanSpec, Slice, keep, keep_columns},
 };
@@ -76,7 +76,9 @@ pub(crate) struct Observations {
 
 impl Observations {
     pub fn new(spec: &ObserveSpec, table: Option<&Table>) -> Result<Self> {
-        let mut binder = Binder::new(&spec.scan.schema.0, table);
+        let stored = spec.through.iter().flat_map(|model| &model.columns);
+        let stored = stored.chain(spec.scoring.iter().flat_map(Scoring::columns));
+        let mut binder = Binder::new(&as_model_knows(&spec.scan.schema.0, stored), table);
         let outcome = match &spec.scoring {
             None => Outcome::Label(binder.bind("--label", &spec.roles.label, Use::Number)?),
             Some(scoring) => Outcome::Score(Box::new(Scorer::new(scoring, &mut binder)?)),
@@ -193,7 +195,7 @@ impl Observations {
             ),
             false => String::new(),
         };
-        checker.numbers(label, self.scan.range(), fault, mend)
+        self.scan.in_range(checker, label, fault, mend)
     }
 
     fn weights(&self, weight: &Bound, checker: &mut Checker) -> Result<Vec<f64>> {
@@ -233,6 +235,6 @@ impl Observations {
 
 /// The first label seen is usually the common outcome, and a hint must not invert the labels.
 fn event_word(seen: &str) -> String {
-    let pairs = [("no", "yes"), ("No", "Yes"), ("NO", "YES"), ("n", "y"), ("N", "Y"), ("f", "t"), ("F", "T")];
+    let pairs = [("no", "yes"), ("No", "Yes"), ("NO", "YES"), ("n", "y"), ("N", "Y"), ("F", "T")];
     pairs.iter().find(|(no, _)| *no == seen).map_or(seen, |(_, yes)| yes).replace('\'', "''")
 }

@@ -18,11 +18,14 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{
     Interrupt, SourceOptions,
-    binding::{Binder, Bound, Use},
+    binding::{Binder, Bound, Use, as_model_knows},
 };
 
 /// Beyond this, the squares of labels and predictions would overflow.
 pub(crate) const LARGEST: f64 = 1e70;
+
+/// A few steps of float32 at 1. A probability that is no further outside 0 to 1 was rounded there.
+const ROUNDING: f64 = 1e-6;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ScanSpec {
@@ -56,7 +59,9 @@ impl ScanSpec {
 
     /// Reads what a model predicts from.
     pub fn for_model(model: &Model, source: &SourceOptions, table: &Table) -> Self {
-        Self::new(source, table, &model.roles, &model.property, model.columns.iter().map(Feature::of).collect())
+        let features = model.columns.iter().map(Feature::of).collect();
+        let schema = WireSchema(as_model_knows(&table.schema, &model.columns));
+        Self { schema, ..Self::new(source, table, &model.roles, &model.property, features) }
     }
 }
 
@@ -184,19 +189,26 @@ impl Scan {
             ),
             _ => "is not a finite number".to_owned(),
         };
-        checker.numbers(prediction, self.range(), mend, |_| String::new())
+        self.in_range(checker, prediction, mend, |_| String::new())
     }
 
     pub fn risks(&self, checker: &mut Checker) -> Result<Option<Vec<f64>>> {
-        let read =
-            |bound| checker.numbers(bound, self.range(), |_| "is not a finite number".to_owned(), |_| String::new());
+        let read = |bound| self.in_range(checker, bound, |_| "is not a finite number".to_owned(), |_| String::new());
         self.risk_prediction.as_ref().map(read).transpose()
     }
 
-    /// Where labels and predictions must lie.
-    pub fn range(&self) -> impl Fn(f64) -> bool + use<> {
-        let (least, most) = if self.is_probability { (0.0, 1.0) } else { (-LARGEST, LARGEST) };
-        move |value| (value >= least) & (value <= most)
+    /// Reads labels or predictions, which must lie in the property's range.
+    pub fn in_range(
+        &self,
+        checker: &mut Checker,
+        bound: &Bound,
+        fault_of_number: impl Fn(f64) -> String,
+        mend_for_text: impl Fn(&str) -> String,
+    ) -> Result<Vec<f64>> {
+        match self.is_probability {
+            true => checker.probabilities(bound, fault_of_number, mend_for_text),
+            false => checker.numbers(bound, |value| value.abs() <= LARGEST, fault_of_number, mend_for_text),
+        }
     }
 
     /// Typed as [`levelset_model::Coder::encode`] asks.
@@ -259,6 +271,19 @@ impl Checker<'_> {
             };
             format!("{}: `{shown}` {fault}", bound.describe())
         })?;
+        Ok(values)
+    }
+
+    /// Like [`Self::numbers`], from 0 to 1. What rounding has put just outside is brought back.
+    pub fn probabilities(
+        &mut self,
+        bound: &Bound,
+        fault_of_number: impl Fn(f64) -> String,
+        mend_for_text: impl Fn(&str) -> String,
+    ) -> Result<Vec<f64>> {
+        let is_valid = |value: f64| (value - 0.5).abs() <= 0.5 + ROUNDING;
+        let mut values = self.numbers(bound, is_valid, fault_of_number, mend_for_text)?;
+        values.iter_mut().for_each(|value| *value = value.clamp(0.0, 1.0));
         Ok(values)
     }
 

@@ -1,16 +1,15 @@
 //! The input of any command: listed, pruned, surveyed and cut into chunks.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, AsArray, StringArray};
-use levelset_store::{Error, InputFile, Result, Table, list_inputs, partition_schema, read::Chunk, values};
+use levelset_store::{Error, InputFile, Result, Table, list_inputs, read::Chunk};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     driver::Driver,
-    sql::Expression,
+    prune::prune_partitions,
     wire::{Reply, Request, Update},
 };
+
+const MAX_FILES: usize = 1_000_000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SourceOptions {
@@ -28,40 +27,20 @@ pub(crate) struct Source {
 
 impl SourceOptions {
     pub fn list(&self) -> Result<Vec<InputFile>> {
-        list_inputs(&self.input)
+        Ok(list_inputs(&self.input)?.files)
     }
 
     /// Drops the files whose folder names already fail `--where`.
-    pub fn prune(&self, mut files: Vec<InputFile>) -> Result<Vec<InputFile>> {
-        let schema = partition_schema(&files);
-        let Some(filter) = self.filter.as_ref().filter(|_| !schema.fields().is_empty()) else { return Ok(files) };
-        for test in Expression::conjuncts_over(filter, &schema) {
-            let value_of = |file: &InputFile, name: &str| {
-                file.partitions.iter().find(|(key, _)| key == name).map(|(_, value)| value.clone())
-            };
-            let column = |field: &Arc<arrow::datatypes::Field>| {
-                let texts: ArrayRef =
-                    Arc::new(files.iter().map(|file| value_of(file, field.name()).flatten()).collect::<StringArray>());
-                values::conform(&texts, field.data_type(), false)
-            };
-            let verdicts = test
-                .inputs
-                .fields()
-                .iter()
-                .map(column)
-                .collect::<Result<_>>()
-                .and_then(|columns| test.evaluate(columns, files.len()));
-            // What cannot be judged here is judged on the rows.
-            let Some(mut verdicts) =
-                verdicts.as_ref().ok().and_then(|verdicts| verdicts.as_boolean_opt()).map(|verdicts| verdicts.iter())
-            else {
-                continue;
-            };
-            let lacks_a_folder =
-                |file: &InputFile| test.inputs.fields().iter().any(|field| value_of(file, field.name()).is_none());
-            files.retain(|file| verdicts.next() == Some(Some(true)) || lacks_a_folder(file));
+    pub fn prune(&self, files: Vec<InputFile>) -> Result<Vec<InputFile>> {
+        let files = match &self.filter {
+            Some(filter) => prune_partitions(files, filter)?,
+            None => files,
+        };
+        match files.len() {
+            0 => Err(self.no_rows()),
+            1..=MAX_FILES => Ok(files),
+            _ => Err(Error::invalid(format!("the input has more than {MAX_FILES} files; compact them or name fewer"))),
         }
-        if files.is_empty() { Err(self.no_rows()) } else { Ok(files) }
     }
 
     pub fn no_rows(&self) -> Error {
@@ -80,6 +59,9 @@ impl SourceOptions {
         };
         surveys.sort_by_key(|(file, _)| *file);
         let surveys: Vec<_> = surveys.into_iter().map(|(_, survey)| survey).collect();
+        for (file, survey) in files.iter().zip(&surveys) {
+            survey.warning().inspect(|warning| tracing::warn!("{}: {warning}", file.entry.location));
+        }
         let chunks: Vec<_> = files.iter().zip(&surveys).flat_map(|(file, survey)| survey.chunks(file)).collect();
         if chunks.is_empty() {
             return Err(Error::invalid("there are no rows in the input"));

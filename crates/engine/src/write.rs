@@ -1,8 +1,8 @@
 //! The pass that stages every row with its calibrated prediction, interval or set.
 
 use arrow::datatypes::{DataType, Field, SchemaRef};
-use levelset_model::{AnyModel, Model};
-use levelset_store::{InputFile, Output, Part, Result, Table};
+use levelset_model::{AnyModel, Column, Model};
+use levelset_store::{InputFile, Output, Part, Result, Table, read::Chunk};
 
 use crate::{
     append::OutputOptions,
@@ -14,6 +14,21 @@ use crate::{
     source::SourceOptions,
     wire::{Reply, Request, Update},
 };
+
+/// MySQL, Hive and Snowflake write null to CSV as `\N`. Among names that stays text, which true nulls do not match.
+pub fn warn_of_null_markers(columns: &[Column]) {
+    for column in columns {
+        if let Column::Categorical { name, values } = column
+            && values.iter().any(|value| value == "\\N")
+        {
+            tracing::warn!(
+                "the model has the text `\\N` as a category of `{name}`, and nulls will not get its patches; \
+                 if it stands for null, fit with --by \"nullif({}, '\\N')\"",
+                crate::sql::quoted(name)
+            );
+        }
+    }
+}
 
 /// Which rows to read, and where they go.
 pub struct WritePass<'a> {
@@ -41,6 +56,10 @@ impl WritePass<'_> {
     pub fn run(&self, model: AnyModel, files: &[InputFile], runner: &Runner) -> Result<Staged> {
         let mut driver = Driver::new(runner);
         let source = self.source.open(files, &mut driver)?;
+        self.output.check_capacity(&source.chunks, self.source.filter.is_some())?;
+        if !source.chunks.iter().all(Chunk::is_delimited) {
+            warn_of_null_markers(model.columns());
+        }
         let spec = match model {
             AnyModel::Fitted(model) => self.spec(model, &source.table)?,
             AnyModel::Conformal(model) => {

@@ -29,14 +29,14 @@ pub(crate) fn of_all_rows(fit: &DatasetSpec) -> DatasetSpec {
     DatasetSpec { method, depth, holdout: 0.0, holdout_where: None, ..fit.clone() }
 }
 
-/// Lists the input, profiles it and sums it once; with a model, it does the same again for the model's output.
+/// Profiles the files and sums them once; with a model, it does the same again for the model's output.
 pub(crate) fn audit(
     spec: &DatasetSpec,
+    files: &[InputFile],
     model: Option<&AnyModel>,
     most_groups: usize,
     runner: &Runner,
 ) -> Result<Audited> {
-    let files = spec.source.prune(spec.source.list()?)?;
     let flat;
     let (earlier, judged) = match model {
         None => (None, Judged::Logged),
@@ -46,9 +46,9 @@ pub(crate) fn audit(
             (flat.as_ref().map(Judged::Answers), Judged::Answers(model))
         }
     };
-    let earlier = earlier.map(|judged| examine(spec, &files, judged, None, runner)).transpose()?;
+    let earlier = earlier.map(|judged| examine(spec, files, judged, None, runner)).transpose()?;
     let earlier = earlier.as_ref().map(|(audit, _)| audit);
-    let (audit, rows) = examine(spec, &files, judged, earlier, runner)?;
+    let (audit, rows) = examine(spec, files, judged, earlier, runner)?;
     let (report, before) =
         (audit.report(earlier, most_groups), earlier.map(|audit| audit.report(None, GROUPS_OF_THE_OTHER)));
     runner.interrupt.check()?;

@@ -2,11 +2,12 @@
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
+    sync::{Arc, Mutex},
 };
 
 use levelset_cluster::{Cluster, ClusterSummary};
 use levelset_engine::{Embedded, Executor, Interrupt, Observer, Runner, STACK_BYTES};
+use levelset_store::PassedOver;
 
 use crate::{error::Error, session::Session};
 
@@ -35,6 +36,7 @@ impl Canceller {
 pub(crate) struct Context<'a> {
     pub session: &'a Session,
     pub runner: Runner,
+    pub passed_over: Mutex<Vec<PassedOver>>,
     cluster: Option<Arc<Cluster>>,
 }
 
@@ -81,6 +83,7 @@ impl Job<'_> {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(session.host.threads()).stack_size(STACK_BYTES).build();
         let pool = pool.map_err(|error| Error::Transient(error.to_string()))?;
         let work = || {
+            let _entered = session.host.connections().enter();
             interrupt.check()?;
             let cluster = session.connect()?;
             let executor: Arc<dyn Executor> = match &cluster {
@@ -89,7 +92,7 @@ impl Job<'_> {
             };
             let runner =
                 Runner { executor, runtime: session.runtime().clone(), interrupt: interrupt.clone(), observer };
-            command(&Context { session, runner, cluster })
+            command(&Context { session, runner, passed_over: Mutex::default(), cluster })
         };
         match catch_unwind(AssertUnwindSafe(|| pool.install(work))) {
             Ok(result) => result.map_err(|error| match Error::from(error) {

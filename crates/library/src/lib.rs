@@ -20,6 +20,7 @@ mod commands;
 mod config;
 mod error;
 mod job;
+mod listing;
 mod model_file;
 mod report;
 mod session;
@@ -36,6 +37,7 @@ pub use levelset_model::{
     Link, Model, PropertyName, WeightKind,
     conformal::{Class, Coverage},
 };
+pub use levelset_store::{PassedOver, Reason};
 
 pub use crate::{
     commands::{

@@ -1,7 +1,8 @@
 //! Reading a stored model, and pointing it at other columns.
 
+use levelset_engine::warn_of_null_markers;
 use levelset_model::{AnyModel, Model, ModelError, conformal::Score};
-use levelset_store::{Error, InputFile, Location, Result};
+use levelset_store::{Error, Location, Result};
 
 const MAX_MODEL_BYTES: u64 = 256 << 20;
 
@@ -13,13 +14,18 @@ pub(crate) fn load_any_model(location: &Location) -> Result<AnyModel> {
     load(location, AnyModel::from_json)
 }
 
-pub(crate) fn check_apart(model: &Location, inputs: &[InputFile]) -> Result<()> {
-    match inputs.iter().map(|file| &file.entry.location).find(|input| model.holds(input)) {
-        Some(input) => {
-            Err(Error::invalid(format!("--model would replace {input}, which is input; keep the model elsewhere")))
-        }
-        None => Ok(()),
+/// A model's JSON, once it is known to load. A resumed checkpoint that was changed can give one that would not.
+pub(crate) fn publishable(json: String) -> Result<String> {
+    let refuse = |why: &dyn std::fmt::Display| {
+        Error::invalid(format!(
+            "the model is not written, since it would not load: {why}. If this run resumed from --state, give --restart"
+        ))
+    };
+    if json.len() as u64 > MAX_MODEL_BYTES {
+        return Err(refuse(&format_args!("it is over {} MiB", MAX_MODEL_BYTES >> 20)));
     }
+    warn_of_null_markers(AnyModel::from_json(json.as_bytes()).map_err(|error| refuse(&error))?.columns());
+    Ok(json)
 }
 
 /// Makes a model read these columns in place of those that it was fitted on.

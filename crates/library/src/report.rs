@@ -14,20 +14,23 @@ pub(crate) const AFTER_THE_MODEL: &str = "the model is written, but --report fai
 pub(crate) struct Page(Location);
 
 impl Page {
-    /// Call it before any work. `own` has the URLs that the job reads and writes. None if no page is asked for.
-    pub fn open<'a>(url: &Option<String>, own: impl IntoIterator<Item = &'a String>) -> Result<Option<Self>> {
+    /// Call it before any work. None if no page is asked for.
+    pub fn open(url: &Option<String>) -> Result<Option<Self>> {
         let Some(url) = url else { return Ok(None) };
         if url == "-" {
             return Err(Error::invalid("--report needs a file, such as audit.html"));
         }
         let target: Location = url.parse().map_err(|error: Error| error.at("--report"))?;
-        let is_own = own.into_iter().any(|url| url.trim_start_matches('@').parse().is_ok_and(|own| target.holds(&own)));
-        if is_own || !is_replaceable(&target).map_err(|error| error.at("--report"))? {
+        if !is_replaceable(&target).map_err(|error| error.at("--report"))? {
             return Err(Error::invalid(format!(
                 "--report {target} would replace another file; give it a .html file of its own"
             )));
         }
         Ok(Some(Self(target)))
+    }
+
+    pub fn location(&self) -> &Location {
+        &self.0
     }
 
     /// Reads the rows again, to audit them before and after the model.
@@ -45,9 +48,15 @@ impl Page {
     }
 
     /// Reads the rows again, to audit the coverage of a model on the rows that calibrated it.
-    pub fn write_conformal(&self, spec: &DatasetSpec, model: &AnyModel, runner: &Runner) -> Result<()> {
+    pub fn write_conformal(
+        &self,
+        spec: &DatasetSpec,
+        files: &[InputFile],
+        model: &AnyModel,
+        runner: &Runner,
+    ) -> Result<()> {
         let spec = audits::of_all_rows(spec);
-        self.write_audit(&spec, Some(model), &audits::audit(&spec, Some(model), MOST_GROUPS, runner)?, true)
+        self.write_audit(&spec, Some(model), &audits::audit(&spec, files, Some(model), MOST_GROUPS, runner)?, true)
     }
 
     pub fn write_audit(

@@ -1,25 +1,45 @@
 //! Listing and reading input, and committing output, on disk or in an object store.
 //!
+//! Each module builds on those before it: `object` moves bytes, `format` decodes one file, `table` makes one table of
+//! many files, and `output` publishes one.
+//!
 //! This crate knows no statistics. It is a part of the `levelset` program, not a stable API.
 
-mod cloud;
-mod commit;
 mod error;
-mod graft;
-mod listing;
-mod local;
-mod location;
-mod parts;
-pub mod read;
-mod schema;
-mod text;
-pub mod values;
+mod format;
+mod object;
+mod output;
+mod table;
 
-pub use commit::Output;
 pub use error::{Error, ErrorKind, Result};
-pub use graft::Graft;
-pub use listing::{InputFile, list_inputs};
-pub use location::{Entry, Location};
-pub use parts::{Part, PartFormat, PartWriter};
-pub use schema::{Table, WireSchema, partition_schema};
-pub use text::TextFacts;
+pub use format::{pandas_types::PandasType, text::TextFacts, values, wire_schema::WireSchema};
+pub use object::{
+    connections::{Connections, Entered},
+    location::{Entry, Location},
+};
+pub use output::{
+    commit::Output,
+    copy_column_chunks::ColumnChunkCopier,
+    parts::{Part, PartFormat, PartWriter},
+    places::Places,
+};
+pub use table::{
+    input_file::InputFile,
+    listing::{Listing, list_inputs},
+    passed_over::{PassedOver, Reason},
+    schema::{Table, partition_schema},
+};
+
+/// Surveying a file, cutting it into chunks, and reading a chunk as Arrow batches.
+pub mod read {
+    pub use crate::{
+        format::{
+            batches::{Batches, Wanted},
+            footer::Footers,
+        },
+        table::{
+            chunk::{Batch, Chunk},
+            survey::{Survey, column_names},
+        },
+    };
+}

@@ -29,7 +29,7 @@ const CLEAR_GAIN: f64 = 1.96;
 
 impl JobCommand for FitConfig {
     fn urls(&self) -> Vec<&String> {
-        self.input.input.iter().chain([&self.model]).chain(&self.report).collect()
+        self.input.input.iter().chain([&self.model]).chain(&self.report).chain(&self.state).collect()
     }
 
     fn run(&self, job: Job) -> Result<Outcome, Error> {

@@ -70,7 +70,7 @@ impl Logged {
             return Ok(vec![finite(&self.columns[0], checker)?]);
         }
         let fault = |_| "is not a probability from 0 to 1. If it is in percent, divide it by 100".to_owned();
-        let read = |bound| checker.numbers(bound, |value| (0.0..=1.0).contains(&value), fault, |_| String::new());
+        let read = |bound| checker.probabilities(bound, fault, |_| String::new());
         let mut columns: Vec<Vec<f64>> = self.columns.iter().map(read).collect::<Result<_>>()?;
         let mut sums = vec![0.0; checker.slice.len()];
         columns.iter().for_each(|column| sums.iter_mut().zip(column).for_each(|(sum, value)| *sum += value));

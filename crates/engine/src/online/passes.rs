@@ -50,6 +50,7 @@ impl<'a> Passes<'a> {
         resources: &Resources,
     ) -> Result<Self> {
         let source = options.source.open(files, &mut Driver::new(runner))?;
+        output.check_capacity(&source.chunks, options.source.filter.is_some())?;
         let added = options.spec.columns().into_iter().map(|name| Field::new(name, DataType::Float64, true));
         let append = options.output.spec(&source.table, output, added)?;
         let reader = Reader::new(options, numeric, &source.table)?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use levelset_cluster::ClusterSummary;
 use levelset_engine::{RowCounts, WritePass};
-use levelset_store::Result;
+use levelset_store::{PassedOver, Places, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -51,6 +51,8 @@ pub struct ApplySummary {
     pub clamped: u64,
     /// For each column, how many rows had a category that the model does not list.
     pub unseen: BTreeMap<String, u64>,
+    /// What lay among the input and was not read, by reason.
+    pub passed_over: Vec<PassedOver>,
     /// What the workers did, if the session has any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workers: Option<ClusterSummary>,
@@ -69,7 +71,8 @@ fn apply(config: &ApplyConfig, context: &Context) -> Result<ApplySummary> {
     let mut model = load_any_model(&model_url)?;
     redirect(&mut model, &config.prediction, &config.risk_prediction)?;
     let names: Vec<String> = model.columns().iter().map(|column| column.name().to_owned()).collect();
-    let listed = source.list()?;
+    let listed =
+        context.list(&source, Places::default().reads("the model", [&model_url]).writes_rows(&options.target))?;
     let output = options.open(listed.iter().map(|file| &file.entry.location).chain([&model_url]))?;
     let files = source.prune(listed)?;
 
@@ -86,6 +89,7 @@ fn apply(config: &ApplyConfig, context: &Context) -> Result<ApplySummary> {
         columns: staged.columns,
         clamped: staged.clamped,
         unseen: names.into_iter().zip(staged.unseen).filter(|(_, rows)| *rows > 0).collect(),
+        passed_over: context.passed_over(),
         workers: context.workers(),
     })
 }

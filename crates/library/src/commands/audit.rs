@@ -10,7 +10,7 @@ use levelset_model::{
     AnyModel, Model, PropertyName, Roles,
     conformal::{ConformalModel, ConformalRoles, Score},
 };
-use levelset_store::{Error, Result};
+use levelset_store::{Error, Location, PassedOver, Places, Result};
 use serde::{Deserialize, Serialize};
 
 #[cfg(feature = "clap")]
@@ -111,6 +111,8 @@ pub struct AuditSummary {
     /// Whether `gate` was set and did not pass. The program then exits with 1.
     #[serde(skip)]
     pub gate_failed: bool,
+    /// What lay among the input and was not read, by reason.
+    pub passed_over: Vec<PassedOver>,
     /// What the workers did, if the session has any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workers: Option<ClusterSummary>,
@@ -125,14 +127,26 @@ impl Job<'_> {
 
 fn audit(config: &AuditConfig, context: &Context) -> Result<AuditSummary> {
     let (spec, model) = config.resolve()?;
-    let page = Page::open(&config.report, config.input.input.iter().chain(&config.model))?;
-    let audited = audits::audit(&spec, model.as_ref(), config.max_groups as usize, &context.runner)?;
+    let page = Page::open(&config.report)?;
+    let model_url: Option<Location> = config.model.as_deref().map(str::parse).transpose()?;
+    let places = Places::default().reads("the model", &model_url).writes("--report", page.as_ref().map(Page::location));
+    let files = spec.source.prune(context.list(&spec.source, places)?)?;
+    let audited = audits::audit(&spec, &files, model.as_ref(), config.max_groups as usize, &context.runner)?;
     if let Some(page) = page {
         page.write_audit(&spec, model.as_ref(), &audited, false).map_err(|error| error.at("--report"))?;
     }
     let Audited { files, rows, report, before } = audited;
     let gate_failed = config.gate && report.verdict != Verdict::Pass;
-    Ok(AuditSummary { property: spec.property, files, rows, report, before, gate_failed, workers: context.workers() })
+    Ok(AuditSummary {
+        property: spec.property,
+        files,
+        rows,
+        report,
+        before,
+        gate_failed,
+        passed_over: context.passed_over(),
+        workers: context.workers(),
+    })
 }
 
 impl AuditConfig {

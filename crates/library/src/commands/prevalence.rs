@@ -4,7 +4,7 @@ use levelset_cluster::ClusterSummary;
 use levelset_engine::{PrevalencePass, RowCounts};
 use levelset_methods::prevalence::{Estimate, ValueEstimate};
 use levelset_model::WeightKind;
-use levelset_store::{Error, Result};
+use levelset_store::{Error, PassedOver, Places, Result};
 use serde::{Deserialize, Serialize};
 
 #[cfg(feature = "clap")]
@@ -56,6 +56,8 @@ pub struct PrevalenceSummary {
     pub per: Vec<ValueEstimate>,
     /// Sentences for people.
     pub notes: Vec<String>,
+    /// What lay among the input and was not read, by reason.
+    pub passed_over: Vec<PassedOver>,
     /// What the workers did, if the session has any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workers: Option<ClusterSummary>,
@@ -78,7 +80,7 @@ fn prevalence(config: &PrevalenceConfig, context: &Context) -> Result<Prevalence
         )));
     }
     model.roles.prediction = config.prediction.clone().unwrap_or(model.roles.prediction);
-    let files = source.prune(source.list()?)?;
+    let files = source.prune(context.list(&source, Places::default())?)?;
     let (weight, per) = (config.weight.clone(), config.per.clone());
     let pass = PrevalencePass { source: &source, model: &model, weight, weights_are, per };
     let (rows, tallies, weighting) = pass.run(&files, &context.runner)?;
@@ -96,7 +98,15 @@ fn prevalence(config: &PrevalenceConfig, context: &Context) -> Result<Prevalence
     let per = if config.per.is_some() { tallies.by_value(support, weighting) } else { Vec::new() };
     let unchanged = (model.patch_count() == 0).then(|| "The model has no patch, so it corrects nothing.".to_owned());
     let notes = note(&overall).into_iter().chain(unchanged).collect();
-    Ok(PrevalenceSummary { files: files.len(), rows, overall, per, notes, workers: context.workers() })
+    Ok(PrevalenceSummary {
+        files: files.len(),
+        rows,
+        overall,
+        per,
+        notes,
+        passed_over: context.passed_over(),
+        workers: context.workers(),
+    })
 }
 
 fn note(overall: &Estimate) -> Option<String> {

@@ -7,14 +7,14 @@ use levelset_cluster::ClusterSummary;
 use levelset_engine::{Dataset, RowCounts, Scoring};
 use levelset_methods::conformal::{ConformalMethod, ConformalReport, Plan, Protocol, calibrate};
 use levelset_model::AnyModel;
-use levelset_store::{Error, Result};
+use levelset_store::{Error, PassedOver, Places, Result};
 use serde::Serialize;
 
 use self::config::ConformalConfig;
 use crate::{
     config::check::{location, refuse_if},
     job::{Context, Job},
-    model_file::check_apart,
+    model_file::publishable,
     report::{AFTER_THE_MODEL, Page},
 };
 
@@ -31,6 +31,8 @@ pub struct ConformalSummary {
     /// The figures.
     #[serde(flatten)]
     pub outcome: ConformalOutcome,
+    /// What lay among the input and was not read, by reason.
+    pub passed_over: Vec<PassedOver>,
     /// What the workers did, if the session has any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workers: Option<ClusterSummary>,
@@ -58,13 +60,12 @@ fn conformal(config: &ConformalConfig, context: &Context) -> Result<ConformalSum
     if let (ConformalMethod::Replicable(protocol), true) = (method, config.replicable.plan) {
         return plan(config, protocol, context);
     }
-    let page = Page::open(&config.report, config.input.input.iter().chain(&config.model))?;
+    let page = Page::open(&config.report)?;
     refuse_if(!config.input.is_given(), "--input is needed")?;
     let (design, spec) = config.resolve(method)?;
     let target = location("--model", config.model.as_deref().unwrap_or_default())?;
-    let listed = spec.source.list()?;
-    check_apart(&target, &listed)?;
-    let files = spec.source.prune(listed)?;
+    let places = Places::default().writes("--model", [&target]).writes("--report", page.as_ref().map(Page::location));
+    let files = spec.source.prune(context.list(&spec.source, places)?)?;
 
     let scoring = Some(Scoring::of(&design));
     let (mut dataset, profile) =
@@ -73,13 +74,19 @@ fn conformal(config: &ConformalConfig, context: &Context) -> Result<ConformalSum
     let rows = dataset.rows;
     drop((dataset, profile));
     runner.interrupt.check()?;
-    target.put(model.to_json().into())?;
+    target.put(publishable(model.to_json())?.into())?;
     if let Some(page) = page {
         let model = AnyModel::Conformal(Box::new(model));
-        page.write_conformal(&spec, &model, runner).map_err(|error| error.at(AFTER_THE_MODEL))?;
+        page.write_conformal(&spec, &files, &model, runner).map_err(|error| error.at(AFTER_THE_MODEL))?;
     }
     let outcome = ConformalOutcome::Calibrated(Box::new(report));
-    Ok(ConformalSummary { files: Some(files.len()), rows: Some(rows), outcome, workers: context.workers() })
+    Ok(ConformalSummary {
+        files: Some(files.len()),
+        rows: Some(rows),
+        outcome,
+        passed_over: context.passed_over(),
+        workers: context.workers(),
+    })
 }
 
 /// The input, if there is any, is the pilot.
@@ -87,12 +94,18 @@ fn plan(config: &ConformalConfig, protocol: Protocol, context: &Context) -> Resu
     refuse_if(config.report.is_some(), "--plan makes no model, so it has no --report")?;
     if !config.input.is_given() {
         let outcome = ConformalOutcome::Planned(protocol.plan(config.coverage));
-        return Ok(ConformalSummary { files: None, rows: None, outcome, workers: None });
+        return Ok(ConformalSummary { files: None, rows: None, outcome, passed_over: Vec::new(), workers: None });
     }
     let (design, spec) = config.resolve(ConformalMethod::Replicable(protocol))?;
-    let files = spec.source.prune(spec.source.list()?)?;
+    let files = spec.source.prune(context.list(&spec.source, Places::default())?)?;
     let (dataset, profile) =
         Dataset::open_as(&spec, &files, None, Some(Scoring::of(&design)), &context.runner, |_| None)?;
     let outcome = ConformalOutcome::Planned(design.plan(&protocol, &profile).map_err(Error::invalid)?);
-    Ok(ConformalSummary { files: Some(files.len()), rows: Some(dataset.rows), outcome, workers: context.workers() })
+    Ok(ConformalSummary {
+        files: Some(files.len()),
+        rows: Some(dataset.rows),
+        outcome,
+        passed_over: context.passed_over(),
+        workers: context.workers(),
+    })
 }

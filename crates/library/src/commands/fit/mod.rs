@@ -9,14 +9,14 @@ use levelset_engine::{
 };
 use levelset_methods::{FitReport, Fitter};
 use levelset_model::{Model, PropertyName};
-use levelset_store::{Error, Location, Result};
+use levelset_store::{Error, Location, PassedOver, Places, Result};
 use serde::Serialize;
 
 use self::config::FitConfig;
 use crate::{
     config::check::location,
     job::{Context, Job},
-    model_file::check_apart,
+    model_file::publishable,
     report::{AFTER_THE_MODEL, Page},
 };
 
@@ -40,6 +40,8 @@ pub struct FitSummary {
     /// The model, whether or not it was written.
     #[serde(skip)]
     pub model: Model,
+    /// What lay among the input and was not read, by reason.
+    pub passed_over: Vec<PassedOver>,
     /// What the workers did, if the session has any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workers: Option<ClusterSummary>,
@@ -56,12 +58,9 @@ fn fit(config: &FitConfig, context: &Context) -> Result<FitSummary> {
     let (spec, runner) = (config.resolve()?, &context.runner);
     let target = location("--model", &config.model)?;
     let folder: Option<Location> = config.state.as_deref().map(str::parse).transpose()?;
-    let page = Page::open(&config.report, config.input.input.iter().chain([&config.model]))?;
-    let mut listed = spec.source.list()?;
-    if let Some(folder) = &folder {
-        listed.retain(|file| !checkpoint::is_record(folder, &file.entry.location));
-    }
-    check_apart(&target, &listed)?;
+    let page = Page::open(&config.report)?;
+    let places = Places::default().writes("--model", [&target]).writes("--report", page.as_ref().map(Page::location));
+    let listed = context.list(&spec.source, places.keeps_state(folder.as_ref(), checkpoint::is_record))?;
     let mut state = State::open(folder.as_ref(), &spec, config.restart, &listed)?;
     let files = state.files().map_or_else(|| spec.source.prune(listed), Ok)?;
 
@@ -80,7 +79,8 @@ fn fit(config: &FitConfig, context: &Context) -> Result<FitSummary> {
     runner.interrupt.check()?;
     let (model, report) = fitter.finish().map_err(Error::invalid)?;
     let model_written = report.improved || !config.gate;
-    state.finish(model_written.then(|| (&target, model.to_json().into())))?;
+    let json = model_written.then(|| publishable(model.to_json())).transpose()?;
+    state.finish(json.map(|json| (&target, json.into())))?;
     if let Some(page) = page {
         let place = if model_written { AFTER_THE_MODEL } else { "--report" };
         page.write_fit(&spec, &files, rows, (&model, &report), runner).map_err(|error| error.at(place))?;
@@ -93,6 +93,7 @@ fn fit(config: &FitConfig, context: &Context) -> Result<FitSummary> {
         resumed_rounds,
         report,
         model,
+        passed_over: context.passed_over(),
         workers: context.workers(),
     })
 }

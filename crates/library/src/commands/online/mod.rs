@@ -13,7 +13,7 @@ use levelset_engine::{
     online::{Extent, Gathered, Labels, OnlineMethod, OnlineOptions, OnlineSpec, Passes},
 };
 use levelset_online::Conditions;
-use levelset_store::{Error, InputFile, Location, Output, Result};
+use levelset_store::{Error, Location, Output, PassedOver, Places, Result};
 use serde::Serialize;
 
 use self::{
@@ -45,6 +45,8 @@ pub struct OnlineSummary {
     /// How good the answers were.
     #[serde(flatten)]
     pub figures: Figures,
+    /// What lay among the input and was not read, by reason.
+    pub passed_over: Vec<PassedOver>,
     /// What the workers did, if the session has any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workers: Option<ClusterSummary>,
@@ -83,7 +85,8 @@ fn run(config: &OnlineConfig, options: &OnlineOptions, context: &Context, may_re
     let OnlineOptions { spec, output: OutputOptions { target, overwrite, .. }, .. } = options;
     let runner = &context.runner;
     let folder: Option<Location> = config.state.as_deref().map(str::parse).transpose()?;
-    let listed = list(options, folder.as_ref())?;
+    let places = Places::default().writes_rows(target).keeps_state(folder.as_ref(), state::is_part);
+    let listed = context.list(&options.source, places)?;
     let mut state = State::open(folder.as_ref(), spec)?;
     if spec.label.is_none() && state.latest().is_none() {
         return Err(Error::invalid(format!("{} is needed, unless --state has already learned", options.label_flag)));
@@ -145,6 +148,7 @@ fn run(config: &OnlineConfig, options: &OnlineOptions, context: &Context, may_re
         spilled_bytes,
         state: StateSummary { rows: labels.count, last, repeated: repeated.is_some(), written },
         figures,
+        passed_over: context.passed_over(),
         workers: context.workers(),
     })
 }
@@ -165,16 +169,6 @@ fn resume<'a>(
             Box::new(Covered::new(method, spec.range, past.map(|past| past.learned), conditions)?)
         }
     })
-}
-
-fn list(options: &OnlineOptions, state: Option<&Location>) -> Result<Vec<InputFile>> {
-    let mut listed = options.source.list()?;
-    let Some(folder) = state else { return Ok(listed) };
-    if options.output.target.holds(folder) {
-        return Err(Error::invalid("--state must lie outside --output, which is replaced as a whole"));
-    }
-    listed.retain(|file| !state::is_part(folder, &file.entry.location));
-    if listed.is_empty() { Err(options.source.no_rows()) } else { Ok(listed) }
 }
 
 fn extent(options: &OnlineOptions, gathered: &Gathered) -> Result<Extent> {

@@ -1,0 +1,227 @@
+//! CSV and TSV. Values are read as text, and columns are bound by the header.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io::{self, Read},
+    sync::Arc,
+};
+
+use arrow::{
+    array::{ArrayRef, RecordBatch, RecordBatchOptions, StringBuilder},
+    datatypes::{DataType, Field, Schema},
+};
+use csv::StringRecord;
+
+use super::{
+    batches::{BATCH_ROWS, Batches, Wanted, batches},
+    contents::Contents,
+    dialect::{Dialect, failure, records, sniff, unpadded},
+    text::TextFacts,
+    text_stream::open_text,
+};
+use crate::{
+    error::{Error, Result},
+    object::location::Entry,
+};
+
+const BATCH_BYTES: usize = 64 << 20;
+
+/// Read after the last line. It is a record of its own unless a quote is still open.
+const END: &str = "\u{4}end";
+
+const BACKSLASHES: &str = "a quote is escaped with a backslash, as Spark does by default; \
+                           write the file with option(\"escape\", \"\\\"\"), or as Parquet";
+
+/// The rows below the header, without blank ones and repeated headers.
+struct Rows {
+    reader: csv::Reader<BackslashWatch>,
+    dialect: Dialect,
+    /// The header as a later line would repeat it.
+    header: Vec<String>,
+    to_skip: usize,
+    record: Option<StringRecord>,
+    /// By column, the first line where it is not UTF-8.
+    not_utf8: BTreeMap<usize, u64>,
+}
+
+impl Rows {
+    fn open(entry: &Entry, dialect: &Dialect) -> Result<Self> {
+        let text = Box::new(open_text(entry)?.chain(&b"\n"[..]).chain(END.as_bytes()));
+        let watched = BackslashWatch { text, delimiter: dialect.delimiter, last: [0; 2], has_escaped_quote: false };
+        let mut header = dialect.names.clone();
+        dialect.repeats.iter().for_each(|&(first, later)| header[later] = header[first].clone());
+        header.truncate(dialect.named);
+        Ok(Self {
+            reader: records(watched, dialect.delimiter),
+            dialect: dialect.clone(),
+            header,
+            to_skip: dialect.skipped,
+            record: None,
+            not_utf8: BTreeMap::new(),
+        })
+    }
+
+    fn next_row(&mut self) -> Result<Option<&StringRecord>> {
+        while let Some((line, mut record)) = self.next_record()? {
+            let is_blank = self.to_skip > 0 || record.as_slice().trim().is_empty();
+            self.to_skip = self.to_skip.saturating_sub(1);
+            if !is_blank {
+                self.check_width(&record, line)?;
+            }
+            if self.dialect.is_padded {
+                record = record.iter().map(unpadded).collect();
+            }
+            // Files that were joined end to end repeat their header.
+            let is_header = self.dialect.names.len() > 1 && record.iter().zip(&self.header).all(|(a, b)| a == b);
+            self.record = Some(record);
+            if !is_blank && !is_header {
+                return Ok(self.record.as_ref());
+            }
+        }
+        Ok(None)
+    }
+
+    fn next_record(&mut self) -> Result<Option<(u64, StringRecord)>> {
+        let mut bytes = self.record.take().unwrap_or_default().into_byte_record();
+        if !self.reader.read_byte_record(&mut bytes).map_err(failure)? || bytes.as_slice() == END.as_bytes() {
+            return Ok(None);
+        }
+        let line = bytes.position().map_or(0, csv::Position::line);
+        let record = StringRecord::from_byte_record(bytes).unwrap_or_else(|error| {
+            let bytes = error.into_byte_record();
+            for (column, field) in bytes.iter().enumerate() {
+                if self.to_skip == 0 && str::from_utf8(field).is_err() {
+                    self.not_utf8.entry(column).or_insert(line);
+                }
+            }
+            StringRecord::from_byte_record_lossy(bytes)
+        });
+        // A quote that is never closed, or in TSV was never meant as one, swallows the rows after it.
+        let text = record.as_slice();
+        if text.ends_with(END) || (self.dialect.delimiter == b'\t' && text.contains('\t') && text.contains('\n')) {
+            let mend = if text.contains("\\\"") { BACKSLASHES } else { "close it, or write it as \"\" within quotes" };
+            return Err(Error::invalid(format!("line {line} opens a quote that runs over other rows; {mend}")));
+        }
+        Ok(Some((line, record)))
+    }
+
+    fn check_width(&self, record: &StringRecord, line: u64) -> Result<()> {
+        let (found, expected) = (record.len(), self.dialect.names.len());
+        if found >= self.dialect.named && record.iter().skip(expected).all(|field| field.trim().is_empty()) {
+            return Ok(());
+        }
+        let cause = if record.iter().any(has_stray_quote) && record.as_slice().contains('\\') {
+            BACKSLASHES
+        } else if found == expected + 1 && line <= self.dialect.skipped as u64 + 1 {
+            "a column name is missing. R's write.table leaves out that of the row names, unless row.names = FALSE"
+        } else {
+            "look for a missing quote or column name, a note or a cut-off row"
+        };
+        Err(Error::invalid(format!("line {line} has {found} fields, but the header has {expected}; {cause}")))
+    }
+}
+
+/// Where `\"` ends a quoted field early, the quote that was meant to end it is left as text.
+fn has_stray_quote(field: &str) -> bool {
+    field.ends_with('"')
+}
+
+/// Notes `\"` before ordinary text. Where quotes are doubled, as the standard has it, no quoted field holds that.
+struct BackslashWatch {
+    text: Box<dyn Read + Send>,
+    delimiter: u8,
+    last: [u8; 2],
+    has_escaped_quote: bool,
+}
+
+impl Read for BackslashWatch {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let len = self.text.read(out)?;
+        if self.last.contains(&b'\\') || out[..len].contains(&b'\\') {
+            for &byte in &out[..len] {
+                self.has_escaped_quote |=
+                    self.last == *b"\\\"" && ![b'"', b'\r', b'\n', self.delimiter].contains(&byte);
+                self.last = [self.last[1], byte];
+            }
+        }
+        Ok(len)
+    }
+}
+
+pub fn survey(entry: &Entry) -> Result<(Dialect, Contents)> {
+    let mut dialect = sniff(entry)?;
+    let mut rows = Rows::open(entry, &dialect)?;
+    let mut facts = vec![TextFacts::default(); dialect.names.len()];
+    let (mut count, mut differing, mut with_stray_quotes) = (0, BTreeSet::new(), BTreeSet::new());
+    while let Some(record) = rows.next_row()? {
+        count += 1;
+        facts.iter_mut().zip(record).for_each(|(facts, field)| facts.add(field));
+        differing.extend(dialect.repeats.iter().filter(|&&(a, b)| record.get(a) != record.get(b)).map(|&(a, _)| a));
+        if record.as_slice().contains('\\') {
+            let stray = record.iter().enumerate().filter(|(_, field)| field.contains('\\') && has_stray_quote(field));
+            with_stray_quotes.extend(stray.map(|(column, _)| column));
+        }
+    }
+    with_stray_quotes.retain(|_| rows.reader.get_ref().has_escaped_quote);
+
+    // Between commas, and beside decimal points, "1,2" is a list.
+    let has_points = dialect.delimiter == b',' && facts.iter().any(TextFacts::shows_decimal_points);
+    dialect.decimal_commas = !has_points && facts.iter().any(TextFacts::shows_decimal_commas);
+    let typed = |(name, facts): (&String, &TextFacts)| Field::new(name, facts.data_type(dialect.decimal_commas), true);
+    let mut fields: Vec<Field> = dialect.names.iter().zip(&facts).map(typed).collect();
+    while fields.len() > dialect.named && fields.pop_if(|field| field.data_type().is_null()).is_some() {}
+
+    let not_utf8 = |(column, line)| (column, format!("line {line} is not UTF-8 text; save the file as UTF-8"));
+    let escaped = with_stray_quotes.into_iter().map(|column| (column, BACKSLASHES.to_owned()));
+    let unreadable = rows.not_utf8.into_iter().map(not_utf8).chain(escaped);
+    let contents = Contents {
+        unreadable: unreadable.filter_map(|(column, why)| Some((fields.get(column)?.name().clone(), why))).collect(),
+        ambiguous: differing.into_iter().map(|column| dialect.names[column].clone()).collect(),
+        hint: header_hint(&fields).map(str::to_owned),
+        text_facts: facts,
+        ..Contents::new(Arc::new(Schema::new(fields)), vec![count])
+    };
+    Ok((dialect, contents))
+}
+
+fn header_hint(fields: &[Field]) -> Option<&'static str> {
+    let is_value = |field: &Field| field.data_type().is_numeric() && field.name().parse::<f64>().is_ok();
+    match fields {
+        _ if fields.iter().any(is_value) => {
+            Some("its first line looks like a row of data. If it has no header, add a line with the columns' names")
+        }
+        _ if fields.iter().any(|field| field.name().contains(char::REPLACEMENT_CHARACTER)) => {
+            Some("its header is not UTF-8 text; save the file as UTF-8")
+        }
+        [only] if only.name().contains(' ') => Some(
+            "it seems to be separated by spaces, as R's write.table does by default; \
+             separate it by commas, semicolons or tabs, as write.csv does",
+        ),
+        _ => None,
+    }
+}
+
+pub fn read(entry: &Entry, dialect: &Dialect, wanted: &[Wanted]) -> Result<Batches> {
+    let positions: Vec<usize> =
+        wanted.iter().filter_map(|wanted| dialect.names.iter().position(|name| *name == wanted.name)).collect();
+    let fields: Vec<Field> =
+        positions.iter().map(|&position| Field::new(&dialect.names[position], DataType::Utf8, true)).collect();
+    let schema = Arc::new(Schema::new(fields));
+    let mut builders: Vec<StringBuilder> = positions.iter().map(|_| StringBuilder::new()).collect();
+    let mut rows = Rows::open(entry, dialect)?;
+    Ok(batches(move || {
+        let (mut count, mut bytes) = (0, 0);
+        while count < BATCH_ROWS
+            && bytes < BATCH_BYTES
+            && let Some(record) = rows.next_row()?
+        {
+            for (builder, &position) in builders.iter_mut().zip(&positions) {
+                builder.append_option(record.get(position).filter(|field| !field.is_empty()));
+            }
+            (count, bytes) = (count + 1, bytes + record.as_slice().len());
+        }
+        let columns = builders.iter_mut().map(|builder| Arc::new(builder.finish()) as ArrayRef).collect();
+        let options = RecordBatchOptions::new().with_row_count(Some(count));
+        Ok(Some(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?).filter(|_| count > 0))
+    }))
+}

@@ -1,0 +1,142 @@
+//! A Parquet file's footer, and the Arrow schema that its columns are read in.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
+use bytes::Bytes;
+use parquet::{
+    arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions},
+    basic::{LogicalType, Type as PhysicalType},
+    file::metadata::{FooterTail, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader},
+    schema::types::{SchemaDescriptor, Type, TypePtr},
+};
+
+use super::{
+    batches::decoding,
+    contents::{check_column_count, rename_repeats},
+};
+use crate::{
+    error::{Error, Result},
+    object::location::Entry,
+};
+
+const TAIL_BYTES: u64 = 1 << 16;
+const FOOTERS_KEPT: usize = 8;
+
+/// The last few footers, so that the chunks of one large file share theirs.
+#[derive(Default)]
+pub struct Footers(Mutex<Vec<(Entry, Footer)>>);
+
+#[derive(Clone)]
+pub(super) struct Footer {
+    pub metadata: ArrowReaderMetadata,
+    /// Names that the file gives to more than one column.
+    pub repeated: Vec<String>,
+}
+
+impl Footers {
+    /// The file's footer, with the Arrow schema to decode it in. In both, no two columns have one name.
+    pub fn get(&self, entry: &Entry) -> Result<ArrowReaderMetadata> {
+        Ok(self.load(entry)?.metadata)
+    }
+
+    pub(super) fn load(&self, entry: &Entry) -> Result<Footer> {
+        let kept = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, footer)) = kept().iter().find(|(known, _)| known == entry) {
+            return Ok(footer.clone());
+        }
+        let footer = read_footer(entry).map_err(|error| error.at(&entry.location))?;
+        let mut kept = kept();
+        kept.insert(0, (entry.clone(), footer.clone()));
+        kept.truncate(FOOTERS_KEPT);
+        Ok(footer)
+    }
+}
+
+fn read_footer(entry: &Entry) -> Result<Footer> {
+    let (metadata, repeated) = decode(&footer_bytes(entry)?)?;
+    let metadata = Arc::new(metadata);
+    let open = |options| decoding(|| ArrowReaderMetadata::try_new(metadata.clone(), options));
+    // The writer's own Arrow schema is a hint. It may hold a type that ours lacks, such as polars' Int128.
+    let inferred =
+        open(ArrowReaderOptions::new()).or_else(|_| open(ArrowReaderOptions::new().with_skip_arrow_metadata(true)))?;
+    let stored = inferred.parquet_schema().root_schema().get_fields();
+    let fields: Vec<Field> =
+        inferred.schema().fields().iter().zip(stored).map(|(field, stored)| readable(field, stored)).collect();
+    let schema = Schema::new_with_metadata(fields, inferred.schema().metadata().clone());
+    Ok(Footer { metadata: open(ArrowReaderOptions::new().with_schema(Arc::new(schema)))?, repeated })
+}
+
+fn footer_bytes(entry: &Entry) -> Result<Bytes> {
+    let cut_short =
+        || Error::invalid("this Parquet file has no footer: it is cut short, encrypted, or still being written");
+    let tail = entry.read_range(entry.size.saturating_sub(TAIL_BYTES)..entry.size)?;
+    let (before, last) = tail.split_last_chunk().ok_or_else(cut_short)?;
+    let len = FooterTail::try_new(last).map_err(|_| cut_short())?.metadata_length();
+    match before.len().checked_sub(len) {
+        Some(start) => Ok(tail.slice(start..before.len())),
+        None => entry.read_range((entry.size - 8).checked_sub(len as u64).ok_or_else(cut_short)?..entry.size - 8),
+    }
+}
+
+/// The footer with a name of its own for each column, and the names that were repeated.
+fn decode(bytes: &[u8]) -> Result<(ParquetMetaData, Vec<String>)> {
+    let metadata = decoding(|| ParquetMetaDataReader::decode_metadata(bytes))?;
+    let root = metadata.file_metadata().schema();
+    let Type::GroupType { fields: columns, .. } = root else { return Err(Error::invalid("it has no columns")) };
+    check_column_count(columns.len())?;
+    let mut names: Vec<String> = columns.iter().map(|column| column.name().to_owned()).collect();
+    let repeats = rename_repeats(&mut names);
+    if repeats.is_empty() {
+        return Ok((metadata, Vec::new()));
+    }
+    let columns = columns.iter().zip(&names).map(|(column, name)| renamed(column, name)).collect::<Result<_>>()?;
+    let schema = SchemaDescriptor::new(Arc::new(Type::group_type_builder(root.name()).with_fields(columns).build()?));
+    let options = ParquetMetaDataOptions::new().with_schema(Arc::new(schema));
+    let metadata = decoding(|| ParquetMetaDataReader::decode_metadata_with_options(bytes, Some(&options)))?;
+    Ok((metadata, repeats.into_iter().map(|(first, _)| names[first].clone()).collect()))
+}
+
+fn renamed(column: &Type, name: &str) -> Result<TypePtr> {
+    let info = column.get_basic_info();
+    let built = match column {
+        Type::PrimitiveType { physical_type, type_length, scale, precision, .. } => {
+            Type::primitive_type_builder(name, *physical_type)
+                .with_length(*type_length)
+                .with_precision(*precision)
+                .with_scale(*scale)
+                .with_repetition(info.repetition())
+                .with_converted_type(info.converted_type())
+                .with_logical_type(info.logical_type_ref().cloned())
+                .build()
+        }
+        Type::GroupType { fields, .. } => Type::group_type_builder(name)
+            .with_fields(fields.clone())
+            .with_repetition(info.repetition())
+            .with_converted_type(info.converted_type())
+            .with_logical_type(info.logical_type_ref().cloned())
+            .build(),
+    };
+    Ok(Arc::new(built?))
+}
+
+/// The field, in a type that the decoder gets right.
+fn readable(field: &Field, stored: &Type) -> Field {
+    let is_stored_as = |physical: PhysicalType| stored.is_primitive() && stored.get_physical_type() == physical;
+    let mut field = field.clone();
+    // The writer takes this note, which the reader leaves out.
+    if matches!(stored.get_basic_info().logical_type_ref(), Some(LogicalType::Time(time)) if time.is_adjusted_to_u_t_c)
+    {
+        field.metadata_mut().insert("adjusted_to_utc".into(), String::new());
+    }
+    field.clone().with_data_type(match field.data_type() {
+        // In nanoseconds, Spark's 9999-12-31 would wrap around.
+        DataType::Timestamp(_, zone) if is_stored_as(PhysicalType::INT96) => {
+            DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
+        }
+        // As milliseconds, it would be written back as a bare integer.
+        DataType::Date64 if is_stored_as(PhysicalType::INT32) => DataType::Date32,
+        DataType::Dictionary(_, values) if **values == DataType::Boolean => DataType::Boolean,
+        other => other.clone(),
+    })
+}

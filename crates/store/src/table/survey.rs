@@ -1,0 +1,127 @@
+//! One look at a file: its format, its columns and its rows.
+
+use std::io::BufRead;
+
+use arrow::datatypes::SchemaRef;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    chunk::{Chunk, Format},
+    input_file::InputFile,
+};
+use crate::{
+    error::{Error, Result},
+    format::{
+        contents::Contents,
+        delimited, dialect,
+        footer::Footers,
+        ipc, json, parquet,
+        text_stream::{extension, open_text},
+    },
+    object::location::Entry,
+};
+
+/// Row groups are joined into a chunk until it has this many rows.
+const CHUNK_ROWS: u64 = 1 << 19;
+
+/// What one look at a file found.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Survey {
+    format: Format,
+    pub(crate) contents: Contents,
+}
+
+enum Kind {
+    Parquet,
+    Ipc { is_stream: bool },
+    JsonLines,
+    Delimited,
+}
+
+fn recognise(entry: &Entry) -> Result<Kind> {
+    let extension = extension(&entry.location.name());
+    Ok(match &entry.read_range(0..entry.size.min(8))?[..] {
+        [b'P', b'A', b'R', b'1', ..] => Kind::Parquet,
+        [b'A', b'R', b'R', b'O', b'W', b'1', ..] => Kind::Ipc { is_stream: false },
+        [0xff, 0xff, 0xff, 0xff, ..] => Kind::Ipc { is_stream: true },
+        [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
+            return Err(Error::invalid("it is a workbook or a zip archive; save the table as CSV or Parquet"));
+        }
+        _ if ["parquet", "pq", "arrow", "arrows", "feather", "ipc", "orc", "avro"].contains(&extension.as_str()) => {
+            return Err(Error::invalid("it is not a readable Parquet or Arrow IPC file"));
+        }
+        _ if ["json", "jsonl", "ndjson"].contains(&extension.as_str()) => Kind::JsonLines,
+        _ if open_text(entry)?.fill_buf()?.trim_ascii_start().starts_with(b"{") => Kind::JsonLines,
+        _ => Kind::Delimited,
+    })
+}
+
+/// The names of a file's own columns, from its footer or its first lines.
+pub fn column_names(file: &InputFile) -> Result<Vec<String>> {
+    let entry = &file.entry;
+    let of_schema = |schema: &SchemaRef| schema.fields().iter().map(|field| field.name().clone()).collect();
+    let names = recognise(entry).and_then(|kind| match kind {
+        Kind::Parquet => Ok(of_schema(Footers::default().get(entry)?.schema())),
+        Kind::Ipc { is_stream } => Ok(of_schema(&ipc::schema(entry, is_stream)?)),
+        Kind::JsonLines => json::first_keys(entry),
+        Kind::Delimited => Ok(dialect::sniff(entry)?.names),
+    });
+    names.map_err(|error| error.at(&entry.location))
+}
+
+impl Survey {
+    /// Reads the footer of Parquet, and all of a text file.
+    pub fn of(file: &InputFile, footers: &Footers) -> Result<Survey> {
+        let entry = &file.entry;
+        let survey = |(format, contents)| Survey { format, contents };
+        let found = recognise(entry).and_then(|kind| match kind {
+            Kind::Parquet => Ok((Format::Parquet, parquet::survey(entry, footers)?)),
+            Kind::Ipc { is_stream } => Ok((Format::Ipc { is_stream }, ipc::survey(entry, is_stream)?)),
+            Kind::JsonLines => json::survey(entry).map(|(layout, found)| (Format::JsonLines(layout), found)),
+            Kind::Delimited => delimited::survey(entry).map(|(dialect, found)| (Format::Delimited(dialect), found)),
+        });
+        found.map(survey).map_err(|error| error.at(&entry.location))
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.contents.group_rows.iter().fold(0, |sum, &rows| sum.saturating_add(rows))
+    }
+
+    /// Why some of the file's rows may be missing, if there is a reason to think so.
+    pub fn warning(&self) -> Option<&str> {
+        self.contents.warning.as_deref()
+    }
+
+    /// The file's own columns, in their order.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.contents.schema.0
+    }
+
+    pub(crate) fn decimal_commas(&self) -> bool {
+        self.format.decimal_commas()
+    }
+
+    pub(crate) fn is_parquet(&self) -> bool {
+        matches!(self.format, Format::Parquet)
+    }
+
+    pub(crate) fn is_json(&self) -> bool {
+        matches!(self.format, Format::JsonLines(_))
+    }
+
+    pub fn chunks(&self, file: &InputFile) -> Vec<Chunk> {
+        let mut chunks: Vec<Chunk> = Vec::new();
+        for (group, &rows) in self.contents.group_rows.iter().enumerate() {
+            match chunks.last_mut() {
+                Some(last) if last.rows < CHUNK_ROWS => (last.groups.end, last.rows) = (group + 1, last.rows + rows),
+                last => {
+                    let first_row = last.map_or(0, |last| last.first_row.saturating_add(last.rows));
+                    let (file, format) = (file.clone(), self.format.clone());
+                    chunks.push(Chunk { file, format, groups: group..group + 1, first_row, rows });
+                }
+            }
+        }
+        chunks.retain(|chunk| chunk.rows > 0);
+        chunks
+    }
+}
