@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use bytes::Bytes;
-use levelset_methods::{Progress, Setup};
+use levelset_methods::{Progress, ResolvedConfig};
 use levelset_model::Model;
 use levelset_store::{Error, InputFile, Location, Result};
 use serde::{Deserialize, Serialize};
@@ -92,7 +92,7 @@ impl State {
     }
 
     /// Takes the run over and returns its progress, or starts a new run.
-    pub fn begin(&mut self, files: &[InputFile], setup: &Setup) -> Result<Option<Progress>> {
+    pub fn begin(&mut self, files: &[InputFile], setup: &ResolvedConfig) -> Result<Option<Progress>> {
         let blank = setup.model(&[]);
         match self.unfinished.take() {
             Some((start, progress)) if start.blank == blank => {

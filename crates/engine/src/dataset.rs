@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use levelset_methods::{
-    Answer, Design, Feature, FeatureKind, Method, MethodError, Oracle, Profile, Question, Setup,
-    conformal::{CountQuestion, Counter, Counts},
+    Aggregator, Feature, FeatureKind, Method, MethodConfig, MethodError, Profile, ResolvedConfig, Statistic,
 };
 use levelset_model::{Model, PropertyName, Roles, Round, patch_count};
 use levelset_store::{Error, InputFile, Result, Table};
@@ -15,6 +14,7 @@ use crate::{
     binding::{Binder, Use},
     conformal::Scoring,
     driver::Driver,
+    erased::AnyStatistic,
     formula,
     observe::{Observations, ObserveSpec},
     scan::ScanSpec,
@@ -46,7 +46,7 @@ pub struct Dataset<'a> {
     driver: Driver<'a>,
     source: Source,
     pub rows: RowCounts,
-    pub setup: Arc<Setup>,
+    pub setup: Arc<ResolvedConfig>,
     /// What the progress bar says of the next questions.
     pub stage: &'static str,
     rounds_sent: usize,
@@ -81,7 +81,7 @@ impl<'a> Dataset<'a> {
         let mut observe =
             ObserveSpec { scan, roles: roles.clone(), holdout_where, seed, through: through.cloned(), scoring };
         Observations::new(&observe, Some(&source.table))?;
-        let mut design = Design { property, roles, method, features, depth, holdout };
+        let mut design = MethodConfig { property, roles, method, features, depth, holdout };
         if through.is_some_and(|model| model.risk.is_some()) {
             design.roles.risk_prediction.get_or_insert_default();
         }
@@ -92,13 +92,13 @@ impl<'a> Dataset<'a> {
             scoring.start = Some(start);
             driver.push(&Update::Observe(Box::new((observe, design.clone()))));
         }
-        let setup = Arc::new(Setup::new(&design, &profile).map_err(Error::invalid)?);
+        let setup = Arc::new(ResolvedConfig::new(&design, &profile).map_err(Error::invalid)?);
         driver.push(&Update::Setup(setup.clone()));
         Ok((Self { driver, source, rows, setup, stage: "summing", rounds_sent: 0 }, profile))
     }
 
     /// Edits the setup, here and wherever the rows are held. Call it before the setup is shared or any sum is asked for.
-    pub fn edit_setup(&mut self, edit: impl FnOnce(&mut Setup)) {
+    pub fn edit_setup(&mut self, edit: impl FnOnce(&mut ResolvedConfig)) {
         edit(Arc::get_mut(&mut self.setup).expect("only the dataset holds its setup"));
         self.driver.push(&Update::Setup(self.setup.clone()));
     }
@@ -132,22 +132,13 @@ impl From<Failure> for Error {
     }
 }
 
-impl Oracle for Dataset<'_> {
+impl Aggregator for Dataset<'_> {
     type Error = Failure;
 
-    fn ask(&mut self, rounds: &[Round], question: &Question) -> std::result::Result<Answer, Failure> {
-        match self.run(rounds, &Request::Ask { rounds: rounds.len(), question: question.clone() }).map_err(Failure)? {
-            Reply::Answer(answer) => Ok(answer),
-            _ => unreachable!("a reply belongs to its request"),
-        }
-    }
-}
-
-impl Counter for Dataset<'_> {
-    fn count(&mut self, rounds: &[Round], question: &CountQuestion) -> std::result::Result<Counts, Failure> {
-        self.stage = "counting scores";
-        match self.run(rounds, &Request::Count { rounds: rounds.len(), question: question.clone() }).map_err(Failure)? {
-            Reply::Counts(counts) => Ok(counts),
+    fn aggregate<S: Statistic>(&mut self, rounds: &[Round], statistic: &S) -> std::result::Result<S::Partial, Failure> {
+        let request = Request::Ask { rounds: rounds.len(), statistic: AnyStatistic::of(statistic.clone()) };
+        match self.run(rounds, &request).map_err(Failure)? {
+            Reply::Answer(partial) => Ok(partial.into_inner::<S>()),
             _ => unreachable!("a reply belongs to its request"),
         }
     }

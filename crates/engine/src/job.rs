@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, atomic::Ordering};
 
-use levelset_methods::{Block, Design, Encoder, Method, Profile};
+use levelset_methods::{Block, Encoder, Method, MethodConfig, Profile};
 use levelset_model::RoundTables;
 use levelset_store::{
     Error, InputFile, Result,
@@ -26,7 +26,7 @@ pub(crate) struct Job {
     pub version: usize,
     files: Arc<Vec<InputFile>>,
     chunks: Arc<Vec<Chunk>>,
-    observations: Option<Arc<(Observations, Design)>>,
+    observations: Option<Arc<(Observations, MethodConfig)>>,
     encoder: Option<Arc<Encoder>>,
     rounds: Vec<Arc<RoundTables>>,
     calibrator: Option<Arc<Calibrator>>,
@@ -64,7 +64,7 @@ impl Job {
                 self.observations = Some(Arc::new((Observations::new(&parts.0, None)?, parts.1)))
             }
             Update::Setup(setup) => {
-                formula::bind(&setup.design.property)?;
+                formula::bind(&setup.config.property)?;
                 self.encoder = Some(Arc::new(Encoder::new(setup)))
             }
             Update::Round(round) => {
@@ -86,8 +86,7 @@ impl Job {
                 expected_rows.inspect(|&rows| profile.expect(rows, design));
                 Reply::Profile(Box::new((RowCounts::default(), profile)))
             }
-            Request::Ask { question, .. } => Reply::Answer(question.blank(known(self.encoder.as_ref())?)),
-            Request::Count { question, .. } => Reply::Counts(question.blank()),
+            Request::Ask { statistic, .. } => Reply::Answer(statistic.0.empty(known(self.encoder.as_ref())?)),
             Request::Apply => Reply::Applied(Calibrated::default(), Vec::new()),
             Request::Prevalence => Reply::Prevalence(Box::default()),
         })
@@ -117,7 +116,7 @@ impl Job {
                 let encode = |rows: &_| encoder.encode(rows).into_iter().try_for_each(&mut *hand_over);
                 observations.read(reading()?, &mut RowCounts::default(), encode)
             };
-            match encoder.setup.design.method {
+            match encoder.resolved.config.method {
                 // An audit asks once, so its rows are not kept.
                 Method::Audit { .. } => encode(&mut |mut block| visit(&mut block)),
                 _ => self.cache.visit(item, &mut visit, encode),
@@ -137,13 +136,9 @@ impl Job {
                     })
                 })?;
             }
-            (Request::Ask { rounds, question }, Reply::Answer(answer)) => {
+            (Request::Ask { rounds, statistic }, Reply::Answer(answer)) => {
                 let rounds = known(self.rounds.get(..*rounds))?;
-                each_block(&mut |encoder, block| answer.add(question, encoder, rounds, block))?;
-            }
-            (Request::Count { rounds, question }, Reply::Counts(counts)) => {
-                let rounds = known(self.rounds.get(..*rounds))?;
-                each_block(&mut |encoder, block| counts.add(question, encoder, rounds, block))?;
+                each_block(&mut |encoder, block| statistic.0.update(answer, encoder, rounds, block))?;
             }
             (Request::Apply, Reply::Applied(counts, parts)) => {
                 parts.push((

@@ -11,6 +11,7 @@ pub mod checkpoint;
 mod conformal;
 mod dataset;
 mod driver;
+mod erased;
 mod executor;
 mod formula;
 mod host;

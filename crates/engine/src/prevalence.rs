@@ -3,7 +3,7 @@
 use arrow::{array::AsArray, compute::cast, datatypes::DataType};
 use levelset_methods::{
     Feature, FeatureKind,
-    prevalence::{self, Tallies, Weighting},
+    prevalence::{self, PrevalenceSums, Weighting},
 };
 use levelset_model::{Model, Roles, WeightKind};
 use levelset_store::{Error, InputFile, Result, Table};
@@ -33,7 +33,7 @@ pub struct PrevalencePass<'a> {
 
 impl PrevalencePass<'_> {
     /// The rows that were read, their sums, and the scale of weights that the sums are in.
-    pub fn run(&self, files: &[InputFile], runner: &Runner) -> Result<(RowCounts, Tallies, Weighting)> {
+    pub fn run(&self, files: &[InputFile], runner: &Runner) -> Result<(RowCounts, PrevalenceSums, Weighting)> {
         let mut driver = Driver::new(runner);
         let source = self.source.open(files, &mut driver)?;
         let mut spec = PrevalenceSpec::new(self, self.model.clone(), &source.table)?;
@@ -89,7 +89,7 @@ impl PrevalenceSpec {
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Counted {
     rows: RowCounts,
-    tallies: Tallies,
+    tallies: PrevalenceSums,
 }
 
 impl Counted {

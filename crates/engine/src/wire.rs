@@ -3,10 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use levelset_methods::{
-    Answer, Design, Profile, Question, Setup,
-    conformal::{CountQuestion, Counts},
-};
+use levelset_methods::{MethodConfig, Profile, ResolvedConfig};
 use levelset_model::Round;
 use levelset_store::{
     Error, InputFile, Part, Result,
@@ -17,6 +14,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use crate::{
     RowCounts,
     calibrate::{ApplySpec, Calibrated},
+    erased::{AnyPartial, AnyStatistic},
     observe::ObserveSpec,
     prevalence::{Counted, PrevalenceSpec},
 };
@@ -26,8 +24,8 @@ use crate::{
 pub(crate) enum Update {
     Files(Vec<InputFile>),
     Chunks(Vec<Chunk>),
-    Observe(Box<(ObserveSpec, Design)>),
-    Setup(Arc<Setup>),
+    Observe(Box<(ObserveSpec, MethodConfig)>),
+    Setup(Arc<ResolvedConfig>),
     Round(Round),
     Apply(Box<ApplySpec>),
     Prevalence(Box<PrevalenceSpec>),
@@ -38,8 +36,7 @@ pub(crate) enum Update {
 pub(crate) enum Request {
     Survey,
     Profile { expected_rows: Option<u64> },
-    Ask { rounds: usize, question: Question },
-    Count { rounds: usize, question: CountQuestion },
+    Ask { rounds: usize, statistic: AnyStatistic },
     Apply,
     Prevalence,
 }
@@ -48,8 +45,7 @@ pub(crate) enum Request {
 pub(crate) enum Reply {
     Surveys(Vec<(usize, Survey)>),
     Profile(Box<(RowCounts, Profile)>),
-    Answer(Answer),
-    Counts(Counts),
+    Answer(AnyPartial),
     Applied(Calibrated, Vec<(usize, Vec<Part>)>),
     Prevalence(Box<Counted>),
 }
@@ -63,7 +59,6 @@ impl Reply {
                 profiled.1.merge(other.1);
             }
             (Reply::Answer(answer), Reply::Answer(other)) => answer.merge(other),
-            (Reply::Counts(counts), Reply::Counts(other)) => counts.merge(&other),
             (Reply::Applied(counts, parts), Reply::Applied(other_counts, other_parts)) => {
                 counts.merge(&other_counts);
                 parts.extend(other_parts);

@@ -1,64 +1,51 @@
-//! Mergeable sums, and the fitters that ask for them.
+//! The statistics of levelset: sums that merge, and the methods that ask for them.
 //!
-//! This crate knows nothing of I/O or of DataFusion. Whoever holds the rows implements [`Oracle`];
-//! [`memory`] does so for rows in memory. It is a part of the `levelset` program, not a stable API.
+//! This crate knows nothing of I/O or of DataFusion. A job goes through it in these steps:
+//!
+//! 1. A first pass adds [`Rows`] to a [`Profile`].
+//! 2. The profile turns the user's [`MethodConfig`] into a [`ResolvedConfig`], which fixes the groups and the scale.
+//! 3. An [`Encoder`] packs the rows into [`Block`]s, which later passes read again.
+//! 4. A method, such as the [`Fitter`], asks an [`Aggregator`] for one [`Statistic`] after another.
+//!
+//! The engine is the aggregator for files and workers, and [`memory`] is the one for rows in memory.
+//!
+//! The modules are layers, and each imports only from those before it: `stats`, `config`, `rows`, `profile`,
+//! `aggregate`, and then the methods in `fit`, `audit`, `conformal` and `prevalence`. The crate is a part of the
+//! `levelset` program, not a stable API.
 
+mod aggregate;
 pub mod audit;
-mod block;
-mod boost;
-mod buckets;
-mod cell;
-mod check;
-mod columns;
+mod config;
 pub mod conformal;
-mod design;
-mod exact;
-mod family;
-mod fitter;
-mod folds;
-mod glance;
-mod guide;
-mod losses;
+mod error;
+mod fit;
 pub mod memory;
-mod notes;
-mod packed;
-mod pass;
 pub mod prevalence;
 mod profile;
-mod progress;
-mod raw;
-mod report;
-mod sample;
-mod scaling;
-mod setup;
-mod span;
-mod support;
-mod tables;
-mod target;
-mod vetting;
+mod registry;
+mod rows;
+mod stats;
 
-pub use block::{Block, Encoder};
-pub use cell::CellReport;
-pub use check::{GroupGaps, Holdout, RoundCheck, Verdict};
-pub use columns::Pooled;
-pub use design::{Design, Feature, FeatureKind, Method, Rows, Tolerance};
-pub use exact::ExactSum;
-pub use family::MAX_FACES;
-pub use fitter::{Fitter, Oracle};
-pub use folds::mix;
-pub use pass::{Answer, Question};
-pub use profile::Profile;
-pub use progress::Progress;
-pub use raw::RawBatch;
-pub use report::{ColumnImportance, FitFigures, FitReport, RiskReport};
-pub use setup::Setup;
-
-#[derive(Debug, thiserror::Error)]
-pub enum MethodError {
-    #[error("no rows are left to fit on: all {0} usable rows are held out; lower --holdout or mend --holdout-where")]
-    NoFittingRows(u64),
-    #[error("{0}")]
-    Unsuitable(String),
-    #[error("a sum left its range; look for extreme labels, predictions or weights, or for SQL that gives no number")]
-    Overflow,
-}
+pub use aggregate::{
+    encoder::Encoder,
+    statistic::{Aggregator, Statistic},
+};
+pub use config::{Feature, FeatureKind, Method, MethodConfig, Tolerance};
+pub use error::MethodError;
+pub use fit::{
+    boost::influence::ColumnImportance,
+    cell::report::CellReport,
+    check::{GroupGaps, Holdout, RoundCheck, Verdict},
+    fitter::Fitter,
+    progress::Progress,
+    report::{FitFigures, FitReport, RiskReport},
+};
+pub use profile::{columns::Pooled, family::MAX_GROUPING_SETS, first_pass::Profile, resolved::ResolvedConfig};
+pub use registry::{StatisticVisitor, visit_statistics};
+pub use rows::{
+    block::{Block, EncodedRows},
+    folds::Fold,
+    input::Rows,
+    raw::RawBatch,
+};
+pub use stats::{exact_sum::ExactSum, hash::mix};

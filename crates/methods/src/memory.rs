@@ -5,7 +5,15 @@ use std::sync::Arc;
 use levelset_model::{Model, Round, RoundTables};
 
 use crate::{
-    Answer, Block, Design, Encoder, FitReport, Fitter, MethodError, Oracle, Profile, Progress, Question, Rows, Setup,
+    aggregate::{
+        encoder::Encoder,
+        statistic::{Aggregator, Statistic},
+    },
+    config::MethodConfig,
+    error::MethodError,
+    fit::{fitter::Fitter, progress::Progress, report::FitReport},
+    profile::{first_pass::Profile, resolved::ResolvedConfig},
+    rows::{block::Block, input::Rows},
 };
 
 struct Blocks {
@@ -14,40 +22,40 @@ struct Blocks {
     rounds: Vec<Arc<RoundTables>>,
 }
 
-impl Oracle for Blocks {
+impl Aggregator for Blocks {
     type Error = MethodError;
 
-    fn ask(&mut self, rounds: &[Round], question: &Question) -> Result<Answer, MethodError> {
+    fn aggregate<S: Statistic>(&mut self, rounds: &[Round], statistic: &S) -> Result<S::Partial, MethodError> {
         for round in rounds.iter().skip(self.rounds.len()) {
             self.rounds.push(self.encoder.compile(round)?);
         }
-        let mut answer = question.blank(&self.encoder);
-        self.blocks
-            .iter_mut()
-            .for_each(|block| answer.add(question, &self.encoder, &self.rounds[..rounds.len()], block));
-        Ok(answer)
+        let mut partial = statistic.empty(&self.encoder);
+        for block in self.blocks.iter_mut().filter(|block| statistic.uses(block.fold())) {
+            statistic.update(&mut partial, &self.encoder, block.after(&self.rounds[..rounds.len()]));
+        }
+        Ok(partial)
     }
 }
 
-/// Profiles and encodes the batches, ready for a method's questions.
+/// Profiles and encodes the batches, ready for a method to ask for statistics.
 pub fn prepare(
-    design: &Design,
+    config: &MethodConfig,
     batches: &[Rows],
-) -> Result<(Arc<Setup>, Profile, impl Oracle<Error = MethodError> + use<>), MethodError> {
-    let mut profile = Profile::new(design);
-    let packed: Vec<_> = batches.iter().map(|rows| profile.add_and_pack(rows, design)).collect();
+) -> Result<(Arc<ResolvedConfig>, Profile, impl Aggregator<Error = MethodError> + use<>), MethodError> {
+    let mut profile = Profile::new(config);
+    let packed: Vec<_> = batches.iter().map(|rows| profile.add_and_pack(rows, config)).collect();
     profile.settle();
-    let setup = Arc::new(Setup::new(design, &profile)?);
-    let encoder = Encoder::new(setup.clone());
+    let resolved = Arc::new(ResolvedConfig::new(config, &profile)?);
+    let encoder = Encoder::new(resolved.clone());
     let blocks = packed.into_iter().flat_map(|batch| encoder.finish(batch)).collect();
-    Ok((setup, profile, Blocks { encoder, blocks, rounds: Vec::new() }))
+    Ok((resolved, profile, Blocks { encoder, blocks, rounds: Vec::new() }))
 }
 
-pub fn fit(design: &Design, batches: &[Rows]) -> Result<(Model, FitReport), MethodError> {
-    let (setup, profile, mut oracle) = prepare(design, batches)?;
-    let mut fitter = Fitter::new(setup, &profile, Progress::default());
+pub fn fit(config: &MethodConfig, batches: &[Rows]) -> Result<(Model, FitReport), MethodError> {
+    let (resolved, profile, mut aggregator) = prepare(config, batches)?;
+    let mut fitter = Fitter::new(resolved, &profile, Progress::default());
     while !fitter.progress().is_over() {
-        fitter.step(&mut oracle)?;
+        fitter.step(&mut aggregator)?;
     }
     fitter.finish()
 }

@@ -1,7 +1,7 @@
 //! The logged values and labels that conformal scores are made of, read and checked.
 
 use arrow::array::ArrayRef;
-use levelset_methods::conformal::{ConformalDesign, draw};
+use levelset_methods::conformal::{CalibrationConfig, draw};
 use levelset_model::{
     Coder, Column, NULL_CODE,
     conformal::{ClassRule, ConformalModel, SUM_SLACK, Score},
@@ -29,7 +29,7 @@ pub struct Scoring {
 }
 
 impl Scoring {
-    pub fn of(design: &ConformalDesign) -> Self {
+    pub fn of(design: &CalibrationConfig) -> Self {
         Self { score: design.score.clone(), label: design.roles.label.clone(), start: None, audited: None }
     }
 

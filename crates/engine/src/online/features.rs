@@ -7,7 +7,7 @@ use arrow::{
     compute::cast,
     datatypes::DataType,
 };
-use levelset_methods::MAX_FACES;
+use levelset_methods::MAX_GROUPING_SETS;
 use levelset_online::{Buckets, Code, Conditions, Crossing, NO_CONDITION};
 use levelset_store::{Error, Result, Table};
 
@@ -127,9 +127,9 @@ fn check(method: &CalibrateSpec) -> Result<()> {
             return Err(Error::invalid(format!("`{name}` is named more than once in --categorical and --edges")));
         }
     }
-    if (Crossing { crossed: method.by.len(), depth: method.depth }).sets() > MAX_FACES as f64 {
+    if (Crossing { crossed: method.by.len(), depth: method.depth }).sets() > MAX_GROUPING_SETS as f64 {
         return Err(Error::invalid(format!(
-            "--by makes more than {MAX_FACES} sets of columns; name fewer, or lower --depth"
+            "--by makes more than {MAX_GROUPING_SETS} sets of columns; name fewer, or lower --depth"
         )));
     }
     Ok(())

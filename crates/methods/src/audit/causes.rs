@@ -10,10 +10,10 @@ use levelset_model::Code;
 use super::{
     children::Children,
     evidence::{Bands, Finding, Judge, is_range},
+    gap_sums::GapSums,
     sums::Observed,
-    tally::Tally,
 };
-use crate::family::Group;
+use crate::profile::family::Group;
 
 /// A group that only just fails is not folded under causes that account for less of its gap than this.
 const LEAST_EXPLAINED: f64 = 0.25;
@@ -43,11 +43,11 @@ struct Overlaps<'a> {
     is_complete: bool,
     /// What each row has been given.
     given: Vec<f64>,
-    /// For each face: by cell, then band.
+    /// For each grouping set: by cell, then band.
     laid: Vec<Vec<Laid>>,
     /// In the same order: the side on which a cell fails, in its worst run of bands, and else 0.
     sides: Vec<Vec<f32>>,
-    /// For each face and cell: the most of its gap that one cause accounts for, and that cause.
+    /// For each grouping set and cell: the most of its gap that one cause accounts for, and that cause.
     owners: Vec<Vec<(f64, usize)>>,
     updates: usize,
 }
@@ -102,7 +102,7 @@ pub(super) fn fold(judge: &Judge, failing: &[Finding], sample: Observed, is_comp
             continue;
         }
         let rest = judge.weigh(&found.group, &sums);
-        let worst: Tally = sums.tallies[found.bands.clone()].iter().copied().sum();
+        let worst: GapSums = sums.by_band[found.bands.clone()].iter().copied().sum();
         if rest.fails() || (worst.explained / worst.gap < LEAST_EXPLAINED && !is_range(&found.group)) {
             waiting.push(Waiting { score: rest.score, index, causes: laid });
         } else if !is_range(&found.group) {
@@ -115,7 +115,7 @@ pub(super) fn fold(judge: &Judge, failing: &[Finding], sample: Observed, is_comp
     let mut listed: Vec<Cause> =
         causes.iter().map(|&index| Cause { finding: failing[index].clone(), folded: Vec::new() }).collect();
     for found in folded.into_iter().map(|index| &failing[index]) {
-        let (_, owner) = overlaps.owners[found.group.face][judge.subject.family.cells_of(&found.group)[0]];
+        let (_, owner) = overlaps.owners[found.group.set][judge.scope.family.cells_of(&found.group)[0]];
         listed[causes.partition_point(|&cause| cause < owner)].folded.push(found.clone());
     }
     listed
@@ -123,12 +123,12 @@ pub(super) fn fold(judge: &Judge, failing: &[Finding], sample: Observed, is_comp
 
 impl<'a> Overlaps<'a> {
     fn new(judge: &'a Judge<'a>, failing: &[Finding], sample: Observed<'a>, is_complete: bool) -> Self {
-        let (family, band_count) = (judge.subject.family, judge.lens.band_count());
+        let (family, band_count) = (judge.scope.family, judge.banding.band_count());
         let classes: Vec<_> = family.views.iter().map(|view| view.classify(sample.codes)).collect();
-        let bands = judge.lens.bands(sample.predictions);
-        let laid = family.faces.iter().map(|face| {
-            let mut laid = vec![Laid::default(); face.cells() * band_count];
-            let positions = face.locate(&classes, &bands, band_count);
+        let bands = judge.banding.bands(sample.predictions);
+        let laid = family.grouping_sets.iter().map(|set| {
+            let mut laid = vec![Laid::default(); set.cells() * band_count];
+            let positions = set.locate(&classes, &bands, band_count);
             for (&position, weight) in positions.iter().zip(sample.weights) {
                 laid[position as usize].rows += 1.0;
                 laid[position as usize].weight += weight;
@@ -139,9 +139,9 @@ impl<'a> Overlaps<'a> {
         let mut sides: Vec<Vec<f32>> = laid.iter().map(|laid| vec![0.0; laid.len()]).collect();
         for found in failing.iter().filter(|found| !is_range(&found.group)) {
             let first = family.cells_of(&found.group)[0] * band_count;
-            sides[found.group.face][first..][found.bands.clone()].fill(found.side as f32);
+            sides[found.group.set][first..][found.bands.clone()].fill(found.side as f32);
         }
-        let owners = family.faces.iter().map(|face| vec![(0.0, 0); face.cells()]).collect();
+        let owners = family.grouping_sets.iter().map(|set| vec![(0.0, 0); set.cells()]).collect();
         let (weights, given) = (sample.weights, vec![0.0; bands.len()]);
         Self { judge, classes, bands, weights, is_complete, given, laid, sides, owners, updates: 0 }
     }
@@ -149,7 +149,7 @@ impl<'a> Overlaps<'a> {
     /// A group's sums, with what the causes so far account for.
     fn explained(&self, group: &Group) -> Bands {
         let mut sums = self.judge.bands(group);
-        let (cells, band_count) = (self.judge.subject.family.cells_of(group), sums.tallies.len());
+        let (cells, band_count) = (self.judge.scope.family.cells_of(group), sums.by_band.len());
         let add = |a: Laid, b: Laid| Laid {
             rows: a.rows + b.rows,
             weight: a.weight + b.weight,
@@ -157,32 +157,32 @@ impl<'a> Overlaps<'a> {
             squares: a.squares + b.squares,
         };
         let in_band = |band: usize| {
-            cells.iter().map(|cell| self.laid[group.face][cell * band_count + band]).fold(Laid::default(), add)
+            cells.iter().map(|cell| self.laid[group.set][cell * band_count + band]).fold(Laid::default(), add)
         };
         let laid: Vec<Laid> = (0..band_count).map(in_band).collect();
         let in_all = laid.iter().copied().fold(Laid::default(), add);
-        for (tally, own) in sums.tallies.iter_mut().zip(laid).filter(|_| in_all.weight > 0.0) {
+        for (totals, own) in sums.by_band.iter_mut().zip(laid).filter(|_| in_all.weight > 0.0) {
             let laid = if own.weight > 0.0 { own } else { in_all };
             let mean = laid.sum / laid.weight;
-            tally.explained = mean * tally.weight;
+            totals.explained = mean * totals.weight;
             if !self.is_complete {
-                tally.doubt =
-                    (laid.squares / laid.weight - mean * mean).max(0.0) / laid.rows * tally.weight * tally.weight;
+                totals.doubt =
+                    (laid.squares / laid.weight - mean * mean).max(0.0) / laid.rows * totals.weight * totals.weight;
             }
         }
         sums
     }
 
     fn lay(&mut self, group: &Group, sums: &Bands, cause: usize) {
-        let (family, band_count) = (self.judge.subject.family, sums.tallies.len());
+        let (family, band_count) = (self.judge.scope.family, sums.by_band.len());
         let mut members: Vec<usize> = (0..self.bands.len()).collect();
-        for (axis, classes) in family.faces[group.face].axes.iter().zip(&group.classes) {
+        for (axis, classes) in family.grouping_sets[group.set].axes.iter().zip(&group.classes) {
             let of_row = &*self.classes[axis.view];
             members.retain(|&row| classes.contains(&usize::from(of_row[row])));
         }
         let unexplained =
-            |tally: &Tally| if tally.weight > 0.0 { (tally.gap - tally.explained) / tally.weight } else { 0.0 };
-        let steps: Vec<f64> = sums.tallies.iter().map(unexplained).collect();
+            |totals: &GapSums| if totals.weight > 0.0 { (totals.gap - totals.explained) / totals.weight } else { 0.0 };
+        let steps: Vec<f64> = sums.by_band.iter().map(unexplained).collect();
         let change = |&row: &usize| {
             let (step, before) = (steps[usize::from(self.bands[row])], self.given[row]);
             self.given[row] += step;
@@ -193,17 +193,17 @@ impl<'a> Overlaps<'a> {
         let gather = |codes: &[Code]| members.iter().map(|&row| codes[row]).collect::<Vec<Code>>();
         let classes: Vec<Cow<[Code]>> = self.classes.iter().map(|classes| gather(classes).into()).collect();
         let bands = gather(&self.bands);
-        for (face, grid) in family.faces.iter().enumerate() {
+        for (set, grid) in family.grouping_sets.iter().enumerate() {
             let positions = grid.locate(&classes, &bands, band_count);
             let mut accounted = vec![0.0; grid.cells()];
             for (&position, [sum, squares]) in positions.iter().zip(&changes) {
-                let laid = &mut self.laid[face][position as usize];
+                let laid = &mut self.laid[set][position as usize];
                 (laid.sum, laid.squares) = (laid.sum + sum, laid.squares + squares);
                 accounted[(position / band_count as u32) as usize] +=
-                    sum * f64::from(self.sides[face][position as usize]);
+                    sum * f64::from(self.sides[set][position as usize]);
             }
             for (owner, amount) in
-                self.owners[face].iter_mut().zip(accounted).filter(|(owner, amount)| *amount > owner.0)
+                self.owners[set].iter_mut().zip(accounted).filter(|(owner, amount)| *amount > owner.0)
             {
                 *owner = (amount, cause);
             }

@@ -6,11 +6,14 @@ use levelset_model::Column;
 use rayon::prelude::*;
 
 use super::{
+    gap_sums::{Clusters, GapSums},
     noise::{Noise, Run},
-    sums::{Lens, PartSums, Subject},
-    tally::{Clusters, Tally},
+    sums::{AuditBanding, AuditScope, PartSums},
 };
-use crate::{family::Group, folds::CLUSTERS, scaling::Tolerated};
+use crate::{
+    profile::{family::Group, scaling::Tolerated},
+    rows::folds::CLUSTERS,
+};
 
 /// The chance that calibrated predictions fail.
 pub const FALSE_ALARM_RATE: f64 = 0.05;
@@ -24,13 +27,14 @@ const FINELY_RANGED_COLUMNS: usize = 8;
 /// A run with a smaller z² than this cannot be significant.
 const PROMISING: f64 = 4.0;
 
-/// With fewer keys, Student's test decides. With many more events than this among the large keys, their spread is known.
+/// With fewer keys, Student's test decides. With many more events than this among the large keys, their spread is
+/// known.
 const MANY_KEYS: f64 = 20.0;
 const ENOUGH_KEY_EVENTS: f64 = 10.0;
 
 /// A group's sums in each band and, under a split key, in each stretch between stops.
 pub(super) struct Bands {
-    pub tallies: Vec<Tally>,
+    pub by_band: Vec<GapSums>,
     clusters: Vec<Clusters>,
 }
 
@@ -55,12 +59,12 @@ pub(super) fn is_range(group: &Group) -> bool {
 }
 
 pub(super) struct Judge<'a> {
-    pub subject: Subject<'a>,
-    pub lens: &'a Lens,
+    pub scope: AuditScope<'a>,
+    pub banding: &'a AuditBanding,
     pub sums: &'a PartSums,
     pub noise: Noise,
     tolerated: Tolerated,
-    /// Each face's cells that are tested, and its ranges of buckets.
+    /// Each grouping set's cells that are tested, and its ranges of buckets.
     tested: Vec<[Vec<Group>; 2]>,
     pub too_small: usize,
     /// The error rate is shared equally among this many of those lists, in all parts.
@@ -70,20 +74,20 @@ pub(super) struct Judge<'a> {
 
 impl<'a> Judge<'a> {
     pub fn new(
-        subject: Subject<'a>,
+        scope: AuditScope<'a>,
         columns: &[Column],
-        lens: &'a Lens,
+        banding: &'a AuditBanding,
         sums: &'a PartSums,
         tolerated: Tolerated,
     ) -> Self {
-        let family = subject.family;
-        let total = |face: usize, cell: usize| {
-            (0..lens.band_count()).map(|band| Tally::at(sums, face, cell, band)).sum::<Tally>()
+        let family = scope.family;
+        let total = |set: usize, cell: usize| {
+            (0..banding.band_count()).map(|band| GapSums::at(sums, set, cell, band)).sum::<GapSums>()
         };
         let is_numeric = |column: &Column| matches!(column, Column::Numeric { .. });
         let stride = columns.iter().filter(|column| is_numeric(column)).count().div_ceil(FINELY_RANGED_COLUMNS).max(1);
         let (mut tested, mut too_small) = (Vec::new(), 0);
-        for (face, grid) in family.faces.iter().enumerate() {
+        for (set, grid) in family.grouping_sets.iter().enumerate() {
             let column = grid.axes.first().map(|axis| &columns[family.views[axis.view].column]);
             // All rows, and the groups that users name, are always reported.
             let least = if grid.axes.len() < 2 && matches!(column, None | Some(Column::Group { .. })) {
@@ -91,21 +95,21 @@ impl<'a> Judge<'a> {
             } else {
                 MIN_TESTED_ROWS
             };
-            let occupied = family.named_cells(face, columns).into_iter().map(|cell| (cell, total(face, cell)));
+            let occupied = family.named_cells(set, columns).into_iter().map(|cell| (cell, total(set, cell)));
             let (large, small): (Vec<_>, Vec<_>) =
                 occupied.filter(|(_, all)| all.weight > 0.0).partition(|(_, all)| all.rows > least - 0.5);
             too_small += small.len();
             let has_ranges = grid.axes.len() == 1 && column.is_some_and(is_numeric);
             let ranges = if has_ranges { ranges(grid.cells(), stride) } else { Vec::new() };
             tested.push([
-                large.into_iter().map(|(cell, _)| family.group_at(face, cell)).collect(),
-                ranges.into_iter().map(|classes| Group { face, classes: vec![classes] }).collect::<Vec<_>>(),
+                large.into_iter().map(|(cell, _)| family.group_at(set, cell)).collect(),
+                ranges.into_iter().map(|classes| Group { set, classes: vec![classes] }).collect::<Vec<_>>(),
             ]);
         }
-        let parts = 1 + usize::from(subject.design.property.risk().is_some());
+        let parts = 1 + usize::from(scope.config.property.risk().is_some());
         let shares = (parts * tested.iter().flatten().filter(|groups| !groups.is_empty()).count()) as f64;
-        let (noise, inflations) = (Noise::new(subject, sums, &total(0, 0)), vec![1.0; tested.len()]);
-        let mut judge = Self { subject, lens, sums, noise, tolerated, tested, too_small, shares, inflations };
+        let (noise, inflations) = (Noise::new(scope, sums, &total(0, 0)), vec![1.0; tested.len()]);
+        let mut judge = Self { scope, banding, sums, noise, tolerated, tested, too_small, shares, inflations };
         if sums.clusters.is_some() {
             judge.inflations =
                 judge.tested.par_iter().map(|[cells, _]| judge.with_unseen_keys(judge.inflation(cells))).collect();
@@ -113,14 +117,14 @@ impl<'a> Judge<'a> {
         judge
     }
 
-    /// The variance between clusters over that of independent rows. It is pooled over a face, since the few keys of
-    /// one group can agree by chance.
+    /// The variance between clusters over that of independent rows. It is pooled over a grouping set, since the few
+    /// keys of one group can agree by chance.
     fn inflation(&self, groups: &[Group]) -> f64 {
         let (mut between, mut within) = (0.0, f64::MIN_POSITIVE);
         for run in groups.iter().map(|group| self.whole(group)) {
             if let Some(scatter) = run.scatter.filter(|scatter| scatter.concentration < 1.0 - 1e-9) {
                 between += scatter.squares;
-                within += self.noise.seen_variance(&run.tally) * (1.0 - scatter.concentration);
+                within += self.noise.seen_variance(&run.totals) * (1.0 - scatter.concentration);
             }
         }
         if within > f64::MIN_POSITIVE { (between / within).max(1.0) } else { 1.0 }
@@ -129,56 +133,57 @@ impl<'a> Judge<'a> {
     /// Where events are rare and keys are of unequal size, the largest keys may all have had none, and then the `seen`
     /// inflation is too low. It is drawn towards its square, up to that of keys whose rows all agree.
     fn with_unseen_keys(&self, seen: f64) -> f64 {
-        let Run { tally, scatter, .. } = self.whole(&Group { face: 0, classes: Vec::new() });
+        let Run { totals, scatter, .. } = self.whole(&Group { set: 0, classes: Vec::new() });
         let concentration = scatter.map_or(1.0, |scatter| scatter.concentration);
-        if !self.subject.is_bounded() || concentration.recip() < MANY_KEYS {
+        if !self.scope.is_bounded() || concentration.recip() < MANY_KEYS {
             return seen;
         }
         // The buckets' weights differ by about the sum of the keys' squared sizes.
-        let key_size =
-            ((concentration - (CLUSTERS as f64).recip()) * tally.weight * tally.weight / tally.weight_squared).max(1.0);
-        let [lowering, raising] = self.noise.outcomes(&tally);
-        let events = lowering.min(raising).max(0.0) / tally.weight * tally.rows / key_size;
+        let key_size = ((concentration - (CLUSTERS as f64).recip()) * totals.weight * totals.weight
+            / totals.weight_squared)
+            .max(1.0);
+        let [lowering, raising] = self.noise.outcomes(&totals);
+        let events = lowering.min(raising).max(0.0) / totals.weight * totals.rows / key_size;
         seen + (key_size.min(seen * seen) - seen).max(0.0) * libm::exp(-events / ENOUGH_KEY_EVENTS)
     }
 
     pub fn bands(&self, group: &Group) -> Bands {
-        let cells = self.subject.family.cells_of(group);
-        let tally = |band: usize| cells.iter().map(|&cell| Tally::at(self.sums, group.face, cell, band)).sum();
+        let cells = self.scope.family.cells_of(group);
+        let totals = |band: usize| cells.iter().map(|&cell| GapSums::at(self.sums, group.set, cell, band)).sum();
         let clusters = self.sums.clusters.iter().flat_map(|tables| {
             let sum =
-                |slot: usize, lane: usize| cells.iter().map(|&cell| tables.get(group.face, cell, slot, lane)).sum();
+                |slot: usize, lane: usize| cells.iter().map(|&cell| tables.get(group.set, cell, slot, lane)).sum();
             let stretch =
                 move |first: usize| Clusters(std::array::from_fn(|at| [sum(first + at, 0), sum(first + at, 1)]));
             (0..tables.slots).step_by(CLUSTERS).map(stretch)
         });
-        Bands { tallies: (0..self.lens.band_count()).map(tally).collect(), clusters: clusters.collect() }
+        Bands { by_band: (0..self.banding.band_count()).map(totals).collect(), clusters: clusters.collect() }
     }
 
     /// The scatter is that of the stretches that hold the run, in proportion to its weight.
     pub fn run(&self, group: &Group, sums: &Bands, bands: Range<usize>) -> Run {
-        let tally: Tally = sums.tallies[bands.clone()].iter().copied().sum();
+        let totals: GapSums = sums.by_band[bands.clone()].iter().copied().sum();
         let scatter = (!sums.clusters.is_empty()).then(|| {
             let mut clusters = Clusters::EMPTY;
-            let stretches = self.lens.stops.windows(2).zip(&sums.clusters);
+            let stretches = self.banding.stops.windows(2).zip(&sums.clusters);
             let held = stretches.filter(|(stops, _)| stops[0] < bands.end && stops[1] > bands.start);
             held.for_each(|(_, stretch)| clusters.add(stretch));
             let mut scatter = clusters.scatter();
-            scatter.squares *= tally.weight / clusters.0.iter().map(|[_, weight]| weight).sum::<f64>();
+            scatter.squares *= totals.weight / clusters.0.iter().map(|[_, weight]| weight).sum::<f64>();
             scatter
         });
-        Run { tally, inflation: self.inflations[group.face], scatter }
+        Run { totals, inflation: self.inflations[group.set], scatter }
     }
 
     pub fn whole(&self, group: &Group) -> Run {
-        self.run(group, &self.bands(group), 0..self.lens.band_count())
+        self.run(group, &self.bands(group), 0..self.banding.band_count())
     }
 
     /// The log of how many tests share the error rate with the test of this whole group on one side.
     /// The whole group takes half of the group's share, and its other runs divide the rest.
     pub fn penalty(&self, group: &Group) -> f64 {
-        let peers = self.tested[group.face][usize::from(is_range(group))].len().max(1);
-        libm::log(self.shares * peers as f64 * if self.lens.stops.len() > 2 { 4.0 } else { 2.0 })
+        let peers = self.tested[group.set][usize::from(is_range(group))].len().max(1);
+        libm::log(self.shares * peers as f64 * if self.banding.stops.len() > 2 { 4.0 } else { 2.0 })
     }
 
     /// Every tested group and every range that fails, strongest evidence first.
@@ -191,20 +196,20 @@ impl<'a> Judge<'a> {
     }
 
     pub fn weigh(&self, group: &Group, sums: &Bands) -> Finding {
-        let stops = &self.lens.stops;
-        let stretches: Vec<Tally> =
-            stops.windows(2).map(|ends| sums.tallies[ends[0]..ends[1]].iter().copied().sum()).collect();
+        let stops = &self.banding.stops;
+        let stretches: Vec<GapSums> =
+            stops.windows(2).map(|ends| sums.by_band[ends[0]..ends[1]].iter().copied().sum()).collect();
         let occupied: Vec<usize> = (0..stretches.len()).filter(|&stretch| stretches[stretch].weight > 0.0).collect();
-        let whole = 0..self.lens.band_count();
+        let whole = 0..self.banding.band_count();
 
         // Exact tails are dear, so only the runs that lead by a rough score get one.
         let (mut leaders, mut promising) = ([(0.0, whole.clone()), (0.0, whole.clone())], Vec::new());
         for (skipped, &first) in occupied.iter().enumerate() {
-            let mut tally = Tally::default();
+            let mut totals = GapSums::default();
             for &last in &occupied[skipped..] {
-                tally = tally + stretches[last];
-                let (side, margin) = self.side_and_margin(&tally);
-                let scores = self.noise.rough_scores(&tally, side, Noise::excess(&tally, side, margin).max(0.0));
+                totals = totals + stretches[last];
+                let (side, margin) = self.side_and_margin(&totals);
+                let scores = self.noise.rough_scores(&totals, side, Noise::excess(&totals, side, margin).max(0.0));
                 let bands = stops[first]..stops[last + 1];
                 for (leader, score) in leaders.iter_mut().zip(scores).filter(|(leader, score)| *score > leader.0) {
                     *leader = (score, bands.clone());
@@ -216,13 +221,13 @@ impl<'a> Judge<'a> {
 
         let penalty = self.penalty(group);
         let partial_runs = (occupied.len() * (occupied.len() + 1) / 2).max(2) - 1;
-        let all_weight: f64 = sums.tallies.iter().map(|tally| tally.weight).sum();
+        let all_weight: f64 = sums.by_band.iter().map(|totals| totals.weight).sum();
         let judged = |bands: Range<usize>| {
             let run = self.run(group, sums, bands.clone());
-            let (side, margin) = self.side_and_margin(&run.tally);
+            let (side, margin) = self.side_and_margin(&run.totals);
             let search =
-                if run.tally.weight < all_weight * (1.0 - 1e-12) { libm::log(partial_runs as f64) } else { 0.0 };
-            let tail = if run.tally.weight > 0.0 { self.noise.tail(&run, side, margin) } else { 0.0 };
+                if run.totals.weight < all_weight * (1.0 - 1e-12) { libm::log(partial_runs as f64) } else { 0.0 };
+            let tail = if run.totals.weight > 0.0 { self.noise.tail(&run, side, margin) } else { 0.0 };
             (tail + penalty + search, bands, side)
         };
         let others = leaders.into_iter().map(|(_, bands)| bands).chain(promising).filter(|bands| *bands != whole);
@@ -231,15 +236,15 @@ impl<'a> Judge<'a> {
         Finding { group: group.clone(), bands, side, score }
     }
 
-    pub fn tolerance(&self, tally: &Tally) -> f64 {
-        self.tolerated.gap.max(self.tolerated.share * (tally.predictions / tally.weight).abs())
+    pub fn tolerance(&self, totals: &GapSums) -> f64 {
+        self.tolerated.gap.max(self.tolerated.share * (totals.predictions / totals.weight).abs())
     }
 
     /// What other groups explain is allowed on top of the tolerance, with two standard errors.
-    fn side_and_margin(&self, tally: &Tally) -> (f64, f64) {
-        let side = tally.gap.signum();
-        let allowed = side * tally.explained + 2.0 * tally.doubt.sqrt();
-        (side, self.tolerance(tally) + if allowed > 0.0 { allowed / tally.weight } else { 0.0 })
+    fn side_and_margin(&self, totals: &GapSums) -> (f64, f64) {
+        let side = totals.gap.signum();
+        let allowed = side * totals.explained + 2.0 * totals.doubt.sqrt();
+        (side, self.tolerance(totals) + if allowed > 0.0 { allowed / totals.weight } else { 0.0 })
     }
 }
 

@@ -5,17 +5,18 @@ use std::f64::consts::LN_10;
 use levelset_model::describe_group;
 
 use super::{
-    Audit, Examined, Figures, Point, WorstRange, crossing,
+    Audit, Examined, crossing,
     evidence::{FALSE_ALARM_RATE, Judge},
+    figures::{Figures, Point, WorstRange},
+    gap_sums::GapSums,
     kuiper::Kuiper,
-    sums::{Observed, Subject},
-    tally::Tally,
+    sums::{AuditScope, Observed},
 };
-use crate::{family::Group, target::Target};
+use crate::{aggregate::part::PartContext, profile::family::Group};
 
 pub(super) struct Examiner<'a> {
     pub audit: &'a Audit,
-    pub target: Target<'a>,
+    pub context: PartContext<'a>,
     pub part: &'a Examined,
     pub judge: Judge<'a>,
     pub kuiper: Kuiper,
@@ -24,37 +25,37 @@ pub(super) struct Examiner<'a> {
 impl<'a> Examiner<'a> {
     pub fn new(audit: &'a Audit, index: usize) -> Self {
         let part = &audit.parts[index];
-        let target = audit.encoder.target(&part.lens.aim);
-        let judge = Judge::new(Subject::of(target), target.columns, &part.lens, &part.sums, target.tolerated);
-        let is_ordered = audit.is_sample_complete && part.lens.band_count() > 1;
+        let context = audit.encoder.context(&part.banding.spec);
+        let judge = Judge::new(AuditScope::of(context), context.columns, &part.banding, &part.sums, context.tolerated);
+        let is_ordered = audit.is_sample_complete && part.banding.band_count() > 1;
         let kuiper = Kuiper::new(&judge, is_ordered.then(|| Observed::of(&part.sample)));
-        Self { audit, target, part, judge, kuiper }
+        Self { audit, context, part, judge, kuiper }
     }
 
     pub fn name(&self, group: &Group) -> String {
-        describe_group(&crossing::conditions(&self.audit.encoder, self.target.aim, group), self.target.columns)
+        describe_group(&crossing::conditions(&self.audit.encoder, self.context.spec, group), self.context.columns)
     }
 
     pub fn figures(&self, group: &Group, has_curve: bool) -> Figures {
         let Self { judge, part, .. } = self;
         let sums = judge.bands(group);
-        let (found, whole) = (judge.weigh(group, &sums), judge.run(group, &sums, 0..sums.tallies.len()));
-        let occupied = || (0..sums.tallies.len()).filter(|&band| sums.tallies[band].weight > 0.0);
-        let worst: Tally = sums.tallies[found.bands.clone()].iter().copied().sum();
+        let (found, whole) = (judge.weigh(group, &sums), judge.run(group, &sums, 0..sums.by_band.len()));
+        let occupied = || (0..sums.by_band.len()).filter(|&band| sums.by_band[band].weight > 0.0);
+        let worst: GapSums = sums.by_band[found.bands.clone()].iter().copied().sum();
         let point = |band: usize| {
             let run = judge.run(group, &sums, band..band + 1);
-            let (predicted, observed) = self.predicted_and_observed(&run.tally);
+            let (predicted, observed) = self.predicted_and_observed(&run.totals);
             let mut observed_interval = judge.noise.interval(&run).map(|end| Some(predicted + self.direction() * end?));
             if self.direction() < 0.0 {
                 observed_interval.reverse();
             }
-            let prediction = run.tally.predictions / run.tally.weight;
-            Point { rows: run.tally.count(), prediction, predicted, observed, observed_interval }
+            let prediction = run.totals.predictions / run.totals.weight;
+            Point { rows: run.totals.count(), prediction, predicted, observed, observed_interval }
         };
-        let (predicted, observed) = self.predicted_and_observed(&whole.tally);
+        let (predicted, observed) = self.predicted_and_observed(&whole.totals);
         let level = libm::log(FALSE_ALARM_RATE) - judge.penalty(group);
         Figures {
-            rows: whole.tally.count(),
+            rows: whole.totals.count(),
             predicted,
             observed,
             coverage: self.audit.promise.map(|_| observed.clamp(0.0, 1.0)),
@@ -62,19 +63,21 @@ impl<'a> Examiner<'a> {
                 .audit
                 .promise
                 .and_then(|promise| promise.size_name)
-                .map(|_| whole.tally.predictions / whole.tally.weight),
-            gap: whole.tally.mean_gap(),
+                .map(|_| whole.totals.predictions / whole.totals.weight),
+            gap: whole.totals.mean_gap(),
             gap_interval: judge.noise.interval(&whole),
             fails: found.fails(),
             p_value: libm::exp(found.score.min(0.0)),
             evidence: (0.0 - found.score / LN_10).max(0.0),
             worst_range: WorstRange {
-                from: occupied().any(|band| band < found.bands.start).then(|| part.lens.edges[found.bands.start - 1]),
-                below: occupied().any(|band| band >= found.bands.end).then(|| part.lens.edges[found.bands.end - 1]),
+                from: occupied()
+                    .any(|band| band < found.bands.start)
+                    .then(|| part.banding.edges[found.bands.start - 1]),
+                below: occupied().any(|band| band >= found.bands.end).then(|| part.banding.edges[found.bands.end - 1]),
                 rows: worst.count(),
                 gap: worst.mean_gap(),
             },
-            smallest_detectable_gap: judge.noise.detectable(&whole, judge.tolerance(&whole.tally), level),
+            smallest_detectable_gap: judge.noise.detectable(&whole, judge.tolerance(&whole.totals), level),
             kuiper: self.kuiper.of(judge, group),
             kuiper_sigma: judge.noise.kuiper_sigma(&whole),
             curve: occupied().filter(|_| has_curve).map(point).collect(),
@@ -83,15 +86,15 @@ impl<'a> Examiner<'a> {
 
     /// What a gap of 1 adds to the observed value.
     fn direction(&self) -> f64 {
-        if self.target.property.has_label_units() { -1.0 } else { 1.0 }
+        if self.context.property.has_label_units() { -1.0 } else { 1.0 }
     }
 
-    fn predicted_and_observed(&self, tally: &Tally) -> (f64, f64) {
-        let predicted = match self.target.property.has_label_units() {
-            true => tally.predictions / tally.weight,
-            false => self.judge.subject.share().unwrap_or(0.0),
+    fn predicted_and_observed(&self, totals: &GapSums) -> (f64, f64) {
+        let predicted = match self.context.property.has_label_units() {
+            true => totals.predictions / totals.weight,
+            false => self.judge.scope.share().unwrap_or(0.0),
         };
-        let observed = predicted + self.direction() * tally.mean_gap();
+        let observed = predicted + self.direction() * totals.mean_gap();
         // The two sums round apart, and a rate of zero must read as zero.
         (predicted, if observed.abs() < 1e-9 * predicted.abs() { 0.0 } else { observed })
     }

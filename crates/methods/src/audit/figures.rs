@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::Promise;
-use crate::Pooled;
+use super::promise::Promise;
+use crate::profile::columns::Pooled;
 
 /// Thirty, less the rounding of sums.
 pub(super) const ENOUGH_EVENTS: f64 = 30.0 - 1e-6;

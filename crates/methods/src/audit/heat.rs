@@ -2,20 +2,21 @@
 
 use levelset_model::describe_group;
 
-use super::{HeatCell, HeatMap, evidence::Finding, examiner::Examiner};
-use crate::family::Group;
+use super::{
+    evidence::Finding,
+    examiner::Examiner,
+    figures::{HeatCell, HeatMap},
+};
+use crate::profile::family::Group;
 
 const MOST_LABELS: usize = 24;
 
 /// For the first of `findings` that crosses two columns. A long axis keeps the classes that come up first.
 pub(super) fn map<'a>(examiner: &Examiner, findings: impl Iterator<Item = &'a Finding> + Clone) -> Option<HeatMap> {
-    let (family, columns) = (examiner.target.family, examiner.target.columns);
-    let face = findings
-        .clone()
-        .find(|found| found.group.classes.len() == 2 && found.group.face < family.uncrossed)?
-        .group
-        .face;
-    let findings: Vec<&Finding> = findings.filter(|found| found.group.face == face).collect();
+    let (family, columns) = (examiner.context.family, examiner.context.columns);
+    let set =
+        findings.clone().find(|found| found.group.classes.len() == 2 && found.group.set < family.uncrossed)?.group.set;
+    let findings: Vec<&Finding> = findings.filter(|found| found.group.set == set).collect();
     let (mut classes, mut is_partial) = ([Vec::new(), Vec::new()], false);
     for (axis, shown) in classes.iter_mut().enumerate() {
         for class in findings.iter().map(|found| found.group.classes[axis].start) {
@@ -31,7 +32,7 @@ pub(super) fn map<'a>(examiner: &Examiner, findings: impl Iterator<Item = &'a Fi
     for found in &findings {
         if let [Ok(row), Ok(column)] = [0, 1].map(|axis| classes[axis].binary_search(&found.group.classes[axis].start))
         {
-            let all = examiner.judge.whole(&found.group).tally;
+            let all = examiner.judge.whole(&found.group).totals;
             cells[row][column] = Some(HeatCell { rows: all.count(), gap: all.mean_gap(), fails: found.fails() });
         }
     }
@@ -41,7 +42,8 @@ pub(super) fn map<'a>(examiner: &Examiner, findings: impl Iterator<Item = &'a Fi
         describe_group(&family.conditions(&group, columns)[axis..=axis], columns)
     };
     Some(HeatMap {
-        columns: [0, 1].map(|axis| columns[family.views[family.faces[face].axes[axis].view].column].name().to_owned()),
+        columns: [0, 1]
+            .map(|axis| columns[family.views[family.grouping_sets[set].axes[axis].view].column].name().to_owned()),
         labels: [0, 1].map(|axis| classes[axis].iter().map(|&class| label(axis, class)).collect()),
         cells,
         is_partial,

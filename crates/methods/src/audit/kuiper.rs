@@ -9,7 +9,7 @@ use levelset_model::Code;
 use rayon::prelude::*;
 
 use super::{evidence::Judge, sums::Observed};
-use crate::{family::Group, tables::Unit};
+use crate::{profile::family::Group, stats::unit::Unit};
 
 pub(super) struct Kuiper {
     /// Where the sample is all rows. Otherwise each band is one step.
@@ -22,7 +22,7 @@ struct Sorted {
     predictions: Vec<f64>,
     steps: Vec<i64>,
     unit: Unit,
-    /// The range of the running sum for each face and cell.
+    /// The range of the running sum for each grouping set and cell.
     ranges: Vec<Vec<f64>>,
 }
 
@@ -53,12 +53,12 @@ impl Kuiper {
     }
 
     pub fn of(&self, judge: &Judge, group: &Group) -> f64 {
-        let tallies = judge.bands(group).tallies;
-        let weight: f64 = tallies.iter().map(|tally| tally.weight).sum();
-        let range = match (&self.rows, &judge.subject.family.cells_of(group)[..]) {
-            (Some(rows), &[cell]) => rows.ranges[group.face][cell],
+        let by_band = judge.bands(group).by_band;
+        let weight: f64 = by_band.iter().map(|totals| totals.weight).sum();
+        let range = match (&self.rows, &judge.scope.family.cells_of(group)[..]) {
+            (Some(rows), &[cell]) => rows.ranges[group.set][cell],
             (Some(rows), cells) => {
-                let view = judge.subject.family.faces[group.face].axes[0].view;
+                let view = judge.scope.family.grouping_sets[group.set].axes[0].view;
                 let is_member =
                     |&row: &usize| (cells[0]..=cells[cells.len() - 1]).contains(&rows.classes[view][row].into());
                 let mut walk = Walk::default();
@@ -70,7 +70,7 @@ impl Kuiper {
             (None, _) => {
                 let advance =
                     |[sum, least, most]: [f64; 3], gap: f64| [sum + gap, least.min(sum + gap), most.max(sum + gap)];
-                let [_, least, most] = tallies.iter().map(|tally| tally.gap).fold([0.0; 3], advance);
+                let [_, least, most] = by_band.iter().map(|totals| totals.gap).fold([0.0; 3], advance);
                 most - least
             }
         };
@@ -80,18 +80,18 @@ impl Kuiper {
 
 impl Sorted {
     fn new(judge: &Judge, rows: Observed) -> Self {
-        let (family, unit) = (judge.subject.family, judge.lens.plain_units[0]);
+        let (family, unit) = (judge.scope.family, judge.banding.plain_units[0]);
         let mut order: Vec<usize> = (0..rows.predictions.len()).collect();
         order.par_sort_unstable_by(|&a, &b| rows.predictions[a].total_cmp(&rows.predictions[b]));
-        let identified = judge.subject.property.identify_all(rows.predictions, rows.labels);
+        let identified = judge.scope.property.identify_all(rows.predictions, rows.labels);
         let steps: Vec<i64> = order.iter().map(|&row| unit.steps(identified[row] * rows.weights[row])).collect();
         let predictions: Vec<f64> = order.iter().map(|&row| rows.predictions[row]).collect();
         let classes = family.views.iter().map(|view| view.classify(rows.codes));
         let classes: Vec<Cow<[Code]>> =
             classes.map(|classes| order.iter().map(|&row| classes[row]).collect()).collect();
         let one_slot = vec![0; order.len()];
-        let ranges = family.faces.par_iter().map(|face| {
-            let (mut walks, cells) = (vec![Walk::default(); face.cells()], face.locate(&classes, &one_slot, 1));
+        let ranges = family.grouping_sets.par_iter().map(|set| {
+            let (mut walks, cells) = (vec![Walk::default(); set.cells()], set.locate(&classes, &one_slot, 1));
             cells.iter().enumerate().for_each(|(row, &cell)| walks[cell as usize].step(predictions[row], steps[row]));
             walks.iter().map(|walk| walk.range(unit)).collect()
         });

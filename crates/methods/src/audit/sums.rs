@@ -4,13 +4,20 @@ use levelset_model::{Code, Property, simd::Wide};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Design, MethodError,
-    exact::ExactSum,
-    family::Family,
-    folds::CLUSTERS,
-    pass::weighted,
-    tables::{Tables, Unit},
-    target::{Aim, Aimed, Target},
+    aggregate::{
+        encoder::Encoder,
+        part::{PartContext, PartRows, PartSpec},
+        statistic::Statistic,
+        tables::Tables,
+    },
+    config::MethodConfig,
+    error::MethodError,
+    profile::family::Family,
+    rows::{
+        block::EncodedRows,
+        folds::{CLUSTERS, Fold},
+    },
+    stats::{exact_sum::ExactSum, unit::Unit, weights::weighted},
 };
 
 /// One part of some rows.
@@ -25,8 +32,8 @@ pub(super) struct Observed<'a> {
 }
 
 impl<'a> Observed<'a> {
-    pub fn of(rows: &'a Aimed) -> Self {
-        let Aimed { codes, outputs, labels, weights, clusters, .. } = rows;
+    pub fn of(rows: &'a PartRows) -> Self {
+        let PartRows { codes, outputs, labels, weights, clusters, .. } = rows;
         Self { codes, predictions: outputs, labels, weights, clusters }
     }
 
@@ -38,21 +45,21 @@ impl<'a> Observed<'a> {
 
 /// What is audited: one part's property, over a family of groups.
 #[derive(Clone, Copy)]
-pub(super) struct Subject<'a> {
+pub(super) struct AuditScope<'a> {
     pub property: &'a dyn Property,
-    pub design: &'a Design,
+    pub config: &'a MethodConfig,
     pub family: &'a Family,
 }
 
-impl<'a> Subject<'a> {
-    pub fn of(Target { property, design, family, .. }: Target<'a>) -> Self {
-        Self { property, design, family }
+impl<'a> AuditScope<'a> {
+    pub fn of(PartContext { property, config, family, .. }: PartContext<'a>) -> Self {
+        Self { property, config, family }
     }
 
     /// Whether V is a coin's outcome less its chance, so that its tails are known.
     /// Sampling weights may depend on the label, and then they are not.
     pub fn is_count(&self) -> bool {
-        self.is_bounded() && !self.design.has_sampling_weights()
+        self.is_bounded() && !self.config.has_sampling_weights()
     }
 
     pub fn is_bounded(&self) -> bool {
@@ -67,8 +74,8 @@ impl<'a> Subject<'a> {
 
 /// How the pass looks at one part.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Lens {
-    pub aim: Aim,
+pub(super) struct AuditBanding {
+    pub spec: PartSpec,
     /// Predictions at which a new band starts.
     pub edges: Vec<f64>,
     /// The bands at which a run may start or stop. Sums by cluster are large, so under a split key there may be few.
@@ -77,7 +84,7 @@ pub(super) struct Lens {
     pub weighted_units: Option<[Unit; 4]>,
 }
 
-impl Lens {
+impl AuditBanding {
     pub fn band_count(&self) -> usize {
         self.edges.len() + 1
     }
@@ -95,7 +102,7 @@ impl Lens {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct PartSums {
+pub(crate) struct PartSums {
     /// Σ wV, Σ w, Σ w·prediction and Σ w²·Var V, by band.
     pub plain: Tables,
     /// Under sampling weights: Σ w², Σ 1, Σ w²V and Σ w²V².
@@ -110,28 +117,28 @@ pub(super) struct PartSums {
 }
 
 impl PartSums {
-    pub fn new(lens: &Lens, subject: Subject) -> Self {
-        let table = |slots: usize, units: &[Unit]| Tables::new(&subject.family.cover.grids, slots, units);
-        let (bands, units) = (lens.band_count(), &lens.plain_units);
+    fn new(banding: &AuditBanding, scope: AuditScope) -> Self {
+        let table = |slots: usize, units: &[Unit]| Tables::new(&scope.family.cover.grids, slots, units);
+        let (bands, units) = (banding.band_count(), &banding.plain_units);
         Self {
             plain: table(bands, units),
-            weighted: lens.weighted_units.map(|units| table(bands, &units)),
-            ties: subject.share().map(|_| table(bands, &[units[1]; 2])),
-            clusters: subject.design.is_clustered().then(|| table((lens.stops.len() - 1) * CLUSTERS, &units[..2])),
+            weighted: banding.weighted_units.map(|units| table(bands, &units)),
+            ties: scope.share().map(|_| table(bands, &[units[1]; 2])),
+            clusters: scope.config.is_clustered().then(|| table((banding.stops.len() - 1) * CLUSTERS, &units[..2])),
             moments: Default::default(),
             loss: ExactSum::default(),
         }
     }
 
-    pub fn add(&mut self, lens: &Lens, subject: Subject, rows: Observed) {
+    fn add(&mut self, banding: &AuditBanding, scope: AuditScope, rows: Observed) {
         let Observed { predictions, labels, weights, .. } = rows;
-        let (property, grids) = (subject.property, &subject.family.cover.grids);
-        let classes: Vec<_> = subject.family.views.iter().map(|view| view.classify(rows.codes)).collect();
-        let bands = lens.bands(predictions);
+        let (property, grids) = (scope.property, &scope.family.cover.grids);
+        let classes: Vec<_> = scope.family.views.iter().map(|view| view.classify(rows.codes)).collect();
+        let bands = banding.bands(predictions);
         let identified = property.identify_all(predictions, labels);
         let mut variances = weighted(property.variance_all(predictions, &identified), weights);
-        if !subject.is_count() {
-            self.add_moments(&identified, weights, subject.design.has_counts());
+        if !scope.is_count() {
+            self.add_moments(&identified, weights, scope.config.has_counts());
         }
         let gaps = weighted(identified, weights);
         if let Some(tables) = &mut self.weighted {
@@ -156,8 +163,9 @@ impl PartSums {
             tables.add(grids, &classes, &bands, &[&ties, &ties]);
         }
         if let Some(tables) = &mut self.clusters {
-            let first_slot = |band: usize| ((lens.stops.partition_point(|&stop| stop <= band) - 1) * CLUSTERS) as Code;
-            let first_slots: Vec<Code> = (0..lens.band_count()).map(first_slot).collect();
+            let first_slot =
+                |band: usize| ((banding.stops.partition_point(|&stop| stop <= band) - 1) * CLUSTERS) as Code;
+            let first_slots: Vec<Code> = (0..banding.band_count()).map(first_slot).collect();
             let slots =
                 bands.iter().zip(rows.clusters).map(|(&band, cluster)| first_slots[usize::from(band)] + cluster);
             tables.add(grids, &classes, &slots.collect::<Vec<_>>(), &[&gaps, weights]);
@@ -187,12 +195,51 @@ impl PartSums {
         self.loss.merge(&other.loss);
     }
 
-    /// Turns sums over the family's cover into sums over its faces.
-    pub fn into_faces(mut self, family: &Family) -> Result<Self, MethodError> {
+    /// Turns sums over the family's cover into sums over its grouping sets.
+    pub fn into_sets(mut self, family: &Family) -> Result<Self, MethodError> {
         let optional = [&mut self.weighted, &mut self.ties, &mut self.clusters].into_iter().flatten();
         for tables in optional.chain([&mut self.plain]) {
-            *tables = tables.by_face(family)?;
+            *tables = tables.by_set(family)?;
         }
         Ok(self)
     }
+}
+
+/// Asks for the sums of each part.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct AuditStatistic(pub(super) Vec<AuditBanding>);
+
+impl Statistic for AuditStatistic {
+    const NAME: &'static str = "AuditSums";
+    type Partial = Vec<PartSums>;
+
+    fn uses(&self, fold: Fold) -> bool {
+        fold == Fold::Fit
+    }
+
+    fn empty(&self, encoder: &Encoder) -> Vec<PartSums> {
+        self.0.iter().map(|banding| PartSums::new(banding, AuditScope::of(encoder.context(&banding.spec)))).collect()
+    }
+
+    fn update(&self, partial: &mut Vec<PartSums>, encoder: &Encoder, rows: EncodedRows) {
+        let parts = by_part(encoder, self.0.iter().map(|banding| &banding.spec), rows);
+        for ((sums, banding), rows) in partial.iter_mut().zip(&self.0).zip(parts) {
+            sums.add(banding, AuditScope::of(encoder.context(&banding.spec)), Observed::of(&rows));
+        }
+    }
+
+    fn merge(partial: &mut Vec<PartSums>, other: Vec<PartSums>) {
+        partial.iter_mut().zip(&other).for_each(|(sums, other)| sums.merge(other));
+    }
+}
+
+/// The rows as logged, as each part sees them.
+pub(super) fn by_part<'a>(
+    encoder: &Encoder,
+    specs: impl Iterator<Item = &'a PartSpec>,
+    rows: EncodedRows,
+) -> impl Iterator<Item = PartRows> {
+    let outputs = encoder.outputs(&rows, true);
+    let copies = std::iter::repeat_n((rows, outputs), encoder.resolved.parts.len());
+    copies.zip(specs).map(|((rows, outputs), spec)| encoder.part_rows_from(spec, rows, outputs))
 }

@@ -2,6 +2,8 @@
 
 use std::f64::consts::{SQRT_2, TAU};
 
+use crate::stats::student;
+
 /// Fixed-point sums cannot tell a smaller chance from none.
 const LEAST_CHANCE: f64 = 1e-13;
 
@@ -50,15 +52,14 @@ fn from_rates(excess: f64, term: f64, rate: f64, rate_one_short: impl FnOnce() -
     }
 }
 
-/// Student's tail, by Wallace's lower bound on the normal deviate.
-pub(super) fn student(t: f64, freedom: f64) -> f64 {
-    if t > 0.0 && freedom > 0.5 { normal(((freedom - 0.5) * libm::log1p(t * t / freedom)).sqrt()) } else { 0.0 }
+/// For a t statistic from the spread between clusters: Student's tail, by Wallace's lower bound on the normal deviate.
+pub(super) fn of_clusters(t: f64, freedom: f64) -> f64 {
+    if t > 0.0 && freedom > 0.5 { normal(student::z_squared(t * t / freedom, freedom).sqrt()) } else { 0.0 }
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use statrs::distribution::{ContinuousCDF, StudentsT};
 
     use super::*;
 
@@ -111,7 +112,7 @@ mod tests {
     #[test]
     fn students_tail_is_bounded() {
         for (t, freedom) in [(2.0, 1.0), (15.0, 6.0), (5.0, 20.0), (5.0, 63.0)] {
-            let ratio = student(t, freedom).exp() / StudentsT::new(0.0, 1.0, freedom).unwrap().sf(t);
+            let ratio = of_clusters(t, freedom).exp() / student::tail(t, freedom);
             assert!((1.0..1.5).contains(&ratio), "{t} on {freedom}: {ratio}");
         }
     }

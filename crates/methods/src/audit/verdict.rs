@@ -6,16 +6,19 @@ use levelset_model::{Column, Risk};
 use rayon::prelude::*;
 
 use super::{
-    Audit, AuditReport, GroupAudit, LeftOut, Verdict,
+    Audit,
     causes::{self, Cause},
     evidence::{Finding, MIN_TESTED_ROWS, is_range},
     examiner::Examiner,
-    figures::ENOUGH_EVENTS,
+    figures::{AuditReport, ENOUGH_EVENTS, GroupAudit, LeftOut, Verdict},
     heat,
     noise::{ENOUGH_TERMS, Run},
     sums::Observed,
 };
-use crate::{Pooled, check::squared_gaps, family::Group, tables::lane};
+use crate::{
+    aggregate::tables::{lane, squared_gaps},
+    profile::{columns::Pooled, family::Group},
+};
 
 /// With fewer keys than the first, their spread is unknown; with fewer than the second, only large gaps are found.
 const LEAST_KEYS: f64 = 2.5;
@@ -27,11 +30,28 @@ const FOLDED_LISTED: usize = 10;
 /// Of a sample that is not all rows, this many tell how groups overlap.
 const OVERLAP_ROWS: usize = 1 << 17;
 
-const ALL_ROWS: Group = Group { face: 0, classes: Vec::new() };
+const ALL_ROWS: Group = Group { set: 0, classes: Vec::new() };
+
+impl Audit {
+    /// Lists up to `most_groups`, each with its figures in `counterpart`, which must have the same groups.
+    pub fn report(&self, counterpart: Option<&Audit>, most_groups: usize) -> AuditReport {
+        let part = |index: usize| {
+            let other = counterpart.map(|other| Examiner::new(other, index));
+            Examiner::new(self, index).report(other.as_ref(), most_groups)
+        };
+        let mut report = part(0);
+        if self.parts.len() > 1 {
+            let risk = part(1);
+            report.verdict = report.verdict.max(risk.verdict);
+            report.risk = Some(Box::new(risk));
+        }
+        report
+    }
+}
 
 impl Examiner<'_> {
     pub fn report(&self, counterpart: Option<&Examiner>, most_groups: usize) -> AuditReport {
-        let Self { judge, target, .. } = self;
+        let Self { judge, context, .. } = self;
         let findings = judge.findings();
         let (failing, others) = findings.split_at(findings.partition_point(Finding::fails));
         let is_complete = self.audit.is_sample_complete;
@@ -47,17 +67,17 @@ impl Examiner<'_> {
         let (all, overall) = (judge.whole(&ALL_ROWS), self.figures(&ALL_ROWS, true));
         let mce_z = cells().map(|group| self.kuiper_z(group)).reduce(|| 0.0, f64::max);
         let squared_gaps =
-            |group: &Group| squared_gaps(&judge.sums.plain, group.face, target.family.cells_of(group)[0]).sum();
+            |group: &Group| squared_gaps(&judge.sums.plain, group.set, context.family.cells_of(group)[0]).sum();
         let listed: usize = groups.iter().map(|group| 1 + group.folded_count).sum();
         let left_out = LeftOut {
             small_groups: judge.too_small,
             unlisted_groups: cause_count + folded_count + others.len() - listed,
             narrowed_intersections: self.narrowed_intersections(),
-            pooled: self.audit.encoder.setup.pooled.clone(),
+            pooled: self.audit.encoder.resolved.pooled.clone(),
         };
         let (expected_events, keys) =
             (self.expected_events(&all), all.scatter.map(|scatter| scatter.concentration.recip()));
-        let name = target.design.property.risk().filter(|_| !target.aim.part.is_first()).map(|risk| risk.name());
+        let name = context.config.property.risk().filter(|_| !context.spec.part.is_first()).map(|risk| risk.name());
         let promise = self.audit.promise;
         AuditReport {
             verdict: match () {
@@ -70,21 +90,21 @@ impl Examiner<'_> {
             name,
             promise,
             gap: match (name, promise) {
-                (Some(_), _) if matches!(target.design.property.risk(), Some(Risk::Cvar { .. })) => {
+                (Some(_), _) if matches!(context.config.property.risk(), Some(Risk::Cvar { .. })) => {
                     "predicted minus observed distance beyond the quantile"
                 }
                 (Some(_), _) => "predicted minus observed risk",
                 (_, Some(_)) => "coverage minus its target",
-                _ => target.property.gap_meaning(),
+                _ => context.property.gap_meaning(),
             },
-            tolerance: judge.tolerance(&all.tally),
+            tolerance: judge.tolerance(&all.totals),
             expected_events,
             groups_tested: cause_count + folded_count + others.len(),
             groups_failing: cause_count + folded_count,
             causes: cause_count,
-            loss: promise.is_none().then(|| judge.sums.loss.value() / all.tally.weight),
-            loss_name: promise.is_none().then(|| target.property.loss_name()),
-            multicalibration_error: cells().map(squared_gaps).reduce(|| 0.0, f64::max) / all.tally.weight,
+            loss: promise.is_none().then(|| judge.sums.loss.value() / all.totals.weight),
+            loss_name: promise.is_none().then(|| context.property.loss_name()),
+            multicalibration_error: cells().map(squared_gaps).reduce(|| 0.0, f64::max) / all.totals.weight,
             mce: mce_z * overall.kuiper_sigma,
             mce_z,
             overall,
@@ -95,7 +115,7 @@ impl Examiner<'_> {
                 [notes(&left_out, keys, self.audit), self.blind_spots(&all)].concat()
             },
             left_out,
-            has_label_units: target.property.has_label_units(),
+            has_label_units: context.property.has_label_units(),
             heat_map,
             risk: None,
         }
@@ -103,14 +123,14 @@ impl Examiner<'_> {
 
     /// What a pass would not vouch for.
     fn blind_spots(&self, all: &Run) -> Vec<String> {
-        let (family, columns) = (self.target.family, self.target.columns);
-        let empty = family.faces.iter().enumerate().filter_map(|(face, grid)| {
+        let (family, columns) = (self.context.family, self.context.columns);
+        let empty = family.grouping_sets.iter().enumerate().filter_map(|(set, grid)| {
             let [axis] = &grid.axes[..] else { return None };
             let Column::Group { name, .. } = &columns[family.views[axis.view].column] else { return None };
-            let is_empty = |&cell: &usize| self.judge.whole(&family.group_at(face, cell)).tally.weight <= 0.0;
-            family.named_cells(face, columns).iter().all(is_empty).then(|| format!("No row is in the group `{name}`."))
+            let is_empty = |&cell: &usize| self.judge.whole(&family.group_at(set, cell)).totals.weight <= 0.0;
+            family.named_cells(set, columns).iter().all(is_empty).then(|| format!("No row is in the group `{name}`."))
         });
-        let wild = self.judge.noise.is_ruled_by_few(&all.tally).then(|| {
+        let wild = self.judge.noise.is_ruled_by_few(&all.totals).then(|| {
             "A few extreme labels make up most of the variance, so gaps in the other direction can hide. Clip them with SQL.".to_owned()
         });
         empty.chain(wild).collect()
@@ -123,11 +143,12 @@ impl Examiner<'_> {
         counterpart: Option<&Examiner>,
         most_groups: usize,
     ) -> Vec<GroupAudit> {
-        let family = self.target.family;
+        let family = self.context.family;
         let is_named = |found: &Finding| {
-            let mut columns = family.faces[found.group.face].axes.iter().map(|axis| family.views[axis.view].column);
+            let mut columns =
+                family.grouping_sets[found.group.set].axes.iter().map(|axis| family.views[axis.view].column);
             found.group.classes.len() == 1
-                && columns.any(|column| matches!(self.target.columns[column], Column::Group { .. }))
+                && columns.any(|column| matches!(self.context.columns[column], Column::Group { .. }))
         };
         let describe = |Finding { group, .. }: &Finding, has_curve: bool| GroupAudit {
             name: self.name(group),
@@ -155,22 +176,22 @@ impl Examiner<'_> {
 
     /// A model moves the bands of a pair's other part, so a group within them has no counterpart.
     fn has_rows_in(&self, group: &Group) -> bool {
-        group.face < self.target.family.uncrossed && self.judge.whole(group).tally.weight > 0.0
+        group.set < self.context.family.uncrossed && self.judge.whole(group).totals.weight > 0.0
     }
 
     fn kuiper_z(&self, group: &Group) -> f64 {
         let whole = self.judge.whole(group);
         let z = self.kuiper.of(&self.judge, group) / self.judge.noise.kuiper_sigma(&whole);
-        if z.is_finite() && (group.face == 0 || whole.tally.rows > MIN_TESTED_ROWS - 0.5) { z } else { 0.0 }
+        if z.is_finite() && (group.set == 0 || whole.totals.rows > MIN_TESTED_ROWS - 0.5) { z } else { 0.0 }
     }
 
     /// Rows with the rarer outcome, or all rows where V is not bounded.
-    fn expected_events(&self, Run { tally, .. }: &Run) -> f64 {
-        if !self.judge.subject.is_bounded() {
-            return tally.rows;
+    fn expected_events(&self, Run { totals, .. }: &Run) -> f64 {
+        if !self.judge.scope.is_bounded() {
+            return totals.rows;
         }
-        let [lowering, raising] = self.judge.noise.outcomes(tally);
-        let expected = lowering.min(raising).max(0.0) / tally.weight * tally.rows;
+        let [lowering, raising] = self.judge.noise.outcomes(totals);
+        let expected = lowering.min(raising).max(0.0) / totals.weight * totals.rows;
         // Sampling that keeps more of the rarer outcome has more events than its weighted rate suggests.
         let seen = self.judge.sums.moments.iter().map(|[count, ..]| count.value()).fold(f64::MAX, f64::min);
         if seen >= ENOUGH_TERMS { expected.max(seen) } else { expected }
@@ -178,16 +199,16 @@ impl Examiner<'_> {
 
     /// Those in which a value that could have made a testable group was pooled.
     fn narrowed_intersections(&self) -> usize {
-        let (family, columns) = (self.target.family, self.target.columns);
+        let (family, columns) = (self.context.family, self.context.columns);
         let mut narrowed = HashSet::new();
-        for (face, grid) in family.faces.iter().enumerate().filter(|(_, grid)| grid.axes.len() == 1) {
+        for (set, grid) in family.grouping_sets.iter().enumerate().filter(|(_, grid)| grid.axes.len() == 1) {
             let column = family.views[grid.axes[0].view].column;
             let is_testable = |&cell: &usize| match &self.judge.sums.weighted {
-                Some(tables) => tables.total(face, cell, 1) >= MIN_TESTED_ROWS,
-                None => self.judge.sums.plain.total(face, cell, lane::WEIGHT) >= MIN_TESTED_ROWS,
+                Some(tables) => tables.total(set, cell, 1) >= MIN_TESTED_ROWS,
+                None => self.judge.sums.plain.total(set, cell, lane::WEIGHT) >= MIN_TESTED_ROWS,
             };
             if let (Column::Categorical { .. }, Some(last)) =
-                (&columns[column], family.named_cells(face, columns).into_iter().rfind(is_testable))
+                (&columns[column], family.named_cells(set, columns).into_iter().rfind(is_testable))
             {
                 narrowed.extend(
                     (0..family.views.len())
@@ -195,7 +216,7 @@ impl Examiner<'_> {
                 );
             }
         }
-        family.faces.iter().filter(|grid| grid.axes.iter().any(|axis| narrowed.contains(&axis.view))).count()
+        family.grouping_sets.iter().filter(|grid| grid.axes.iter().any(|axis| narrowed.contains(&axis.view))).count()
     }
 }
 

@@ -1,12 +1,9 @@
 //! The count tables from which `apply` selects attributes.
 
 use levelset_model::conformal::{Adaptive, Strata, Stratum, Variant};
-use statrs::distribution::{ContinuousCDF, StudentsT};
 
-use super::{Counter, passes::Passes, questions::Measure};
-
-/// Beyond this many degrees of freedom, Student's tail is the normal one to four digits.
-const NORMAL_FREEDOM: u64 = 20_000;
+use super::{counts::Measure, passes::Passes};
+use crate::{aggregate::statistic::Aggregator, stats::student};
 
 /// Ranks are exact among this many of the highest scores, and beyond them good to one part in as many.
 const FINENESS: usize = 1000;
@@ -26,11 +23,7 @@ impl Test {
         }
         let (rate, freedom) = (misses as f64 / rows as f64, rows - 1);
         let t = (rate - self.miss_rate) / (rate * (1.0 - rate) / freedom as f64).sqrt();
-        let tail = match StudentsT::new(0.0, 1.0, freedom as f64) {
-            Ok(students) if freedom <= NORMAL_FREEDOM => students.sf(t),
-            _ => libm::erfc(t / std::f64::consts::SQRT_2) / 2.0,
-        };
-        tail < self.level
+        student::tail(t, freedom as f64) < self.level
     }
 
     /// The statistic rises with the misses. More than `rows` means that none is enough.
@@ -45,13 +38,13 @@ impl Test {
 }
 
 /// `scores` are the distinct ones of the sample and the greatest of all, rising.
-pub(super) fn tabulate<O: Counter>(
-    passes: &mut Passes<O>,
+pub(super) fn tabulate<A: Aggregator>(
+    passes: &mut Passes<A>,
     layout: &Strata,
     variant: Variant,
     test: Test,
     scores: &[f64],
-) -> Result<Adaptive, O::Error> {
+) -> Result<Adaptive, A::Error> {
     let statistics = passes.statistics(layout, &Measure::Score)?;
     let around_marginal = |class: usize| {
         let threshold = statistics[layout.whole(class)].value.unwrap_or(f64::INFINITY);

@@ -7,7 +7,7 @@ use levelset_model::{
 };
 use serde::Serialize;
 
-use crate::{buckets, family::MIN_GROUP_ROWS};
+use crate::{profile::family::MIN_GROUP_ROWS, stats::buckets};
 
 const GROUPS_LISTED: usize = 20;
 const NUMERIC_BUCKETS: usize = 8;

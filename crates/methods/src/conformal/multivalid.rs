@@ -7,18 +7,21 @@ use levelset_model::{
     patch_count,
 };
 
-use super::{Calibration, Counter, questions::Measure};
-use crate::{Fitter, Progress, span::Manner};
+use super::{calibration::Calibration, counts::Measure};
+use crate::{
+    aggregate::statistic::Aggregator,
+    fit::{fitter::Fitter, progress::Progress, span::Manner},
+};
 
 /// A holdout that is expected to have fewer misses than this costs more than groups can gain.
 const LEAST_MISSES: f64 = 5.0;
 
-impl<O: Counter> Calibration<'_, O> {
-    pub(super) fn multivalid(&mut self, holdout: Option<f64>) -> Result<Thresholds, O::Error> {
-        let (setup, coverage) = (self.setup, self.design.coverage);
+impl<A: Aggregator> Calibration<'_, A> {
+    pub(super) fn multivalid(&mut self, holdout: Option<f64>) -> Result<Thresholds, A::Error> {
+        let (resolved, coverage) = (self.resolved, self.config.coverage);
         let held_out = self.profile.folds[1].rows + self.profile.folds[2].rows;
         match holdout {
-            Some(_) if setup.columns.is_empty() => return self.split(),
+            Some(_) if resolved.columns.is_empty() => return self.split(),
             Some(0.0) => {
                 self.report.notes.push("Nothing was held out, so coverage of new rows is not guaranteed.".into())
             }
@@ -35,9 +38,9 @@ impl<O: Counter> Calibration<'_, O> {
         }
 
         let mut fitter =
-            Fitter { manner: Manner::Eager, ..Fitter::new(setup.clone(), self.profile, Progress::default()) };
+            Fitter { manner: Manner::Eager, ..Fitter::new(resolved.clone(), self.profile, Progress::default()) };
         while fitter.progress.stage.number == 0 {
-            fitter.step(self.passes.oracle)?;
+            fitter.step(self.passes.aggregator)?;
         }
         let Progress { mut rounds, history, parts: [part, _], .. } = fitter.progress;
         // The held-out rows must not pick the round, or they would no longer be exchangeable with new ones.
@@ -46,9 +49,10 @@ impl<O: Counter> Calibration<'_, O> {
         self.passes.rounds.clone_from(&rounds);
 
         let is_complete = |column: &Column| {
-            column.other_code().is_some() && setup.pooled.iter().all(|pooled| pooled.column != column.name())
+            column.other_code().is_some() && resolved.pooled.iter().all(|pooled| pooled.column != column.name())
         };
-        let complete: Vec<usize> = (0..setup.columns.len()).filter(|&at| is_complete(&setup.columns[at])).collect();
+        let complete: Vec<usize> =
+            (0..resolved.columns.len()).filter(|&at| is_complete(&resolved.columns[at])).collect();
         let measure = Measure::Shortfall { complete: complete.clone() };
         let mut shift = self.statistic(&measure)? as Level;
         if let Some(why) = part.shortfall {
@@ -58,7 +62,7 @@ impl<O: Counter> Calibration<'_, O> {
             self.report.notes.push(why);
         }
 
-        let (scale, start) = (setup.parts[0].scale.clone(), self.profile.folds[0].predictions.most);
+        let (scale, start) = (resolved.parts[0].scale.clone(), self.profile.folds[0].predictions.most);
         let marginal = Mover::new(&scale).moved(&[start], &[shift])[0];
         self.compare_groups(marginal, Some((&measure, f64::from(shift))))?;
         self.report.patches = patch_count(&rounds);

@@ -25,7 +25,7 @@ struct Window {
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(super) struct Bin {
+pub(crate) struct Bin {
     mass: u64,
     /// Inverted, so that an empty bin is all zeros.
     not_least: u64,
@@ -33,7 +33,7 @@ pub(super) struct Bin {
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Statistic {
+pub(super) struct OrderStatistic {
     pub mass: u64,
     /// None when the rows are too few.
     pub value: Option<f64>,
@@ -90,8 +90,8 @@ pub(super) fn statistics<E>(
     coverage: Coverage,
     new_row: u64,
     mut count: impl FnMut(&Windows) -> Result<Vec<Bin>, E>,
-) -> Result<Vec<Statistic>, E> {
-    let mut found = vec![Statistic::default(); strata];
+) -> Result<Vec<OrderStatistic>, E> {
+    let mut found = vec![OrderStatistic::default(); strata];
     let mut ranges = vec![Some((0, u64::MAX)); strata];
     let mut ranks: Vec<Option<u64>> = vec![None; strata];
     while ranges.iter().any(Option::is_some) {

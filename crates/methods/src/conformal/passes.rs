@@ -1,4 +1,4 @@
-//! The calibration's side of its questions.
+//! The passes that a calibration makes over its rows.
 
 use levelset_model::{
     Round,
@@ -6,18 +6,13 @@ use levelset_model::{
 };
 
 use super::{
-    order::{self, Statistic},
-    questions::{Binned, Bins, CountQuestion, Counts, Measure, Scope},
+    counts::{CutCounts, Measure, Scope, WindowCounts},
+    order::{self, OrderStatistic},
 };
-use crate::Oracle;
+use crate::aggregate::statistic::Aggregator;
 
-/// Whoever holds the rows, if it can count them too.
-pub trait Counter: Oracle {
-    fn count(&mut self, rounds: &[Round], question: &CountQuestion) -> Result<Counts, Self::Error>;
-}
-
-pub(super) struct Passes<'a, O> {
-    pub oracle: &'a mut O,
+pub(super) struct Passes<'a, A> {
+    pub aggregator: &'a mut A,
     pub rounds: Vec<Round>,
     pub held_out_only: bool,
     pub coverage: Coverage,
@@ -25,18 +20,15 @@ pub(super) struct Passes<'a, O> {
     pub new_row: u64,
 }
 
-impl<O: Counter> Passes<'_, O> {
-    fn ask(&mut self, strata: &Strata, measure: &Measure, bins: Bins) -> Result<Binned, O::Error> {
-        let scope = Scope { held_out_only: self.held_out_only, strata: strata.clone(), measure: measure.clone() };
-        Ok(self.oracle.count(&self.rounds, &CountQuestion { scope, bins })?.0)
+impl<A: Aggregator> Passes<'_, A> {
+    fn scope(&self, strata: &Strata, measure: &Measure) -> Scope {
+        Scope { held_out_only: self.held_out_only, strata: strata.clone(), measure: measure.clone() }
     }
 
-    pub fn statistics(&mut self, strata: &Strata, measure: &Measure) -> Result<Vec<Statistic>, O::Error> {
+    pub fn statistics(&mut self, strata: &Strata, measure: &Measure) -> Result<Vec<OrderStatistic>, A::Error> {
+        let scope = self.scope(strata, measure);
         order::statistics(strata.count(), self.coverage, self.new_row, |windows| {
-            match self.ask(strata, measure, Bins::Windows(windows.clone()))? {
-                Binned::Windows(bins) => Ok(bins),
-                Binned::Cuts(_) => unreachable!("an answer belongs to its question"),
-            }
+            self.aggregator.aggregate(&self.rounds, &WindowCounts { scope: scope.clone(), windows: windows.clone() })
         })
     }
 
@@ -46,11 +38,9 @@ impl<O: Counter> Passes<'_, O> {
         strata: &Strata,
         measure: &Measure,
         cuts: Vec<Vec<f64>>,
-    ) -> Result<Vec<Vec<u64>>, O::Error> {
+    ) -> Result<Vec<Vec<u64>>, A::Error> {
         let width = cuts[0].len() + 1;
-        match self.ask(strata, measure, Bins::Cuts(cuts))? {
-            Binned::Cuts(counts) => Ok(counts.chunks(width).map(<[u64]>::to_vec).collect()),
-            Binned::Windows(_) => unreachable!("an answer belongs to its question"),
-        }
+        let request = CutCounts { scope: self.scope(strata, measure), cuts };
+        Ok(self.aggregator.aggregate(&self.rounds, &request)?.chunks(width).map(<[u64]>::to_vec).collect())
     }
 }

@@ -4,7 +4,13 @@ use levelset_model::conformal::Coverage;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{MethodError, buckets, folds, mix};
+use crate::{
+    error::MethodError,
+    stats::{
+        buckets,
+        hash::{mix, uniform},
+    },
+};
 
 /// Where the quantile is one tied value, the grid is this share of it.
 const TIED_WIDTH: f64 = 1.0 / 1024.0;
@@ -122,7 +128,7 @@ impl Protocol {
     }
 
     fn uniform(&self, purpose: u64) -> f64 {
-        self.seed.map_or(0.0, |seed| folds::uniform(mix(seed, purpose)))
+        self.seed.map_or(0.0, |seed| uniform(mix(seed, purpose)))
     }
 
     /// A site's own width, rounded to a shared ladder of doublings so that most sites arrive at the same one.

@@ -6,11 +6,26 @@
 use std::collections::BTreeMap;
 
 use levelset_model::Support;
+use serde::Serialize;
 
-use super::{
-    Estimate, Weighting,
-    tally::{Tally, value},
-};
+use super::sums::{ValueSums, Weighting, value};
+
+/// Figures that need the model's support are null without it.
+#[derive(Clone, Debug, Serialize)]
+pub struct Estimate {
+    pub estimate: f64,
+    /// The ends of the 95% interval.
+    pub lower: Option<f64>,
+    pub upper: Option<f64>,
+    /// The mean prediction before calibration.
+    pub raw_mean: f64,
+    /// From the labels that these rows happen to have.
+    pub chance_standard_error: f64,
+    /// From the labels that the fitting rows happened to have.
+    pub model_standard_error: Option<f64>,
+    /// The share of rows in a group that had no fitting row.
+    pub unseen_share: Option<f64>,
+}
 
 /// The normal curve's 97.5% point.
 const Z: f64 = 1.959964;
@@ -27,8 +42,8 @@ struct ModelError {
     variance: f64,
 }
 
-pub(super) fn estimate(tally: &Tally, support: Option<&Support>, weighting: Weighting) -> Estimate {
-    let [weight, calibrated, raw, spread, squares, calibrated_squares] = tally.totals.map(value);
+pub(super) fn estimate(sums: &ValueSums, support: Option<&Support>, weighting: Weighting) -> Estimate {
+    let [weight, calibrated, raw, spread, squares, calibrated_squares] = sums.totals.map(value);
     // A value of `--per` may have weights that are too small beside the others' to register.
     let weight = weight.max(1e-100);
     let estimate = calibrated / weight;
@@ -38,7 +53,7 @@ pub(super) fn estimate(tally: &Tally, support: Option<&Support>, weighting: Weig
         false => spread / weighting.unit,
     };
     let chance_variance = scatter / (weight * weight) * support.map_or(1.0, |support| support.tables[0].inflation);
-    let model = support.map(|support| model_error(&reweight(tally, support, weight), support));
+    let model = support.map(|support| model_error(&reweight(sums, support, weight), support));
     let end = |side: f64| {
         let ModelError { gaps: (least, greatest), variance } = model.as_ref()?;
         let error = (variance + chance_variance).sqrt().max(1e-100);
@@ -52,13 +67,13 @@ pub(super) fn estimate(tally: &Tally, support: Option<&Support>, weighting: Weig
         raw_mean: raw / weight,
         chance_standard_error: chance_variance.sqrt(),
         model_standard_error: model.as_ref().map(|model| model.variance.sqrt()),
-        unseen_share: support.map(|_| value(tally.unseen) / weight),
+        unseen_share: support.map(|_| value(sums.unseen) / weight),
     }
 }
 
-fn reweight(tally: &Tally, support: &Support, total_weight: f64) -> Vec<Reweighted> {
+fn reweight(sums: &ValueSums, support: &Support, total_weight: f64) -> Vec<Reweighted> {
     let mut tables = vec![Reweighted::default(); support.tables.len()];
-    for (&(index, cell), sums) in &tally.cells {
+    for (&(index, cell), sums) in &sums.cells {
         let (table, [weight, spread]) = (&support.tables[index as usize], sums.map(value));
         let (share, rows) = (weight / total_weight, table.rows[cell as usize] as f64);
         // Few rows cannot show that events are rarer than one among them; no rows count as one toss of a coin.

@@ -14,28 +14,28 @@ use rand::{Rng, SeedableRng, rngs::StdRng};
 use crate::world::*;
 
 /// With no tolerance, which is the hardest case for false alarms.
-fn strict(property: &str) -> Design {
-    Design { method: Method::Audit { tolerance: Tolerance::Absolute(0.0) }, ..design(property) }
+fn strict(property: &str) -> MethodConfig {
+    MethodConfig { method: Method::Audit { tolerance: Tolerance::Absolute(0.0) }, ..design(property) }
 }
 
-fn weighted(property: &str, kind: WeightKind) -> Design {
+fn weighted(property: &str, kind: WeightKind) -> MethodConfig {
     let mut design = strict(property);
     (design.roles.weight, design.roles.weights_are) = (Some("w".into()), kind);
     design
 }
 
-fn clustered(property: &str) -> Design {
+fn clustered(property: &str) -> MethodConfig {
     let mut design = strict(property);
     design.roles.split_by = Some("user".into());
     design
 }
 
-fn listing(design: &Design, rows: &Rows, most_groups: usize) -> AuditReport {
-    let (setup, profile, mut oracle) = memory::prepare(design, std::slice::from_ref(rows)).unwrap();
-    Audit::new(setup, &profile, None, &mut oracle).unwrap().report(None, most_groups)
+fn listing(design: &MethodConfig, rows: &Rows, most_groups: usize) -> AuditReport {
+    let (setup, profile, mut aggregator) = memory::prepare(design, std::slice::from_ref(rows)).unwrap();
+    Audit::new(setup, &profile, None, &mut aggregator).unwrap().report(None, most_groups)
 }
 
-fn audit(design: &Design, rows: &Rows) -> AuditReport {
+fn audit(design: &MethodConfig, rows: &Rows) -> AuditReport {
     listing(design, rows, 1000)
 }
 
@@ -50,13 +50,13 @@ fn causes(report: &AuditReport) -> Vec<&str> {
 
 /// At a true rate of 5%, more than 5 alarms in 40 runs has a chance of 1.4%.
 #[track_caller]
-fn assert_rarely_fails(design: &Design, make: impl Fn(u64) -> Rows) {
+fn assert_rarely_fails(design: &MethodConfig, make: impl Fn(u64) -> Rows) {
     let alarms = (0..40).filter(|&seed| listing(design, &make(seed), 0).verdict == Verdict::Fail).count();
     assert!(alarms <= 4, "{alarms} of 40 runs failed");
 }
 
 /// Replaces the age by a second categorical column.
-fn with_kinds(mut design: Design, mut rows: Rows, kinds: f64) -> (Design, Rows) {
+fn with_kinds(mut design: MethodConfig, mut rows: Rows, kinds: f64) -> (MethodConfig, Rows) {
     design.features[1] = Feature { name: "kind".into(), kind: FeatureKind::Categorical };
     let kind = |age: &f64| ((age / 100.0 * kinds) as usize).to_string();
     rows.features[1] = Arc::new(StringArray::from_iter_values(
@@ -204,7 +204,8 @@ fn the_tolerance_and_the_smallest_detectable_gap_mean_what_they_say() {
         let mut row = 0..;
         rows(20_000, 1, 1, |_, _, _| (0.3, f64::from(row.next().unwrap() < events)))
     };
-    let design = Design { method: Method::Audit { tolerance: Tolerance::Absolute(0.05) }, ..strict("probability") };
+    let design =
+        MethodConfig { method: Method::Audit { tolerance: Tolerance::Absolute(0.05) }, ..strict("probability") };
     let least = audit(&design, &with_events(6000)).overall.smallest_detectable_gap.unwrap();
     assert!((0.055..0.065).contains(&least), "{least}");
     let fails = |gap: f64| audit(&design, &with_events(((0.3 - gap) * 20_000.0) as usize)).overall.fails;
@@ -216,8 +217,11 @@ fn intervals_cover_the_true_gap() {
     let coins = rows(30_000, 300, 1, |_, _, rng| (0.2, coin(0.1, rng)));
     let amounts = rows(30_000, 300, 1, |_, _, rng| (1.1, (normal(rng) - 0.5).exp()));
     for (property, rows, widest) in [("probability", coins, 0.14), ("mean", amounts, 1.0)] {
-        let design =
-            Design { method: Method::Audit { tolerance: Tolerance::Absolute(9.0) }, depth: 1, ..strict(property) };
+        let design = MethodConfig {
+            method: Method::Audit { tolerance: Tolerance::Absolute(9.0) },
+            depth: 1,
+            ..strict(property)
+        };
         let report = audit(&design, &rows);
         let covers = |group: &GroupAudit| {
             let [low, high] = group.figures.gap_interval.map(Option::unwrap);

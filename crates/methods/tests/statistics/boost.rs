@@ -6,14 +6,14 @@ use rand::{Rng, SeedableRng, rngs::StdRng};
 
 use crate::world::*;
 
-fn boosted(mut design: Design) -> Design {
+fn boosted(mut design: MethodConfig) -> MethodConfig {
     design.method = Method::Boost { link: None, tolerance: Tolerance::default() };
     design
 }
 
 /// Columns `x0`, `x1`, … from 0 to 1, a tenth of them null. The truth is high in a box of the first three, and where the
 /// fourth is null.
-fn boxed(property: &str, count: usize, width: usize, seed: u64) -> (Design, Rows, Vec<f64>) {
+fn boxed(property: &str, count: usize, width: usize, seed: u64) -> (MethodConfig, Rows, Vec<f64>) {
     let mut rng = StdRng::seed_from_u64(seed);
     let mut column = || (0..count).map(|_| rng.random_bool(0.9).then(|| rng.random())).collect();
     let columns: Vec<Vec<Option<f64>>> = (0..width).map(|_| column()).collect();
@@ -27,7 +27,7 @@ fn boxed(property: &str, count: usize, width: usize, seed: u64) -> (Design, Rows
     }
     data.features = columns.into_iter().map(|column| Arc::new(Float64Array::from(column)) as ArrayRef).collect();
     let features = (0..width).map(|at| Feature { name: format!("x{at}"), kind: FeatureKind::Numeric }).collect();
-    (Design { features, ..design(property) }, data, truth)
+    (MethodConfig { features, ..design(property) }, data, truth)
 }
 
 fn squared_error(predictions: &[f64], truth: &[f64]) -> f64 {

@@ -4,7 +4,7 @@ use rand::Rng;
 
 use crate::world::*;
 
-fn cell_design(property: &str, levels: u16, alpha: Option<f64>) -> Design {
+fn cell_design(property: &str, levels: u16, alpha: Option<f64>) -> MethodConfig {
     let mut design = design(property);
     design.features.truncate(1);
     design.method = Method::Cell { levels, alpha, range: Some((0.0, 1.0)) };

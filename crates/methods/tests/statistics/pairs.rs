@@ -11,7 +11,7 @@ const DEVIATIONS: [f64; 3] = [1.0, 2.0, 4.0];
 const QUANTILE: f64 = 1.644_853_6;
 const CVAR: f64 = 2.062_712_8;
 
-fn pair_design(property: &str, data: &Rows) -> Design {
+fn pair_design(property: &str, data: &Rows) -> MethodConfig {
     let mut design = design(property);
     design.roles.risk_prediction = data.risks.as_ref().map(|_| "risk".into());
     design
@@ -26,7 +26,7 @@ fn gaussian(count: usize, centre: f64, first: f64, risk: Option<f64>) -> Rows {
 }
 
 /// Each shop's mean of each part, after a fit.
-fn fitted(design: &Design, data: &Rows) -> Vec<(f64, f64)> {
+fn fitted(design: &MethodConfig, data: &Rows) -> Vec<(f64, f64)> {
     let (model, report) = fit(design, data);
     assert!(report.converged && report.fit.loss_after < report.fit.loss_before, "{:?}", report.notes);
     let predicted = predict_all(&model, data);
@@ -74,7 +74,7 @@ fn both_parts_of_each_pair_reach_the_truth_from_a_wrong_start() {
     let data = gaussian(60_000, 0.0, 0.4, None);
     for (property, truth) in truths {
         for method in [design(property).method, Method::Boost { link: None, tolerance: Tolerance::default() }] {
-            let design = Design { method, ..pair_design(property, &data) };
+            let design = MethodConfig { method, ..pair_design(property, &data) };
             for ((first, risk), deviation) in fitted(&design, &data).into_iter().zip(DEVIATIONS) {
                 let (true_first, true_risk) = truth(deviation);
                 assert!((first - true_first).abs() < 0.08 * deviation, "{property}: {first} for {true_first}");

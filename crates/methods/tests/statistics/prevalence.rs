@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::StringArray;
 use levelset_methods::{
-    prevalence::{Counter, Estimate, Tallies, Weighting},
+    prevalence::{Counter, Estimate, PrevalenceSums, Weighting},
     *,
 };
 use levelset_model::Model;
@@ -16,7 +16,7 @@ const BOOST: Method = Method::Boost { link: None, tolerance: Tolerance::Percent(
 const CELL: Method = Method::Cell { levels: 20, alpha: Some(1e-4), range: None };
 
 fn estimate(model: &Model, rows: &Rows) -> Estimate {
-    let (weighting, mut tallies) = (Weighting::default(), Tallies::default());
+    let (weighting, mut tallies) = (Weighting::default(), PrevalenceSums::default());
     Counter::new(model, weighting).unwrap().add(rows, None, &mut tallies).unwrap();
     tallies.overall(model.support.as_ref(), weighting)
 }
@@ -25,7 +25,7 @@ fn holds(estimate: &Estimate, rows: &Rows) -> bool {
     (estimate.lower.unwrap()..=estimate.upper.unwrap()).contains(&mean(rows.labels.iter().copied()))
 }
 
-fn by_shop() -> Design {
+fn by_shop() -> MethodConfig {
     let mut design = design("probability");
     design.features.truncate(1);
     design
@@ -48,7 +48,7 @@ fn two_shops(count: usize, share: f64, seed: u64) -> Rows {
 fn the_bias_is_within_two_percent_at_every_shift() {
     // The share of shop 0, the true prevalence, and the raw mean's relative bias, each for unlimited rows.
     let shifts = [(0.01, 0.7401, 0.001), (0.5, 0.4679, 0.115), (0.99, 0.1956, 0.547)];
-    let design = Design { holdout: 0.2, ..by_shop() };
+    let design = MethodConfig { holdout: 0.2, ..by_shop() };
     let models: Vec<Model> = (0..40).map(|seed| fit(&design, &two_shops(10_000, 0.5, seed)).0).collect();
     for (share, truth, raw_bias) in shifts {
         let one = |(seed, model)| estimate(model, &two_shops(4000, share, seed));
@@ -91,7 +91,8 @@ fn rows_that_share_a_split_key_widen_the_interval() {
     let old = Rows { units: copies.iter().map(|&row| people.units[row]).collect(), ..take(&people, &copies) };
     design.roles.split_by = Some("person".into());
     for method in [design.method.clone(), CELL] {
-        let error = estimate(&fit(&Design { method, ..design.clone() }, &old).0, &people).model_standard_error.unwrap();
+        let error =
+            estimate(&fit(&MethodConfig { method, ..design.clone() }, &old).0, &people).model_standard_error.unwrap();
         assert!((error / (0.25_f64 / 400.0).sqrt() - 1.0).abs() < 0.3, "{error}");
     }
 }
@@ -109,7 +110,7 @@ fn the_support_has_the_gaps_that_the_published_model_leaves() {
 
     for method in [design("probability").method, BOOST, CELL] {
         for (rows, is_patched) in [(&old, true), (&contradicted, false)] {
-            let model = fit(&Design { method: method.clone(), ..design("probability") }, rows).0;
+            let model = fit(&MethodConfig { method: method.clone(), ..design("probability") }, rows).0;
             assert_eq!(!model.rounds.is_empty(), is_patched);
             let gaps: Vec<f64> = predict(&model, &fitting).iter().zip(&fitting.labels).map(|(f, y)| f - y).collect();
             let levelset_model::Column::Categorical { values, .. } = &model.columns[0] else { panic!("not the shop") };

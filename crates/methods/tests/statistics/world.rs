@@ -5,9 +5,9 @@ use levelset_methods::*;
 use levelset_model::{Inputs, Model, Predictions, Predictor, Roles};
 use rand::{Rng, SeedableRng, rngs::StdRng};
 
-pub fn design(property: &str) -> Design {
+pub fn design(property: &str) -> MethodConfig {
     let feature = |name: &str, kind| Feature { name: name.into(), kind };
-    Design {
+    MethodConfig {
         property: property.parse().unwrap(),
         roles: Roles::default(),
         method: Method::Span { link: None, tolerance: Tolerance::default() },
@@ -73,7 +73,7 @@ pub fn take(rows: &Rows, indices: &[usize]) -> Rows {
     }
 }
 
-pub fn fit(design: &Design, rows: &Rows) -> (Model, FitReport) {
+pub fn fit(design: &MethodConfig, rows: &Rows) -> (Model, FitReport) {
     memory::fit(design, std::slice::from_ref(rows)).unwrap()
 }
 

@@ -2,8 +2,8 @@
 
 use levelset_engine::DatasetSpec;
 use levelset_methods::{
-    Design, Tolerance,
-    conformal::{ConformalDesign, ConformalMethod as Resolved},
+    MethodConfig, Tolerance,
+    conformal::{CalibrationConfig, ConformalMethod as Resolved},
 };
 use levelset_model::{
     WeightKind,
@@ -183,11 +183,11 @@ impl ConformalConfig {
     }
 
     /// The calibration, and the rows of its fit on scores.
-    pub(super) fn resolve(&self, method: Resolved) -> Result<(ConformalDesign, DatasetSpec)> {
+    pub(super) fn resolve(&self, method: Resolved) -> Result<(CalibrationConfig, DatasetSpec)> {
         check::range(self.range)?;
         let (score, roles) = (self.score()?, self.roles()?);
-        let design = ConformalDesign { coverage: self.coverage, score, roles, method };
-        let Design { property, roles, method: fit_method, depth, holdout, .. } = design.on_scores(Vec::new());
+        let design = CalibrationConfig { coverage: self.coverage, score, roles, method };
+        let MethodConfig { property, roles, method: fit_method, depth, holdout, .. } = design.on_scores(Vec::new());
         let holdout_where = self.holdout_where.clone().filter(|_| self.method == ConformalMethod::Multivalid);
         let spec = self.groups.dataset(&self.input, property, roles, fit_method)?;
         if let Resolved::Adaptive { variant, .. } = method {

@@ -6,13 +6,13 @@ mod thresholds;
 
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, RecordBatch};
 use levelset_methods::{conformal::*, *};
 use levelset_model::{AnyModel, Round, RoundTables, conformal::*};
 
-fn design(method: ConformalMethod) -> ConformalDesign {
+fn design(method: ConformalMethod) -> CalibrationConfig {
     let score = Score::Given { score: "s".into() };
-    ConformalDesign { coverage: "0.9".parse().unwrap(), score, roles: ConformalRoles::default(), method }
+    CalibrationConfig { coverage: "0.9".parse().unwrap(), score, roles: ConformalRoles::default(), method }
 }
 
 fn scored(scores: Vec<f64>, features: Vec<ArrayRef>, seed: u64) -> Rows {
@@ -35,26 +35,23 @@ impl InMemory {
     }
 }
 
-impl Oracle for InMemory {
+impl Aggregator for InMemory {
     type Error = MethodError;
 
-    fn ask(&mut self, rounds: &[Round], question: &Question) -> Result<Answer, MethodError> {
-        let (rounds, mut answer) = (self.compile(rounds), question.blank(&self.0));
-        self.1.iter_mut().for_each(|block| answer.add(question, &self.0, &rounds, block));
-        Ok(answer)
-    }
-}
-
-impl Counter for InMemory {
-    fn count(&mut self, rounds: &[Round], question: &CountQuestion) -> Result<Counts, MethodError> {
-        let (rounds, mut counts) = (self.compile(rounds), question.blank());
-        self.1.iter_mut().for_each(|block| counts.add(question, &self.0, &rounds, block));
-        Ok(counts)
+    /// By way of Arrow columns, as in a query plan.
+    fn aggregate<S: Statistic>(&mut self, rounds: &[Round], statistic: &S) -> Result<S::Partial, MethodError> {
+        let (rounds, mut partial) = (self.compile(rounds), statistic.empty(&self.0));
+        for block in self.1.iter_mut().filter(|block| statistic.uses(block.fold())) {
+            let batch =
+                RecordBatch::try_new(EncodedRows::schema(&self.0), block.after(&rounds).into_columns()).unwrap();
+            statistic.update(&mut partial, &self.0, EncodedRows::from_columns(&self.0, batch.columns()));
+        }
+        Ok(partial)
     }
 }
 
 /// The rows' labels are their scores, and their features are named as in `world`. The model has been through its file.
-fn calibrated(design: &ConformalDesign, batches: &[Rows]) -> Result<(ConformalModel, ConformalReport), MethodError> {
+fn calibrated(design: &CalibrationConfig, batches: &[Rows]) -> Result<(ConformalModel, ConformalReport), MethodError> {
     let feature = |(array, name): (&ArrayRef, &str)| Feature {
         name: name.into(),
         kind: if array.data_type().is_numeric() { FeatureKind::Numeric } else { FeatureKind::Categorical },
@@ -66,7 +63,7 @@ fn calibrated(design: &ConformalDesign, batches: &[Rows]) -> Result<(ConformalMo
     if let Some(start) = design.start(&mut profile) {
         batches.iter_mut().for_each(|rows| rows.predictions.fill(start));
     }
-    let setup = Arc::new(Setup::new(&on_scores, &profile)?);
+    let setup = Arc::new(ResolvedConfig::new(&on_scores, &profile)?);
     let encoder = Encoder::new(setup.clone());
     let blocks = batches.iter().flat_map(|rows| encoder.encode(rows)).collect();
     let (model, report) = calibrate(design, &setup, &profile, &mut InMemory(encoder, blocks))?;

@@ -6,7 +6,7 @@ use rand::{Rng, SeedableRng, rngs::StdRng};
 use super::*;
 use crate::world::{self, mean, normal, shops};
 
-fn multivalid() -> ConformalDesign {
+fn multivalid() -> CalibrationConfig {
     let method = ConformalMethod::Multivalid { depth: 2, holdout: Some(0.25), tolerance: Tolerance::default() };
     design(method)
 }
@@ -86,7 +86,7 @@ fn the_last_shift_is_the_least_that_covers_the_rank_among_held_out_rows() {
             .for_each(|(row, score)| *score = *score * if row < 999 { 1.5 } else { 1.0 } + offset);
         rows.held_out = Some((0..8000).map(|row| row < 999).collect());
         let method = ConformalMethod::Multivalid { depth: 2, holdout: None, tolerance: Tolerance::default() };
-        let (mut model, report) = calibrated(&ConformalDesign { method, ..multivalid() }, &[rows.clone()]).unwrap();
+        let (mut model, report) = calibrated(&CalibrationConfig { method, ..multivalid() }, &[rows.clone()]).unwrap();
         let held_out_covered =
             |model: &ConformalModel| covered(model, &rows)[..999].iter().filter(|&&covered| covered).count();
         assert!(report.calibration_rows == 999 && held_out_covered(&model) >= 900);

@@ -1,0 +1,109 @@
+//! What the user asked for of a method.
+
+use std::str::FromStr;
+
+use levelset_model::{Column, Link, PropertyName, Roles, WeightKind};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MethodConfig {
+    pub property: PropertyName,
+    pub roles: Roles,
+    pub method: Method,
+    pub features: Vec<Feature>,
+    pub depth: usize,
+    /// The share of rows to hold out, where the rows do not say so themselves.
+    pub holdout: f64,
+}
+
+impl MethodConfig {
+    pub(crate) fn is_clustered(&self) -> bool {
+        self.roles.split_by.is_some()
+    }
+
+    pub(crate) fn has_counts(&self) -> bool {
+        self.roles.weight.is_some() && self.roles.weights_are == WeightKind::Counts
+    }
+
+    pub(crate) fn has_sampling_weights(&self) -> bool {
+        self.roles.weight.is_some() && self.roles.weights_are == WeightKind::Sampling
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Method {
+    Span { link: Option<Link>, tolerance: Tolerance },
+    Boost { link: Option<Link>, tolerance: Tolerance },
+    Audit { tolerance: Tolerance },
+    Cell { levels: u16, alpha: Option<f64>, range: Option<(f64, f64)> },
+}
+
+/// With more columns, `boost` leaves their intersections to its trees.
+const MOST_CROSSED_BY_BOOST: usize = 20;
+
+impl Method {
+    /// How many of these `columns` it crosses at a time.
+    pub fn depth(&self, asked: usize, columns: usize) -> usize {
+        if matches!(self, Method::Boost { .. }) && columns > MOST_CROSSED_BY_BOOST { 1 } else { asked }
+    }
+
+    pub fn tolerance(&self) -> Option<Tolerance> {
+        match *self {
+            Method::Span { tolerance, .. } | Method::Boost { tolerance, .. } | Method::Audit { tolerance } => {
+                Some(tolerance)
+            }
+            Method::Cell { .. } => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tolerance {
+    Absolute(f64),
+    Percent(f64),
+}
+
+impl Default for Tolerance {
+    fn default() -> Self {
+        Tolerance::Percent(1.0)
+    }
+}
+
+impl FromStr for Tolerance {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let size = |text: &str| text.trim().parse().ok().filter(|size: &f64| *size >= 0.0 && size.is_finite());
+        match text.strip_suffix('%') {
+            Some(percent) => size(percent).map(Tolerance::Percent),
+            None => size(text).map(Tolerance::Absolute),
+        }
+        .ok_or("give a gap such as 0.002, or a share such as 1%")
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Feature {
+    pub name: String,
+    pub kind: FeatureKind,
+}
+
+impl Feature {
+    pub fn of(column: &Column) -> Self {
+        let kind = match column {
+            Column::Categorical { .. } => FeatureKind::Categorical,
+            Column::Numeric { .. } => FeatureKind::Numeric,
+            Column::Group { sql, .. } => FeatureKind::Group { sql: sql.clone() },
+        };
+        Self { name: column.name().to_owned(), kind }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum FeatureKind {
+    Categorical,
+    Numeric,
+    Group { sql: String },
+}

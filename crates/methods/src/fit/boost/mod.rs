@@ -1,0 +1,115 @@
+//! Finding the groups with shallow trees over the columns and the current prediction. Their leaves are patches.
+
+mod bins;
+mod chain;
+pub(crate) mod exact;
+pub(crate) mod influence;
+mod refit;
+mod split;
+pub(crate) mod stopping;
+pub(crate) mod tree;
+
+use levelset_model::{Level, Part, Round, patch_count};
+
+use self::{
+    bins::levels_from,
+    chain::{Chain, Settings, TREES_PER_ROUND},
+    exact::{Forest, ForestSums},
+    stopping::MAX_PATCHES,
+    tree::Tree,
+};
+use super::{
+    pass::sum_and_check,
+    progress::{Progress, Stepped},
+    span,
+};
+use crate::{
+    aggregate::{
+        encoded_sample::EncodedSample,
+        encoder::Encoder,
+        group_sums::Banding,
+        part::{PartContext, PartRows, PartSpec},
+        statistic::Aggregator,
+        terms::Terms,
+    },
+    stats::exact_sum::ExactSum,
+};
+
+const MAX_ROUNDS: usize = 40;
+
+/// Beyond the plan, a round is followed by another if this many of its trees were confirmed.
+const CONFIRMED_TO_GO_ON: usize = 4;
+
+/// Under a log link, trees may move a row by a factor of e⁴, or as far as `span` has found the need to.
+const LOOSENINGS: u32 = 2;
+
+/// One pass to check the last round, and one round of trees.
+pub(crate) fn step<A: Aggregator>(
+    encoder: &Encoder,
+    sample: &mut EncodedSample,
+    part: Part,
+    progress: &mut Progress,
+    aggregator: &mut A,
+) -> Result<Stepped, A::Error> {
+    let (spec, encoded) = (PartSpec::of(part), sample.after(encoder, &progress.rounds)?);
+    let context = encoder.context(&spec);
+    let other_levels = levels_from(context, &encoded.tracks).into_iter().nth(1);
+    let rows = encoder.part_rows(&spec, encoded);
+    let (window, done) = (sample.window(&rows, context.scale), progress.stage_rounds());
+    sum_and_check(
+        context,
+        Banding::full(&sample.band_edges(&rows.levels(), context.scale), window),
+        progress,
+        aggregator,
+    )?;
+
+    let loosenings = progress.parts[part as usize].loosenings.max(LOOSENINGS);
+    let max_shift = span::max_shift(context.scale, loosenings);
+    let Some(units) = typical_terms(context, &rows, &sample.counts, window) else { return Ok(Stepped::Reached) };
+    let settings = Settings { context, window, max_shift: max_shift.unwrap_or(1 << 29), units };
+    let leaves = patch_count(&progress.rounds[progress.stage.first_round..]);
+    let state = &mut progress.stage.trees;
+    let planned = *state
+        .planned
+        .get_or_insert_with(|| stopping::tree_count(settings, &rows, &sample.counts, other_levels.as_deref()));
+    let (first, teaching) = (done * TREES_PER_ROUND, rows.labels.len());
+    let owed = planned.saturating_sub(first).min(TREES_PER_ROUND);
+    if (owed == 0 && (sample.inflation.is_none() || state.is_spent)) || leaves >= MAX_PATCHES || done == MAX_ROUNDS {
+        return Ok(Stepped::Reached);
+    }
+
+    let first_shifts = rows.shifts.clone();
+    let mut chain = Chain::new(settings, rows, sample.counts.clone(), other_levels, teaching);
+    chain.begin_round();
+    let count = if sample.inflation.is_none() { owed } else { TREES_PER_ROUND };
+    let trees: Vec<(Tree, Vec<Level>)> =
+        (first..first + count).map(|number| chain.grow(number, number >= planned && sample.is_slight())).collect();
+    let patches: Vec<_> = if sample.inflation.is_none() {
+        trees.iter().flat_map(|(tree, shifts)| chain.binning.patches(context, tree, shifts)).collect()
+    } else {
+        let trees = std::iter::once(state.deep.clone()).chain(trees.into_iter().map(|(tree, _)| tree)).collect();
+        let forest = Forest { spec: spec.clone(), binning: chain.binning.clone(), trees, window };
+        let tables = aggregator.aggregate(&progress.rounds, &forest)?;
+        chain.rows.shifts = first_shifts;
+        let refitted = refit::refit(settings, chain, &forest, &ForestSums::new(&forest, tables, units)?, owed);
+        state.is_spent = refitted.confirmed < CONFIRMED_TO_GO_ON && refitted.deep.leaf_count() == 1;
+        state.deep = refitted.deep;
+        refitted.patches
+    };
+    if patches.is_empty() {
+        return Ok(Stepped::Reached);
+    }
+    progress.parts[part as usize].loosenings = loosenings;
+    progress.rounds.push(Round { part, max_shift, patches });
+    Ok(Stepped::Going)
+}
+
+/// A row's root mean square of wV, and its mean slope. None when there is nothing to learn from.
+fn typical_terms(context: PartContext, rows: &PartRows, counts: &[f64], window: f64) -> Option<(f64, f64)> {
+    let identified = context.property.identify_all(&rows.outputs, &rows.labels);
+    let squares = ExactSum::of(identified.iter().zip(&rows.weights).map(|(value, weight)| weight * value * value));
+    let terms = Terms::new(context, &rows.outputs, &rows.labels, &rows.weights, identified, window);
+    let total: f64 = counts.iter().sum();
+    Some(((squares / total).sqrt(), ExactSum::of(terms.slopes) / total))
+        .filter(|&(gap, slope)| gap > 0.0 && slope > 0.0)
+}

@@ -1,0 +1,12 @@
+//! The methods that choose patches, and the check on unseen rows that decides how many rounds to keep.
+
+pub(crate) mod boost;
+pub(crate) mod cell;
+pub(crate) mod check;
+pub(crate) mod fitter;
+pub(crate) mod notes;
+pub(crate) mod pass;
+pub(crate) mod progress;
+pub(crate) mod report;
+pub(crate) mod span;
+pub(crate) mod support;

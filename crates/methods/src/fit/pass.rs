@@ -1,0 +1,27 @@
+//! A full pass over the rows, with its figures recorded.
+
+use super::progress::Progress;
+use crate::aggregate::{
+    group_sums::{Banding, GroupSums},
+    part::PartContext,
+    statistic::Aggregator,
+    tables::Tables,
+};
+
+/// A full pass, noted in the history. It gives the fitting sums by band and, under a split key, by cluster.
+pub(crate) fn sum_and_check<A: Aggregator>(
+    context: PartContext,
+    banding: Banding,
+    progress: &mut Progress,
+    aggregator: &mut A,
+) -> Result<(Tables, Option<Tables>), A::Error> {
+    let edges = banding.edges.clone();
+    let with_losses = progress.history.lacks_check(context.spec.part, progress.rounds.len());
+    let sums =
+        aggregator.aggregate(&progress.rounds, &GroupSums { spec: context.spec.clone(), banding, with_losses })?;
+    let exact = progress.history.record(context, &progress.rounds, &sums)?;
+    let clusters = sums.clusters.as_ref().map(|clusters| clusters.by_set(context.family)).transpose()?;
+    drop(sums);
+    progress.note_support(context, &edges, &exact, clusters.as_ref());
+    Ok((exact, clusters))
+}

@@ -1,0 +1,167 @@
+//! What a finished fit says of itself.
+
+use levelset_model::{Model, Part};
+use serde::Serialize;
+
+use super::{
+    boost::{
+        influence::{self, ColumnImportance},
+        stopping::MAX_PATCHES,
+    },
+    cell::report::CellReport,
+    check::{GroupGaps, Holdout, RoundCheck, Verdict},
+    fitter::Fitter,
+    notes,
+};
+use crate::{aggregate::part::PartSpec, config::Method, error::MethodError, profile::columns::Pooled};
+
+const ROWS_FOR_INFLUENCE: usize = 1 << 12;
+
+const NOT_FALLING: &str = "The rounds' updates are not falling as 1/√T, so they do not show that the multicalibration error is \
+    small: the later rounds were still finding gaps, or mostly noise. Audit the model on fresh rows.";
+
+#[derive(Debug, Serialize)]
+pub struct FitReport {
+    pub improved: bool,
+    pub outcome: Verdict,
+    pub converged: bool,
+    pub patches: usize,
+    pub rounds_kept: usize,
+    pub loss: &'static str,
+    pub gap: &'static str,
+    /// The gap that is ignored, in V's units.
+    pub tolerance: Option<f64>,
+    pub fit: FitFigures,
+    pub holdout: Holdout,
+    pub worst_groups: Vec<GroupGaps>,
+    pub rounds: Vec<RoundCheck>,
+    pub pooled: Vec<Pooled>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cell: Option<CellReport>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub risk: Option<RiskReport>,
+    /// For `boost`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub updates_are_falling: Option<bool>,
+    /// For `boost`, most important first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub column_importance: Option<Vec<ColumnImportance>>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct FitFigures {
+    pub rows: u64,
+    pub loss_before: f64,
+    pub loss_after: f64,
+    pub multicalibration_error_before: f64,
+    pub multicalibration_error_after: f64,
+}
+
+/// The second part of a pair. Its gaps are predicted minus observed risk, given the first part.
+#[derive(Debug, Serialize)]
+pub struct RiskReport {
+    pub name: &'static str,
+    pub patches: usize,
+    /// Where the joint score measures risks from.
+    pub score_origin: f64,
+    pub multicalibration_error_before: f64,
+    pub multicalibration_error_after: f64,
+    pub worst_groups: Vec<GroupGaps>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cell: Option<CellReport>,
+}
+
+impl Fitter {
+    pub fn finish(mut self) -> Result<(Model, FitReport), MethodError> {
+        let (kept, outcome) = self.choose();
+        let kept_rounds = &self.progress.rounds[..self.progress.history.checks[kept].round];
+        let mut notes = notes::on_fit(&self, outcome);
+        if self.encoder.resolved.joint.is_some() {
+            notes.extend(notes::on_risk(&self.encoder, self.sample.after(&self.encoder, kept_rounds)?));
+        }
+        if self.encoder.resolved.config.property.custom().is_some() {
+            let samples = [self.sample.after(&self.encoder, &[])?, self.sample.after(&self.encoder, kept_rounds)?];
+            notes.extend(notes::on_custom(&self.encoder, samples));
+        }
+        let (mut checks, mut updates_are_falling, mut column_importance) =
+            (self.progress.history.checks.clone(), None, None);
+        if let Method::Boost { .. } = self.encoder.resolved.config.method {
+            let rounds = &self.progress.rounds;
+            self.sample.after(&self.encoder, rounds)?;
+            let (rows, compiled) = self.sample.first_rows(ROWS_FOR_INFLUENCE);
+            column_importance =
+                Some(influence::column_importance(&self.encoder, &rows, &compiled[..kept_rounds.len()]));
+            let sizes = influence::update_sizes(&self.encoder, rows, rounds, compiled);
+            checks.iter_mut().skip(1).for_each(|check| check.update_size = Some(sizes[check.round - 1]));
+            let are_falling = influence::are_falling(&sizes, rounds);
+            notes.extend((!are_falling).then(|| NOT_FALLING.to_owned()));
+            let is_full = [Part::First, Part::Risk].iter().any(|part| part.patches_in(kept_rounds) >= MAX_PATCHES);
+            notes.extend(
+                is_full.then(|| "The trees stopped at their limit of leaves; more might have helped.".to_owned()),
+            );
+            updates_are_falling = Some(are_falling);
+        }
+        let Fitter { encoder, fold_rows, cells, progress, .. } = &self;
+        let (resolved, history) = (&encoder.resolved, &progress.history);
+        let (before, after) = (&history.checks[0], &history.checks[kept]);
+        let model = Model { support: progress.supports[usize::from(kept > 0)].clone(), ..resolved.model(kept_rounds) };
+        let mut figures = |part: Part| {
+            let [before, after] =
+                [0, after.round].map(|round| history.reading(part, round).expect("the last step read it"));
+            let worst_groups = history.watched_gaps(encoder.context(&PartSpec::of(part)), before, after);
+            let cell = cells
+                .get(part as usize)
+                .map(|cell| cell.report(encoder, progress, kept_rounds.len(), *fold_rows, &mut notes));
+            (before, after, worst_groups, cell)
+        };
+        let risk = resolved.config.property.risk().zip(resolved.joint.as_ref()).map(|(risk, joint)| {
+            let (before, after, worst_groups, cell) = figures(Part::Risk);
+            RiskReport {
+                name: risk.name(),
+                patches: Part::Risk.patches_in(kept_rounds),
+                score_origin: joint.score.origin,
+                multicalibration_error_before: before.fit_error,
+                multicalibration_error_after: after.fit_error,
+                worst_groups,
+                cell,
+            }
+        });
+        let (read_before, read_after, worst_groups, cell) = figures(Part::First);
+        let report = FitReport {
+            improved: outcome == Verdict::Improved,
+            outcome,
+            converged: progress.parts.iter().all(|part| part.shortfall.is_none()),
+            patches: model.patch_count(),
+            rounds_kept: after.round,
+            loss: resolved.loss_name(),
+            gap: resolved.config.property.gap_meaning(),
+            tolerance: cells.is_empty().then_some(resolved.parts[0].tolerated.gap),
+            fit: FitFigures {
+                rows: fold_rows[0],
+                loss_before: before.fit_loss,
+                loss_after: after.fit_loss,
+                multicalibration_error_before: read_before.fit_error,
+                multicalibration_error_after: read_after.fit_error,
+            },
+            holdout: Holdout {
+                rows: fold_rows[2],
+                loss_before: before.holdout_loss,
+                loss_after: after.holdout_loss,
+                gain: after.holdout_gain,
+                gain_standard_error: after.holdout_gain_standard_error,
+                multicalibration_error_before: read_before.holdout_error,
+                multicalibration_error_after: read_after.holdout_error,
+            },
+            worst_groups,
+            rounds: checks,
+            pooled: resolved.pooled.clone(),
+            cell,
+            risk,
+            updates_are_falling,
+            column_importance,
+            notes,
+        };
+        Ok((model, report))
+    }
+}

@@ -1,0 +1,284 @@
+//! How strongly the sums of a group say that it is off.
+
+use std::ops::Range;
+
+use derive_more::{Add, Sub};
+
+use crate::{
+    aggregate::{
+        part::PartContext,
+        tables::{Tables, lane},
+    },
+    profile::family::{Family, Group, MIN_GROUP_ROWS},
+    rows::folds::CLUSTERS,
+    stats::{scatter::Scatter, student},
+};
+
+/// The lanes of a table entry, as numbers.
+#[derive(Clone, Copy, Default, Add, Sub)]
+pub(super) struct BandSums {
+    pub gap: f64,
+    pub weight: f64,
+    pub slope: f64,
+    pub variance: f64,
+    pub weight_squared: f64,
+    pub rows: f64,
+}
+
+impl BandSums {
+    pub fn at(tables: &Tables, set: usize, cell: usize, band: usize) -> Self {
+        let get = |lane: usize| tables.get(set, cell, band, lane);
+        Self {
+            gap: get(lane::GAP),
+            weight: get(lane::WEIGHT),
+            slope: get(lane::SLOPE),
+            variance: get(lane::VARIANCE),
+            weight_squared: get(lane::WEIGHT_SQUARED),
+            rows: get(lane::ROWS),
+        }
+    }
+
+    pub fn sum(band_sums: &[BandSums]) -> Self {
+        band_sums.iter().fold(Self::default(), |sum, &totals| sum + totals)
+    }
+}
+
+/// The best run of bands in a group, and by how much its z² beats its penalty.
+#[derive(Clone)]
+pub(super) struct Finding {
+    pub bands: Range<usize>,
+    pub merit: f64,
+}
+
+/// A band's rows as a whole, which a small group's own spread cannot be trusted against.
+struct Pool {
+    variance: f64,
+    /// About how many rows it takes to meet one of the labels that make up that variance.
+    rows_per_event: f64,
+}
+
+pub(super) struct Judge<'a> {
+    context: PartContext<'a>,
+    exact: &'a Tables,
+    clusters: Option<&'a Tables>,
+    /// Empty where the property gives the variance.
+    pools: Vec<Pool>,
+    /// Per band, what the sample's estimate of this round's patches adds to a row's variance.
+    pub simulation_noise: Vec<f64>,
+    /// How many rows or clusters of equal weight the fitting rows are worth.
+    pub independent_units: f64,
+    /// Where keys are few: how much each unit of a cluster's weight adds to the inflation of all rows.
+    correlation: Option<f64>,
+    total_weight: f64,
+    /// What a group pays, by its number of columns, for being in one of many grouping sets.
+    breadth_penalties: Vec<f64>,
+    /// What a run pays for not taking all bands.
+    pub run_penalty: f64,
+    /// Whether each large group of one column is to be right in itself, even at some cost in loss.
+    pub is_eager: bool,
+    /// The share of the tolerance that a gap must exceed.
+    pub tolerance_share: f64,
+}
+
+/// How many standard errors are added to a variance that is estimated from the rows.
+const CAUTION: f64 = 2.0;
+
+/// An estimated variance has a relative standard error of about √(kurtosis / rows).
+fn allowance(kurtosis: f64, rows: f64) -> f64 {
+    1.0 + CAUTION * (kurtosis / rows).sqrt()
+}
+
+/// Under this many effective clusters, a cluster is mostly one key.
+const FEW_KEYS: f64 = 32.0;
+
+const EAGER_ROWS: f64 = 300.0;
+
+const MOST_BANDS: usize = 32;
+
+/// Every group pays this much z², and as much again for each of its columns on which it is a run of buckets.
+pub(super) const BASE_PENALTY: f64 = 2.0;
+
+/// Each grouping set yields a false patch now and then. Beyond this many intersections, a penalty keeps their total the
+/// same.
+const FREE_SETS: f64 = 64.0;
+
+fn breadth_penalties(family: &Family) -> Vec<f64> {
+    let mut counts = vec![0.0; family.grouping_sets.iter().map(|set| set.axes.len() + 1).max().unwrap_or(0)];
+    family.grouping_sets.iter().filter(|set| set.axes.len() > 1).for_each(|set| counts[set.axes.len()] += 1.0);
+    counts.into_iter().map(|count| 2.0 * libm::log((count / FREE_SETS).max(1.0))).collect()
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(context: PartContext<'a>, exact: &'a Tables, clusters: Option<&'a Tables>, kurtosis: Vec<f64>) -> Self {
+        let pool = |(band, rows_per_event): (usize, f64)| {
+            let all = BandSums::at(exact, 0, 0, band);
+            let variance = all.variance / all.weight_squared * allowance(rows_per_event, all.rows);
+            Pool { variance: if all.weight_squared > 0.0 { variance } else { 0.0 }, rows_per_event }
+        };
+        let pools = match context.has_known_variance {
+            true => Vec::new(),
+            false => kurtosis.into_iter().enumerate().map(pool).collect(),
+        };
+        let total_weight = exact.total(0, 0, lane::WEIGHT);
+        let mut judge = Self {
+            context,
+            exact,
+            clusters,
+            pools,
+            simulation_noise: vec![0.0; exact.slots],
+            independent_units: total_weight * total_weight / exact.total(0, 0, lane::WEIGHT_SQUARED),
+            correlation: None,
+            is_eager: false,
+            tolerance_share: 1.0,
+            total_weight,
+            breadth_penalties: breadth_penalties(context.family),
+            run_penalty: 2.0 * libm::log(exact.slots as f64),
+        };
+        if let Some(all) = clusters.map(|clusters| judge.clustering(clusters, &Group { set: 0, classes: Vec::new() })) {
+            judge.independent_units = all.concentration.recip();
+            let correlation = (all.inflation - 1.0) / (total_weight * all.concentration);
+            judge.correlation = (judge.independent_units < FEW_KEYS).then_some(correlation);
+        }
+        judge
+    }
+
+    /// `bands` has the group's sums in each band. None unless some run has positive merit.
+    pub fn weigh(&self, group: &Group, bands: &[BandSums]) -> Option<Finding> {
+        let mut variances = [0.0; MOST_BANDS];
+        let (mut ceiling, mut weight, mut rows) = (0.0, 0.0, 0.0);
+        for (band, (totals, variance)) in bands.iter().zip(&mut variances).enumerate() {
+            if totals.rows > 0.5 {
+                *variance = self.variance(band, totals);
+                // By Cauchy and Schwarz, no run's z² exceeds this sum.
+                ceiling += totals.gap * totals.gap / (*variance + f64::MIN_POSITIVE);
+                (weight, rows) = (weight + totals.weight, rows + totals.rows);
+            }
+        }
+        if rows < MIN_GROUP_ROWS - 0.5 || weight <= 0.0 {
+            return None;
+        }
+        let ranges = group.classes.iter().filter(|classes| classes.len() > 1).count();
+        let fixed_penalty = BASE_PENALTY * (1 + ranges) as f64 + self.breadth_penalties[group.classes.len()];
+        if ceiling <= fixed_penalty {
+            return None;
+        }
+        let penalty = fixed_penalty + 2.0 * libm::log(self.total_weight / weight + 1.0);
+        let is_owed = self.is_eager && group.classes.len() == 1 && rows >= EAGER_ROWS;
+        let penalties = [if is_owed { fixed_penalty } else { penalty }, penalty + self.run_penalty];
+        if ceiling <= penalties[0] {
+            return None;
+        }
+        let independent = self.best_run(bands, &variances, penalties, Clustering::NONE)?;
+        match self.clusters {
+            Some(clusters) => self.best_run(bands, &variances, penalties, self.clustering(clusters, group)),
+            None => Some(independent),
+        }
+    }
+
+    /// The variance that a group's whole gap would have by chance. `run` is the sum of its `bands`.
+    pub fn noise_of(&self, group: &Group, bands: &[BandSums], run: &BandSums) -> f64 {
+        // With skewed labels a group's own variance follows its gap, so it counts only as far as its rows bear it out.
+        let (mut variance, mut pooled, mut events) = (run.variance, 0.0, 0.0);
+        for (pool, totals) in self.pools.iter().zip(bands) {
+            pooled += pool.variance * totals.weight_squared;
+            events += totals.rows / pool.rows_per_event;
+        }
+        if !self.pools.is_empty() {
+            variance = (events * variance + CAUTION * pooled) / (events + CAUTION);
+        }
+        variance +=
+            bands.iter().zip(&self.simulation_noise).map(|(totals, noise)| noise * totals.weight_squared).sum::<f64>();
+        let clustering = self.clusters.map_or(Clustering::NONE, |clusters| self.clustering(clusters, group));
+        variance * clustering.inflation + clustering.concentration * run.gap * run.gap
+    }
+
+    fn variance(&self, band: usize, totals: &BandSums) -> f64 {
+        let own = totals.variance.max(0.0);
+        let plausible = self.pools.get(band).map_or(own, |pool| {
+            // With skewed labels, a group that missed the large ones by chance looks both biased and calm.
+            let pooled = pool.variance * totals.weight_squared;
+            let x = totals.rows / (CAUTION * pool.rows_per_event);
+            let chance_of_none = (1.0 + x * (1.0 + x * (0.5 + x * (1.0 / 6.0 + x / 24.0)))).recip();
+            (own * allowance(pool.rows_per_event, totals.rows) + pooled * chance_of_none).min(pooled).max(own)
+        });
+        plausible + self.simulation_noise[band] * totals.weight_squared
+    }
+
+    /// `penalties` are for all bands, and for any other run.
+    fn best_run(
+        &self,
+        bands: &[BandSums],
+        variances: &[f64],
+        penalties: [f64; 2],
+        clustering: Clustering,
+    ) -> Option<Finding> {
+        let mut best: Option<Finding> = None;
+        let all_rows: f64 = bands.iter().map(|totals| totals.rows).sum();
+        let occupied = |band: &usize| bands[*band].rows > 0.5;
+        for first in (0..bands.len()).filter(occupied) {
+            let (mut run, mut variance) = (BandSums::default(), 0.0);
+            for last in (first..bands.len()).filter(occupied) {
+                (run, variance) = (run + bands[last], variance + variances[last]);
+                let is_whole = run.rows > all_rows - 0.5;
+                let penalty = penalties[usize::from(!is_whole)];
+                // What follows only lowers z².
+                let is_weak = run.gap * run.gap <= (penalty + best.as_ref().map_or(0.0, |best| best.merit)) * variance;
+                if is_weak
+                    || self.context.tolerates(run.gap / self.tolerance_share, run.weight, run.slope)
+                    || run.weight <= 0.0
+                {
+                    continue;
+                }
+                // Bernstein's term: with few expected events, a bounded V has a heavier tail than the normal.
+                let row_weight = if self.pools.is_empty() { run.weight_squared / run.weight } else { 0.0 };
+                let noise = (variance + row_weight * (run.gap.abs() / 3.0 + row_weight / 2.0)) * clustering.inflation;
+                let z_squared = self.z_squared(run.gap * run.gap / noise, clustering.concentration);
+                let merit = z_squared - penalty;
+                if merit > best.as_ref().map_or(0.0, |best| best.merit) && merit.is_finite() {
+                    best = Some(Finding { bands: if is_whole { 0..bands.len() } else { first..last + 1 }, merit });
+                }
+            }
+        }
+        best
+    }
+
+    /// What a squared t statistic from 1/`concentration` clusters is worth on the normal scale.
+    fn z_squared(&self, t_squared: f64, concentration: f64) -> f64 {
+        match self.correlation {
+            // Few keys are large, so their sums are about normal, and Student's t applies.
+            Some(_) if concentration > 0.0 => {
+                student::z_squared(concentration * t_squared, concentration.recip() - 1.0)
+            }
+            // Small keys can agree by chance, so this never exceeds their number.
+            _ => t_squared / (1.0 + concentration * t_squared),
+        }
+    }
+
+    fn clustering(&self, clusters: &Tables, group: &Group) -> Clustering {
+        let (mut gaps, mut weights, mut independent) = ([0.0; CLUSTERS], [0.0; CLUSTERS], 0.0);
+        for cell in self.context.family.cells_of(group) {
+            independent += self.exact.total(group.set, cell, lane::VARIANCE);
+            for cluster in 0..CLUSTERS {
+                gaps[cluster] += clusters.get(group.set, cell, cluster, lane::GAP);
+                weights[cluster] += clusters.get(group.set, cell, cluster, lane::WEIGHT);
+            }
+        }
+        let Scatter { squares, concentration } = Scatter::of(gaps.into_iter().zip(weights).map(Into::into));
+        let weight: f64 = weights.iter().sum();
+        let least = 1.0 + self.correlation.unwrap_or(0.0) * weight * concentration;
+        Clustering { inflation: (squares / (independent + f64::MIN_POSITIVE)).max(least), concentration }
+    }
+}
+
+/// How far a group's rows are from independent.
+#[derive(Clone, Copy)]
+struct Clustering {
+    /// The variance between clusters over that of independent rows.
+    inflation: f64,
+    /// One over the effective number of clusters.
+    concentration: f64,
+}
+
+impl Clustering {
+    const NONE: Self = Self { inflation: 1.0, concentration: 0.0 };
+}

@@ -1,0 +1,81 @@
+//! How far to shift a group: part of the way, so that overlapping groups share the mend.
+
+use levelset_model::Level;
+
+use super::{
+    evidence::BandSums,
+    simulation::{Selection, Simulation, Trial},
+};
+
+pub(super) const NEWTON_SHARE: f64 = 0.6;
+
+/// A step must leave at most this share of the gap. The gap must also keep its sign, so that the convex score falls.
+const MOST_LEFT: f64 = 0.85;
+
+/// A first step is at most this many windows: 1 on the logit scale.
+const FIRST_STEP_WINDOWS: f64 = 3.4;
+const LARGEST_STEP: f64 = (1 << 28) as f64;
+const MOST_TRIALS: usize = 24;
+
+pub(super) enum Step {
+    Found(Level, Trial),
+    /// As far as a jump of V allows.
+    Last(Level, Trial),
+    /// As far as the limit on a row's total shift allows.
+    Limited(Level, Trial),
+    /// The gap is mostly in rows that are at that limit.
+    HeldBack,
+    /// Every shift does too little or too much.
+    Stuck,
+}
+
+/// This share of a Newton step, within the cap.
+pub(super) fn newton(simulation: &Simulation, run: &BandSums, share: f64) -> Level {
+    let size = (share * run.gap.abs() / run.slope.max(0.0)).min(FIRST_STEP_WINDOWS * simulation.window);
+    -(size.round().max(1.0).copysign(run.gap)) as Level
+}
+
+/// Begins with this `share` of a Newton step. Doubles one that does too little, and halves one that does too much.
+pub(super) fn search(simulation: &Simulation, selection: &Selection, run: &BandSums, share: f64) -> Step {
+    let leverage = simulation.leverage(selection, run.weight);
+    // Were the gap of rows that cannot move made up by the others, overlapping groups would undo that without end.
+    let blocked = simulation.blocked_gaps(selection, run.gap < 0.0);
+    let [held, clamped] = blocked.map(|gap| (leverage * gap / run.gap).max(0.0));
+    if held + clamped > 0.5 {
+        return if held > clamped { Step::HeldBack } else { Step::Stuck };
+    }
+    let run = &BandSums { gap: run.gap * (1.0 - held - clamped), ..*run };
+    let mut shift = newton(simulation, run, share);
+    let (mut too_little, mut too_much) = (0, None);
+    for _ in 0..MOST_TRIALS {
+        let trial = simulation.try_shift(selection, shift);
+        let left = 1.0 + leverage * trial.gap_change / run.gap;
+        if left < 0.0 {
+            let overshoots = |shift| leverage * simulation.try_shift(selection, shift).gap_change / run.gap < -1.0;
+            if too_much.is_none() && too_little == 0 && overshoots(shift.signum()) {
+                too_much = Some(shift.signum());
+                break;
+            }
+            too_much = Some(shift);
+        } else if left <= MOST_LEFT {
+            return Step::Found(shift, trial);
+        } else if 2 * trial.held_back > selection.len() {
+            return Step::Limited(shift, trial);
+        } else if trial.at_clamp == selection.len() {
+            return if trial.gap_change == 0.0 { Step::Stuck } else { Step::Last(shift, trial) };
+        } else {
+            too_little = shift;
+        }
+        shift = too_much.map_or(2 * shift, |too_much| too_little + (too_much - too_little) / 2);
+        if shift == too_little || f64::from(shift.abs()) > LARGEST_STEP {
+            break;
+        }
+    }
+    // Up to a jump of V the score still falls, though the gap does not. A quantile of tied labels lies on its upper
+    // side.
+    match too_much {
+        Some(beyond) if beyond == too_little + 1 => Step::Last(beyond, simulation.try_shift(selection, beyond)),
+        Some(_) if too_little != 0 => Step::Last(too_little, simulation.try_shift(selection, too_little)),
+        _ => Step::Stuck,
+    }
+}

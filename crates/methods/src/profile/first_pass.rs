@@ -1,0 +1,150 @@
+//! What the first pass learns of the rows. Nothing in it depends on their order.
+
+use arrow::array::{Array, StringArray};
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::sample::Sample;
+use crate::{
+    config::{FeatureKind, MethodConfig},
+    rows::{
+        folds,
+        input::Rows,
+        packed::Floats,
+        raw::{RawBatch, RawRows, text_of},
+    },
+    stats::{bounds::Bounds, exact_sum::ExactSum, weights::weighted},
+};
+
+/// Past this many distinct values, a column's frequent ones are taken from the sample.
+const MOST_COUNTED: usize = 1 << 14;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Profile {
+    pub(crate) folds: [Extent; 3],
+    /// Fitting rows per value of each categorical feature, while it has few enough values.
+    pub(crate) value_counts: Vec<Option<HashMap<String, u64>>>,
+    pub(crate) sample: Sample,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Extent {
+    /// A count weight counts as that many rows.
+    pub rows: u64,
+    pub weight: ExactSum,
+    pub weighted_labels: ExactSum,
+    pub weights: Bounds,
+    pub labels: Bounds,
+    pub predictions: Bounds,
+    pub risks: Bounds,
+}
+
+impl Extent {
+    fn add(&mut self, rows: &RawRows, config: &MethodConfig) {
+        let labels = rows.labels.unpack();
+        self.labels = self.labels.with(Bounds::of(&labels));
+        self.predictions = self.predictions.with(Bounds::of(&rows.predictions.unpack()));
+        if let Some(risks) = &rows.risks {
+            self.risks = self.risks.with(Bounds::of(&risks.unpack()));
+        }
+        match rows.weights.as_ref().map(Floats::unpack) {
+            Some(weights) => {
+                let counted = config.has_counts().then(|| weights.iter().map(|&count| count as u64).sum());
+                self.rows = self.rows.saturating_add(counted.unwrap_or(rows.len as u64));
+                self.weights = self.weights.with(Bounds::of(&weights));
+                self.weighted_labels.add_all(weighted(labels, &weights));
+                self.weight.add_all(weights);
+            }
+            None => {
+                self.rows += rows.len as u64;
+                self.weights = Bounds { least: 1.0, most: 1.0 };
+                self.weight.add(rows.len as f64);
+                self.weighted_labels.add_all(labels);
+            }
+        }
+    }
+
+    pub fn merge(&mut self, other: &Extent) {
+        self.rows = self.rows.saturating_add(other.rows);
+        self.weight.merge(&other.weight);
+        self.weighted_labels.merge(&other.weighted_labels);
+        self.weights = self.weights.with(other.weights);
+        self.labels = self.labels.with(other.labels);
+        self.predictions = self.predictions.with(other.predictions);
+        self.risks = self.risks.with(other.risks);
+    }
+}
+
+impl Profile {
+    pub fn new(config: &MethodConfig) -> Self {
+        let tracked = |kind: &FeatureKind| (*kind == FeatureKind::Categorical).then(HashMap::default);
+        let value_counts = config.features.iter().map(|feature| tracked(&feature.kind)).collect();
+        Self { folds: Default::default(), value_counts, sample: Sample::new(config) }
+    }
+
+    /// Saves time by sampling only as densely as this many usable rows call for. See [`Self::is_short`].
+    pub fn expect(&mut self, rows: u64, config: &MethodConfig) {
+        self.sample.expect(rows as f64 * (1.0 - config.holdout));
+    }
+
+    /// Whether far fewer rows came than were expected, so that the profile must be made again without expecting any.
+    pub fn is_short(&self) -> bool {
+        self.sample.is_short()
+    }
+
+    pub fn add(&mut self, rows: &Rows, config: &MethodConfig) {
+        self.add_and_pack(rows, config);
+    }
+
+    pub fn add_and_pack(&mut self, rows: &Rows, config: &MethodConfig) -> RawBatch {
+        let folds = folds::split(rows, config);
+        let batch = RawBatch::of(rows, config, &folds);
+        batch.folds.iter().for_each(|rows| self.folds[rows.fold as usize].add(rows, config));
+        let Some(fitting) = batch.fitting() else { return batch };
+        self.sample.add(fitting, &batch.entries, &folds[0].gather(&rows.units), config);
+        let copies = folds[0].weights.as_deref().filter(|_| config.has_counts());
+        for ((tracked, entries), keys) in self.value_counts.iter_mut().zip(&batch.entries).zip(&fitting.features) {
+            if let Some((counts, entries)) = tracked.as_mut().zip(entries.as_ref()) {
+                count_values(counts, entries, &keys.whole().unpack(|key| key as u32), copies);
+            }
+            tracked.take_if(|counts| counts.len() > MOST_COUNTED);
+        }
+        batch
+    }
+
+    pub fn merge(&mut self, other: Profile) {
+        self.folds.iter_mut().zip(&other.folds).for_each(|(extent, other)| extent.merge(other));
+        self.sample.merge(other.sample);
+        for (tracked, other) in self.value_counts.iter_mut().zip(other.value_counts) {
+            let merged = tracked.take().zip(other).map(|(mut counts, other)| {
+                other.into_iter().for_each(|(value, count)| *counts.entry(value).or_default() += count);
+                counts
+            });
+            *tracked = merged.filter(|counts| counts.len() <= MOST_COUNTED);
+        }
+    }
+
+    pub fn has_holdout(&self) -> bool {
+        self.folds[1..].iter().any(|fold| fold.rows > 0)
+    }
+
+    /// Drops the sampled rows that can no longer be kept. A fit needs this done.
+    pub fn settle(&mut self) {
+        self.sample.prune();
+    }
+}
+
+fn count_values(counts: &mut HashMap<String, u64>, entries: &StringArray, keys: &[u32], copies: Option<&[f64]>) {
+    let mut per_key = vec![0u64; entries.len() + 1];
+    match copies {
+        Some(copies) => keys.iter().zip(copies).for_each(|(&key, &copies)| per_key[key as usize] += copies as u64),
+        None => keys.iter().for_each(|&key| per_key[key as usize] += 1),
+    }
+    let used = per_key.into_iter().enumerate().filter(|&(_, count)| count > 0);
+    for (text, count) in used.filter_map(|(key, count)| Some((text_of(entries, key)?, count))) {
+        match counts.get_mut(text) {
+            Some(total) => *total += count,
+            None => _ = counts.insert(text.to_owned(), count),
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! The list of all statistics.
+
+use crate::{
+    aggregate::{group_sums::GroupSums, statistic::Statistic},
+    audit::sums::AuditStatistic,
+    conformal::counts::{CutCounts, WindowCounts},
+    fit::{
+        boost::exact::Forest,
+        cell::statistics::{GridScores, Move},
+    },
+};
+
+/// Is shown each type of [`Statistic`] in turn.
+pub trait StatisticVisitor {
+    /// Called once for each type.
+    fn visit<S: Statistic>(&mut self);
+}
+
+/// Shows a visitor every statistic, so that a worker can find the type that a [`Statistic::NAME`] stands for.
+pub fn visit_statistics(visitor: &mut impl StatisticVisitor) {
+    visitor.visit::<GroupSums>();
+    visitor.visit::<Forest>();
+    visitor.visit::<GridScores>();
+    visitor.visit::<Move>();
+    visitor.visit::<AuditStatistic>();
+    visitor.visit::<WindowCounts>();
+    visitor.visit::<CutCounts>();
+}

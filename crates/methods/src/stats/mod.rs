@@ -1,0 +1,10 @@
+//! Arithmetic and distributions that know nothing of rows or models.
+
+pub(crate) mod bounds;
+pub(crate) mod buckets;
+pub(crate) mod exact_sum;
+pub(crate) mod hash;
+pub(crate) mod scatter;
+pub(crate) mod student;
+pub(crate) mod unit;
+pub(crate) mod weights;
