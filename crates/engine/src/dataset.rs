@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use levelset_methods::{
-    Aggregator, Feature, FeatureKind, Method, MethodConfig, MethodError, Profile, ResolvedConfig, Statistic,
+    Aggregator, Feature, FeatureKind, Method, MethodConfig, MethodError, Profile, ResolvedConfig, Statistic, TimeConfig,
 };
 use levelset_model::{Model, PropertyName, Roles, Round, patch_count};
 use levelset_store::{Error, InputFile, Result, Table};
@@ -38,6 +38,7 @@ pub struct DatasetSpec {
     pub depth: usize,
     pub holdout: f64,
     pub holdout_where: Option<String>,
+    pub time: Option<TimeConfig>,
     pub seed: u64,
 }
 
@@ -75,19 +76,36 @@ impl<'a> Dataset<'a> {
         formula::bind(&spec.property)?;
         let mut driver = Driver::new(runner);
         let source = spec.source.open(files, &mut driver)?;
-        let DatasetSpec { property, roles, method, depth, holdout, holdout_where, seed, .. } = spec.clone();
+        let DatasetSpec { property, roles, method, depth, holdout, holdout_where, time, seed, .. } = spec.clone();
         let features = features(spec, &source.table)?;
         let scan = ScanSpec::new(&spec.source, &source.table, &roles, &property, features.clone());
-        let mut observe =
-            ObserveSpec { scan, roles: roles.clone(), holdout_where, seed, through: through.cloned(), scoring };
+        let mut observe = ObserveSpec {
+            scan,
+            roles: roles.clone(),
+            holdout_where,
+            time: time.clone(),
+            last_labelled: None,
+            seed,
+            through: through.cloned(),
+            scoring,
+        };
         Observations::new(&observe, Some(&source.table))?;
-        let mut design = MethodConfig { property, roles, method, features, depth, holdout };
+        let mut design = MethodConfig { property, roles, method, features, depth, holdout, time };
         if through.is_some_and(|model| model.risk.is_some()) {
             design.roles.risk_prediction.get_or_insert_default();
         }
         driver.push(&Update::Observe(Box::new((observe.clone(), design.clone()))));
 
-        let (rows, mut profile) = profile(spec, &source, &driver)?;
+        let mut profiled = profile(spec, &source, &driver)?;
+        // Only a pass over the rows shows which periods are the last, so a second leaves their labels out.
+        if let Some(delay) = spec.time.as_ref().map(|time| time.label_delay).filter(|&delay| delay > 0) {
+            observe.last_labelled = profiled.1.latest_period().map(|latest| latest.saturating_sub_unsigned(delay));
+            driver.push(&Update::Observe(Box::new((observe.clone(), design.clone()))));
+            drop(profiled);
+            profiled = profile(spec, &source, &driver)
+                .map_err(|error| error.at(format_args!("after --label-delay {delay}")))?;
+        }
+        let (rows, mut profile) = profiled;
         if let Some((scoring, start)) = observe.scoring.as_mut().zip(start(&mut profile)) {
             scoring.start = Some(start);
             driver.push(&Update::Observe(Box::new((observe, design.clone()))));

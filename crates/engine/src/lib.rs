@@ -24,6 +24,7 @@ mod prune;
 mod scan;
 mod source;
 mod sql;
+mod time;
 mod wire;
 mod write;
 

@@ -4,8 +4,8 @@ use arrow::{
     array::{Array, ArrayRef, AsArray, BooleanArray},
     datatypes::Int32Type,
 };
-use levelset_methods::{Feature, Rows, mix};
-use levelset_model::{Inputs, Model, Predictor, Roles, RoundTables, WeightKind, simd::Wide};
+use levelset_methods::{Feature, RowPeriods, Rows, TimeConfig, mix};
+use levelset_model::{Inputs, Model, Predictor, Roles, RoundTables, WeightKind, period::Period, simd::Wide};
 use levelset_store::{Error, Result, Table};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -14,6 +14,7 @@ use crate::{
     binding::{Binder, Bound, Use, as_model_knows},
     conformal::{Scorer, Scoring},
     scan::{Checker, Reading, Scan, ScanSpec, Slice, keep, keep_columns},
+    time::PeriodReader,
 };
 
 const MAX_COUNT: f64 = 1e13;
@@ -49,6 +50,9 @@ pub(crate) struct ObserveSpec {
     pub scan: ScanSpec,
     pub roles: Roles,
     pub holdout_where: Option<String>,
+    pub time: Option<TimeConfig>,
+    /// Rows of later periods count as lacking their labels.
+    pub last_labelled: Option<Period>,
     pub seed: u64,
     /// Its output then stands in for the logged predictions.
     pub through: Option<Model>,
@@ -68,6 +72,8 @@ pub(crate) struct Observations {
     weights_are: WeightKind,
     split_by: Option<Bound>,
     holdout_where: Option<Bound>,
+    time: Option<PeriodReader>,
+    last_labelled: Period,
     seed: u64,
     /// The scan reads its columns after the job's own features.
     through: Option<(Predictor, Vec<RoundTables>)>,
@@ -94,6 +100,8 @@ impl Observations {
             weights_are: spec.roles.weights_are,
             split_by: optional("--split-by", &spec.roles.split_by, Use::Category)?,
             holdout_where: optional("--holdout-where", &spec.holdout_where, Use::Predicate)?,
+            time: spec.time.as_ref().map(|time| PeriodReader::new(&mut binder, time)).transpose()?,
+            last_labelled: spec.last_labelled.unwrap_or(Period::MAX),
             seed: spec.seed,
             through: spec.through.as_ref().map(Predictor::for_model).transpose().map_err(Error::invalid)?,
             own_features: spec.scan.features.len(),
@@ -138,7 +146,16 @@ impl Observations {
                 .map(|test| test.test(slice))
                 .transpose()?
                 .map(|held| held.values().iter().collect()),
+            periods: None,
         };
+        if let Some(periods) = self.time.as_ref().map(|time| time.read(&mut checker)).transpose()? {
+            let waiting = rows.labels.iter_mut().zip(&periods);
+            let waiting = waiting.filter(|(_, period)| period.is_none_or(|period| period > self.last_labelled));
+            waiting.for_each(|(label, _)| *label = f64::NAN);
+            let latest = periods.iter().flatten().copied().max();
+            rows.periods =
+                Some(RowPeriods { values: periods.into_iter().map(Option::unwrap_or_default).collect(), latest });
+        }
 
         if let Some((predictor, rounds)) = &self.through {
             let inputs = Inputs { predictions: &rows.predictions, risks: rows.risks.as_deref(), features: &of_model };
@@ -176,6 +193,7 @@ impl Observations {
             features: keep_columns(&rows.features, &kept)?,
             units: keep(&rows.units, &kept),
             held_out: rows.held_out.map(|held_out| keep(&held_out, &kept)),
+            periods: rows.periods.map(|periods| RowPeriods { values: keep(&periods.values, &kept), ..periods }),
         })
     }
 

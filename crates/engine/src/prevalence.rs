@@ -80,7 +80,16 @@ impl PrevalenceSpec {
         }
         let scan = ScanSpec::new(options.source, table, &roles, &model.property, features);
         let is_sampling = options.weight.is_some() && options.weights_are == WeightKind::Sampling;
-        let observe = ObserveSpec { scan, roles, holdout_where: None, seed: 0, through: None, scoring: None };
+        let observe = ObserveSpec {
+            scan,
+            roles,
+            holdout_where: None,
+            time: None,
+            last_labelled: None,
+            seed: 0,
+            through: None,
+            scoring: None,
+        };
         Observations::new(&observe, Some(table))?;
         Ok(Self { observe, model, weighting: Weighting { is_sampling, unit: 1.0 }, has_key: options.per.is_some() })
     }

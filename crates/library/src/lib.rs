@@ -66,6 +66,7 @@ pub use crate::{
         input::InputConfig,
         output::OutputConfig,
         roles::{PropertyConfig, RoleConfig},
+        time::PeriodConfig,
     },
     error::Error,
     job::{Canceller, Job},

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use levelset_model::{Column, Link, PropertyName, Roles, WeightKind};
+use levelset_model::{Column, Link, PropertyName, Roles, WeightKind, period::PeriodUnit};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -14,6 +14,21 @@ pub struct MethodConfig {
     pub depth: usize,
     /// The share of rows to hold out, where the rows do not say so themselves.
     pub holdout: f64,
+    /// With it, every row comes with its period.
+    pub time: Option<TimeConfig>,
+}
+
+/// How rows fall into periods. The fields are named as the flags are.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TimeConfig {
+    /// The column or SQL that gives a date, a timestamp or a period's number.
+    pub time: String,
+    /// The length of a period. Numbers do not use it.
+    pub period: PeriodUnit,
+    /// How many periods a fitted model will serve for.
+    pub horizon: u32,
+    /// The labels of this many periods at the end are still coming, so their rows are not used.
+    pub label_delay: u32,
 }
 
 impl MethodConfig {

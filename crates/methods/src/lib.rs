@@ -30,7 +30,7 @@ pub use aggregate::{
     encoder::Encoder,
     statistic::{Aggregator, Statistic},
 };
-pub use config::{Feature, FeatureKind, Method, MethodConfig, Tolerance};
+pub use config::{Feature, FeatureKind, Method, MethodConfig, TimeConfig, Tolerance};
 pub use error::MethodError;
 pub use fit::{
     boost::influence::ColumnImportance,
@@ -45,7 +45,7 @@ pub use registry::{StatisticVisitor, visit_statistics};
 pub use rows::{
     block::{Block, EncodedRows},
     folds::Fold,
-    input::Rows,
+    input::{RowPeriods, Rows},
     raw::RawBatch,
 };
 pub use stats::{exact_sum::ExactSum, hash::mix};

@@ -6,9 +6,14 @@ use serde_json::value::{RawValue, to_raw_value};
 use crate::{
     Column, Level, ModelError, Part, Predictor, PropertyName, Round, Scale, Support,
     conformal::{ConformalModel, ConformalPredictor},
+    period::SeenPeriods,
 };
 
+/// The format version of a model that records no periods.
 pub const FORMAT_VERSION: u64 = 1;
+
+/// The format version of a model that has [`Model::periods`]. It is the newest.
+pub const FORMAT_VERSION_WITH_PERIODS: u64 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -58,6 +63,9 @@ pub struct Model<C = Column, R = Round, S = Support> {
     pub kind: Kind,
     pub property: PropertyName,
     pub roles: Roles,
+    /// The periods that it was fitted on, if the fit had `--time`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub periods: Option<SeenPeriods>,
     pub scale: Scale,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub risk: Option<RiskPart>,
@@ -93,6 +101,7 @@ impl Model {
             kind: self.kind,
             property: self.property.clone(),
             roles: self.roles.clone(),
+            periods: self.periods.clone(),
             scale: self.scale.clone(),
             risk: self.risk.clone(),
             support: lines(self.support.as_slice()).pop(),
@@ -112,6 +121,9 @@ impl Model {
     fn check(&self) -> Result<(), ModelError> {
         if self.risk.is_some() != self.property.risk().is_some() {
             return Err(ModelError::Damaged("its property and its parts do not agree".into()));
+        }
+        if self.periods.as_ref().is_some_and(|seen| seen.range_in(seen.period).is_empty()) {
+            return Err(ModelError::Damaged("its first and last period are not two periods in order".into()));
         }
         if !self.scale.is_sound() || self.risk.as_ref().is_some_and(|risk| !risk.scale.is_sound()) {
             return Err(ModelError::Damaged("its scale's step, origin and clamp do not agree".into()));
@@ -146,8 +158,9 @@ impl AnyModel {
                 let model = serde_json::from_slice(bytes).map_err(damaged)?;
                 ConformalPredictor::new(&model).map(|_| AnyModel::Conformal(Box::new(model)))
             }
-            FORMAT_VERSION => {
-                let model: Model = serde_json::from_slice(bytes).map_err(damaged)?;
+            version @ (FORMAT_VERSION | FORMAT_VERSION_WITH_PERIODS) => {
+                let model: Model = serde_json::from_slice(bytes)
+                    .map_err(|error| ModelError::Damaged(format!("{error}, for format version {version}")))?;
                 model.check().map(|()| AnyModel::Fitted(Box::new(model)))
             }
             0 => Err(ModelError::Damaged("there is no format version 0".into())),

@@ -10,6 +10,7 @@ pub mod float;
 pub mod grid;
 mod masks;
 mod one_level;
+pub mod period;
 mod predict;
 pub mod property;
 mod round;
@@ -21,7 +22,7 @@ mod support;
 
 pub use codebook::{Code, Coder, Column, MAX_VALUES, NULL_CODE};
 pub use condition::{Condition, describe_group};
-pub use file::{AnyModel, FORMAT_VERSION, Kind, Model, RiskPart, Roles, WeightKind};
+pub use file::{AnyModel, FORMAT_VERSION, FORMAT_VERSION_WITH_PERIODS, Kind, Model, RiskPart, Roles, WeightKind};
 pub use predict::{Inputs, PartOutput, Predictions, Predictor};
 pub use property::{Property, PropertyName, Risk};
 pub use round::{Part, Patch, Round, RoundTables, Track, bands_of, patch_count};
@@ -32,7 +33,7 @@ pub use support::Support;
 pub enum ModelError {
     #[error("it is damaged, or not a levelset model: {0}")]
     Damaged(String),
-    #[error("it has format version {0}, and this levelset reads up to {FORMAT_VERSION}; upgrade levelset")]
+    #[error("it has format version {0}, and this levelset reads up to {FORMAT_VERSION_WITH_PERIODS}; upgrade levelset")]
     Newer(u64),
     #[error("it is a model of `conformal`, and this needs one of `fit`")]
     Conformal,

@@ -129,6 +129,7 @@ proptest! {
             kind: Kind::Span,
             property: property("probability"),
             roles: Roles::default(),
+            periods: None,
             scale: Scale { link: Link::Logit, origin: 0.0, step: 1.0 / 1024.0, clamp: (1e-12, 1.0 - 1e-12) },
             risk: None,
             support: None,

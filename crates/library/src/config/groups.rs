@@ -78,6 +78,7 @@ impl GroupConfig {
             depth: usize::from(self.depth),
             holdout: 0.0,
             holdout_where: None,
+            time: None,
             seed: 0,
         })
     }

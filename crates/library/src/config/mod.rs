@@ -7,4 +7,5 @@ pub(crate) mod output;
 #[cfg(feature = "clap")]
 pub(crate) mod parse;
 pub(crate) mod roles;
+pub(crate) mod time;
 pub(crate) mod tolerance;

@@ -44,7 +44,7 @@ impl Encoder {
     }
 
     fn block(&self, rows: RawRows, code_of_key: &[Option<Vec<Code>>]) -> Block {
-        let RawRows { fold, len, features, labels, predictions, risks, weights, clusters } = rows;
+        let RawRows { fold, len, features, labels, predictions, risks, weights, clusters, periods } = rows;
         let codes =
             |(column, values): (usize, Floats)| match (self.predictor.coder(column), &code_of_key[column], values) {
                 (_, Some(codes), keys) => keys.whole().translate(0, codes),
@@ -72,6 +72,7 @@ impl Encoder {
             labels,
             weights,
             clusters,
+            periods,
             tracks: tracks.into_iter().map(pack).collect(),
             is_weighted: self.resolved.config.roles.weight.is_some(),
             rounds_taken: 0,

@@ -1,7 +1,7 @@
 //! One part at a time. Seen this way, the second part of a pair is a mean whose label is the first part's score.
 
 use levelset_model::{
-    Code, Column, Condition, Level, Part, PartOutput, Patch, Property, Scale, bands_of, property::Mean,
+    Code, Column, Condition, Level, Part, PartOutput, Patch, Property, Scale, bands_of, period::Period, property::Mean,
     selection::gather, simd::Wide,
 };
 use serde::{Deserialize, Serialize};
@@ -56,6 +56,8 @@ pub(crate) struct PartRows {
     pub weights: Vec<f64>,
     /// Empty without a split key.
     pub clusters: Vec<Code>,
+    /// Empty without `--time`.
+    pub periods: Vec<Period>,
 }
 
 impl PartRows {
@@ -73,6 +75,7 @@ impl PartRows {
             labels: gather(&self.labels, rows),
             weights: gather(&self.weights, rows),
             clusters: if self.clusters.is_empty() { Vec::new() } else { gather(&self.clusters, rows) },
+            periods: if self.periods.is_empty() { Vec::new() } else { gather(&self.periods, rows) },
         }
     }
 }
@@ -112,7 +115,7 @@ impl Encoder {
     }
 
     pub(crate) fn part_rows_from(&self, spec: &PartSpec, rows: EncodedRows, mut outputs: Vec<Vec<f64>>) -> PartRows {
-        let EncodedRows { mut codes, mut labels, weights, clusters, mut tracks, .. } = rows;
+        let EncodedRows { mut codes, mut labels, weights, clusters, periods, mut tracks, .. } = rows;
         if let Some(edges) = &spec.other_edges {
             codes.push(
                 bands_of(&tracks[spec.part.other() as usize].levels(), edges)
@@ -134,6 +137,7 @@ impl Encoder {
             labels,
             weights,
             clusters,
+            periods,
         }
     }
 

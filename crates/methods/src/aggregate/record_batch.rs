@@ -22,6 +22,7 @@ impl EncodedRows {
         let mut fields = vec![field("fold", DataType::UInt8), field("label", DataType::Float64)];
         fields.extend(config.roles.weight.is_some().then(|| field("weight", DataType::Float64)));
         fields.extend(config.is_clustered().then(|| field("cluster", DataType::UInt16)));
+        fields.extend(config.time.is_some().then(|| field("period", DataType::Int32)));
         for part in &["prediction", "risk"][..resolved.parts.len()] {
             fields.push(field(part, DataType::Float64));
             fields.extend(["level", "shift"].map(|what| field(&format!("{part}_{what}"), DataType::Int32)));
@@ -40,6 +41,9 @@ impl EncodedRows {
         }
         if !self.clusters.is_empty() {
             columns.push(Arc::new(UInt16Array::from(self.clusters)));
+        }
+        if !self.periods.is_empty() {
+            columns.push(Arc::new(Int32Array::from(self.periods)));
         }
         for Track { inputs, input_levels, shifts } in self.tracks {
             columns.push(Arc::new(Float64Array::from(inputs)));
@@ -68,6 +72,7 @@ impl EncodedRows {
             weights: if is_weighted { next::<Float64Type>(rest) } else { vec![1.0; folds.len()] },
             is_weighted,
             clusters: if config.is_clustered() { next::<UInt16Type>(rest) } else { Vec::new() },
+            periods: if config.time.is_some() { next::<Int32Type>(rest) } else { Vec::new() },
             tracks: (resolved.parts.iter())
                 .map(|_| Track {
                     inputs: next::<Float64Type>(rest),

@@ -62,6 +62,7 @@ impl CalibrationConfig {
             features,
             depth,
             holdout,
+            time: None,
         }
     }
 

@@ -2,9 +2,10 @@
 
 use arrow::array::{Array, StringArray};
 use foldhash::HashMap;
+use levelset_model::period::Period;
 use serde::{Deserialize, Serialize};
 
-use super::sample::Sample;
+use super::{periods::PeriodCounts, sample::Sample};
 use crate::{
     config::{FeatureKind, MethodConfig},
     rows::{
@@ -25,6 +26,7 @@ pub struct Profile {
     /// Fitting rows per value of each categorical feature, while it has few enough values.
     pub(crate) value_counts: Vec<Option<HashMap<String, u64>>>,
     pub(crate) sample: Sample,
+    pub(crate) periods: PeriodCounts,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -79,7 +81,7 @@ impl Profile {
     pub fn new(config: &MethodConfig) -> Self {
         let tracked = |kind: &FeatureKind| (*kind == FeatureKind::Categorical).then(HashMap::default);
         let value_counts = config.features.iter().map(|feature| tracked(&feature.kind)).collect();
-        Self { folds: Default::default(), value_counts, sample: Sample::new(config) }
+        Self { folds: Default::default(), value_counts, sample: Sample::new(config), periods: PeriodCounts::default() }
     }
 
     /// Saves time by sampling only as densely as this many usable rows call for. See [`Self::is_short`].
@@ -100,6 +102,9 @@ impl Profile {
         let folds = folds::split(rows, config);
         let batch = RawBatch::of(rows, config, &folds);
         batch.folds.iter().for_each(|rows| self.folds[rows.fold as usize].add(rows, config));
+        if let Some(periods) = &rows.periods {
+            self.periods.add(periods, rows.weights.as_deref().filter(|_| config.has_counts()));
+        }
         let Some(fitting) = batch.fitting() else { return batch };
         self.sample.add(fitting, &batch.entries, &folds[0].gather(&rows.units), config);
         let copies = folds[0].weights.as_deref().filter(|_| config.has_counts());
@@ -115,6 +120,7 @@ impl Profile {
     pub fn merge(&mut self, other: Profile) {
         self.folds.iter_mut().zip(&other.folds).for_each(|(extent, other)| extent.merge(other));
         self.sample.merge(other.sample);
+        self.periods.merge(other.periods);
         for (tracked, other) in self.value_counts.iter_mut().zip(other.value_counts) {
             let merged = tracked.take().zip(other).map(|(mut counts, other)| {
                 other.into_iter().for_each(|(value, count)| *counts.entry(value).or_default() += count);
@@ -122,6 +128,11 @@ impl Profile {
             });
             *tracked = merged.filter(|counts| counts.len() <= MOST_COUNTED);
         }
+    }
+
+    /// The latest period of any row that was read, with or without a label. `--label-delay` counts back from it.
+    pub fn latest_period(&self) -> Option<Period> {
+        self.periods.latest
     }
 
     pub fn has_holdout(&self) -> bool {

@@ -4,6 +4,7 @@ pub(crate) mod columns;
 pub(crate) mod family;
 pub(crate) mod first_pass;
 pub(crate) mod joint_score;
+pub(crate) mod periods;
 pub(crate) mod resolved;
 pub(crate) mod sample;
 pub(crate) mod sample_stats;

@@ -1,6 +1,9 @@
 //! Everything that is fixed before the first round, and that whoever holds rows needs.
 
-use levelset_model::{Column, FORMAT_VERSION, Kind, Model, Part, RiskPart, Round, Scale};
+use levelset_model::{
+    Column, FORMAT_VERSION, FORMAT_VERSION_WITH_PERIODS, Kind, Model, Part, RiskPart, Round, Scale,
+    period::{Period, SeenPeriods},
+};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +17,7 @@ use super::{
     validation,
 };
 use crate::{
-    config::{Method, MethodConfig},
+    config::{Method, MethodConfig, TimeConfig},
     error::MethodError,
     stats::unit::Unit,
 };
@@ -29,6 +32,8 @@ pub struct ResolvedConfig {
     /// Sampling weights are divided by this, so that their scale changes nothing.
     mean_weight: f64,
     pub pooled: Vec<Pooled>,
+    /// Each period that has usable rows, with their number, earliest first. It is empty without `--time`.
+    pub periods: Vec<(Period, u64)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -61,6 +66,7 @@ impl ResolvedConfig {
         if all.rows == u64::MAX {
             return Err(MethodError::Overflow);
         }
+        let periods = profile.periods.listed()?;
         let sample_counts = profile.sample.counts(config);
         let mean_weight =
             if config.has_sampling_weights() { fitting.weight.value() / fitting.rows as f64 } else { 1.0 };
@@ -108,7 +114,7 @@ impl ResolvedConfig {
                 start: second.mean_label,
             });
         }
-        Ok(Self { config: config.clone(), columns, parts, family, joint, mean_weight, pooled })
+        Ok(Self { config: config.clone(), columns, parts, family, joint, mean_weight, pooled, periods })
     }
 
     pub(crate) fn part_names(&self) -> &'static [Part] {
@@ -120,9 +126,19 @@ impl ResolvedConfig {
         if self.config.has_sampling_weights() { f64::from((weight / self.mean_weight) as f32) } else { weight }
     }
 
+    /// What a model records if it is fitted on this many of the earliest periods.
+    pub(crate) fn seen(&self, periods: usize) -> Option<SeenPeriods> {
+        let (TimeConfig { time, period, .. }, seen) = (self.config.time.as_ref()?, &self.periods[..periods]);
+        let [first, last] = [seen.first()?, seen.last()?].map(|&(end, _)| period.name(end));
+        Some(SeenPeriods { time: time.clone(), period: *period, first, last })
+    }
+
+    /// The model that these rounds make.
     pub fn model(&self, rounds: &[Round]) -> Model {
+        let periods = self.seen(self.periods.len());
         Model {
-            format_version: FORMAT_VERSION,
+            format_version: if periods.is_some() { FORMAT_VERSION_WITH_PERIODS } else { FORMAT_VERSION },
+            periods,
             kind: match self.config.method {
                 Method::Span { .. } | Method::Audit { .. } => Kind::Span,
                 Method::Boost { .. } => Kind::Boost,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, BooleanArray, DictionaryArray, Float64Array, Int32Array, StringArray};
 use foldhash::HashMap;
 use levelset_model::{
+    period::Period,
     selection::{gather, positions},
     simd::Wide,
 };
@@ -41,6 +42,8 @@ pub(crate) struct Sample {
 pub(crate) struct SampleRow {
     hash: u64,
     cluster: u16,
+    /// Zero without `--time`.
+    period: Period,
     pub prediction: f64,
     /// Zero where none is logged.
     pub risk: f64,
@@ -135,9 +138,11 @@ impl Sample {
         let of = |values: &Floats| values.gather(&chosen).unpack();
         let (predictions, labels) = (of(&rows.predictions), of(&rows.labels));
         let (risks, weights) = (rows.risks.as_ref().map(of), rows.weights.as_ref().map(of));
+        let periods = config.time.as_ref().map(|_| rows.periods.gather(&chosen).unpack(|period| period));
         self.rows.extend(chosen.iter().enumerate().map(|(at, &row)| SampleRow {
             hash: hashes[row as usize],
             cluster: cluster_of(units[row as usize]),
+            period: periods.as_ref().map_or(0, |periods| periods[at]),
             prediction: predictions[at],
             risk: risks.as_ref().map_or(0.0, |risks| risks[at]),
             label: labels[at],
@@ -259,6 +264,7 @@ impl Sample {
                 .collect(),
             units: self.rows.iter().map(|row| u64::from(row.cluster) << 1).collect(),
             held_out: None,
+            periods: config.time.as_ref().map(|_| Vec::from_iter(self.rows.iter().map(|row| row.period)).into()),
         }
     }
 }
@@ -282,4 +288,6 @@ fn mix_in_values(hashes: &mut [u64], rows: &RawRows, entries: &[Option<StringArr
         };
         hashes.iter_mut().zip(&words).for_each_wide(|(hash, &word)| *hash = mix(*hash, word));
     }
+    let periods = rows.periods.unpack(|period| period as u64);
+    hashes.iter_mut().zip(&periods).for_each_wide(|(hash, &period)| *hash = mix(*hash, period));
 }

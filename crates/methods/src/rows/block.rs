@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use levelset_model::{Code, RoundTables, Track};
+use levelset_model::{Code, RoundTables, Track, period::Period};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -19,6 +19,7 @@ pub struct Block {
     pub(crate) weights: Floats,
     pub(crate) is_weighted: bool,
     pub(crate) clusters: Integers,
+    pub(crate) periods: Integers,
     pub(crate) tracks: Vec<PackedTrack>,
     pub(crate) rounds_taken: usize,
 }
@@ -43,6 +44,8 @@ pub struct EncodedRows {
     pub(crate) is_weighted: bool,
     /// Empty without a split key.
     pub(crate) clusters: Vec<Code>,
+    /// Empty without `--time`.
+    pub(crate) periods: Vec<Period>,
     /// One per part.
     pub(crate) tracks: Vec<Track>,
 }
@@ -51,6 +54,7 @@ impl EncodedRows {
     pub(crate) fn truncated(mut self, rows: usize) -> Self {
         self.codes.iter_mut().chain([&mut self.clusters]).for_each(|codes| codes.truncate(rows));
         [&mut self.labels, &mut self.weights].into_iter().for_each(|values| values.truncate(rows));
+        self.periods.truncate(rows);
         for track in &mut self.tracks {
             track.inputs.truncate(rows);
             [&mut track.input_levels, &mut track.shifts].into_iter().for_each(|levels| levels.truncate(rows));
@@ -75,7 +79,7 @@ impl Block {
             track.inputs.bytes() + track.levels.bytes() + shifts + size_of::<PackedTrack>()
         };
         let floats = [&self.labels, &self.weights].map(Floats::bytes);
-        let integers = self.codes.iter().chain([&self.clusters]).map(Integers::bytes);
+        let integers = self.codes.iter().chain([&self.clusters, &self.periods]).map(Integers::bytes);
         integers.chain(floats).chain(self.tracks.iter().map(of_track)).sum::<usize>()
             + size_of::<Self>()
             + size_of_val(&self.codes[..])
@@ -95,6 +99,7 @@ impl Block {
             labels: self.labels.unpack(),
             weights: self.weights.unpack(),
             clusters: self.clusters.unpack(|cluster| cluster as Code),
+            periods: self.periods.unpack(|period| period),
             tracks: self.tracks.iter().map(unpack).collect(),
         };
         if self.rounds_taken != rounds.len() {

@@ -1,6 +1,7 @@
 //! The rows that a method is given.
 
 use arrow::array::ArrayRef;
+use levelset_model::period::Period;
 
 /// A batch of usable rows: all values are finite, and weights are positive.
 #[derive(Clone)]
@@ -15,4 +16,21 @@ pub struct Rows {
     /// A hash of each row's split key, or else of its position; never of its values.
     pub units: Vec<u64>,
     pub held_out: Option<Vec<bool>>,
+    /// It must be given if the config has a `time`.
+    pub periods: Option<RowPeriods>,
+}
+
+/// When the rows of a batch happened.
+#[derive(Clone)]
+pub struct RowPeriods {
+    /// Each row's period.
+    pub values: Vec<Period>,
+    /// The latest period of any row that was read for the batch, even of one that was skipped for lacking a label.
+    pub latest: Option<Period>,
+}
+
+impl From<Vec<Period>> for RowPeriods {
+    fn from(values: Vec<Period>) -> Self {
+        Self { latest: values.iter().copied().max(), values }
+    }
 }

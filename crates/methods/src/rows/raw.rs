@@ -33,6 +33,8 @@ pub(crate) struct RawRows {
     pub weights: Option<Floats>,
     /// Empty without a split key.
     pub clusters: Integers,
+    /// Empty without `--time`.
+    pub periods: Integers,
 }
 
 impl RawBatch {
@@ -61,6 +63,9 @@ impl RawBatch {
                 risks: risks.as_ref().map(own),
                 weights: members.weights.as_deref().map(Floats::of),
                 clusters: Integers::pack(&clusters),
+                periods: Integers::pack(
+                    &rows.periods.as_ref().map_or(Vec::new(), |periods| members.gather(&periods.values)),
+                ),
             }
         };
         let occupied = FOLDS.into_iter().zip(folds).filter(|(_, members)| !members.rows.is_empty());
@@ -75,7 +80,9 @@ impl RawBatch {
         let of_fold = |rows: &RawRows| {
             let floats =
                 rows.features.iter().chain([&rows.labels, &rows.predictions]).chain(&rows.risks).chain(&rows.weights);
-            floats.map(|values| values.bytes() + size_of::<Floats>()).sum::<usize>() + rows.clusters.bytes()
+            floats.map(|values| values.bytes() + size_of::<Floats>()).sum::<usize>()
+                + rows.clusters.bytes()
+                + rows.periods.bytes()
         };
         let texts = self.entries.iter().flatten().map(Array::get_array_memory_size);
         self.folds.iter().map(of_fold).chain(texts).sum()

@@ -14,6 +14,7 @@ pub fn design(property: &str) -> MethodConfig {
         features: vec![feature("shop", FeatureKind::Categorical), feature("age", FeatureKind::Numeric)],
         depth: 2,
         holdout: 0.0,
+        time: None,
     }
 }
 
@@ -40,6 +41,7 @@ pub fn rows(
         features,
         units: (0..count as u64).map(|row| mix(seed, row)).collect(),
         held_out: None,
+        periods: None,
     }
 }
 
@@ -70,6 +72,7 @@ pub fn take(rows: &Rows, indices: &[usize]) -> Rows {
         features: rows.features.iter().map(|array| arrow::compute::take(array, &positions, None).unwrap()).collect(),
         units: indices.iter().map(|&row| rows.units[row]).collect(),
         held_out: None,
+        periods: rows.periods.as_ref().map(|own| Vec::from_iter(indices.iter().map(|&row| own.values[row])).into()),
     }
 }
 

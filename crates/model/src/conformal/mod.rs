@@ -75,6 +75,7 @@ impl Patched {
             kind: Kind::Span,
             property: coverage.quantile(),
             roles: Roles::default(),
+            periods: None,
             scale: self.scale.clone(),
             risk: None,
             columns: columns.to_vec(),

@@ -13,6 +13,7 @@ use crate::config::{
     groups::GroupConfig,
     input::InputConfig,
     roles::{PropertyConfig, RoleConfig},
+    time::PeriodConfig,
     tolerance,
 };
 
@@ -44,6 +45,13 @@ pub struct FitConfig {
     #[serde(flatten)]
     #[cfg_attr(feature = "clap", command(flatten))]
     pub groups: GroupConfig,
+    /// When each row happened. With a time, the model is fitted and checked for the periods to come.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub periods: PeriodConfig,
+    /// With --time: how many periods the model will serve for [default: 1]
+    #[cfg_attr(feature = "clap", arg(long, value_name = "N", help_heading = "Time"))]
+    pub horizon: Option<u32>,
 
     /// span shifts groups with significant gaps; boost also finds groups with trees; cell is Noarov and Roth's.
     #[cfg_attr(feature = "clap", arg(long, value_enum, default_value_t = Self::default().method))]
@@ -103,6 +111,8 @@ impl Default for FitConfig {
             roles: RoleConfig::default(),
             property: PropertyConfig::default(),
             groups: GroupConfig::default(),
+            periods: PeriodConfig::default(),
+            horizon: None,
             method: FitMethod::Span,
             tolerance: None,
             link: None,
@@ -146,6 +156,7 @@ impl FitConfig {
         Ok(DatasetSpec {
             holdout: self.holdout,
             holdout_where: self.holdout_where.clone(),
+            time: self.periods.resolve(self.horizon)?,
             seed: self.seed,
             ..self.groups.dataset(&self.input, property, roles, method)?
         })

@@ -24,6 +24,7 @@ fn scored(scores: Vec<f64>, features: Vec<ArrayRef>, seed: u64) -> Rows {
         weights: None,
         features,
         held_out: None,
+        periods: None,
     }
 }
 
