@@ -15,9 +15,11 @@
 
 mod aggregate;
 pub mod audit;
+pub mod compare;
 mod config;
 pub mod conformal;
 mod error;
+pub mod explain;
 mod fit;
 pub mod memory;
 pub mod prevalence;

@@ -3,6 +3,7 @@
 mod audit;
 mod boost;
 mod cell;
+mod compare;
 mod conformal;
 mod holdout;
 mod invariance;
