@@ -10,7 +10,7 @@
 //! The engine is the aggregator for files and workers, and [`memory`] is the one for rows in memory.
 //!
 //! The modules are layers, and each imports only from those before it: `stats`, `config`, `rows`, `profile`,
-//! `aggregate`, and then the methods in `fit`, `audit`, `conformal` and `prevalence`. The crate is a part of the
+//! `aggregate`, and then the methods in `fit`, `audit`, `conformal`, `prevalence` and `monitor`. The crate is a part of the
 //! `levelset` program, not a stable API.
 
 mod aggregate;
@@ -22,6 +22,7 @@ mod error;
 pub mod explain;
 mod fit;
 pub mod memory;
+pub mod monitor;
 pub mod prevalence;
 mod profile;
 mod registry;

@@ -10,6 +10,7 @@ use crate::{axis::Axis, words};
 pub(crate) enum Tone {
     Main,
     Before,
+    Alarm,
 }
 
 pub(crate) struct Series {
@@ -51,6 +52,7 @@ struct Frame {
 }
 
 const FULL: Frame = Frame { width: 440.0, height: 320.0, left: 66.0, bottom: 44.0 };
+const TIMELINE: Frame = Frame { height: 220.0, ..FULL };
 const SPARK: Frame = Frame { width: 112.0, height: 36.0, left: 4.0, bottom: 4.0 };
 
 /// A group's figures in each audit that has it.
@@ -143,6 +145,14 @@ impl Chart {
         Self { frame: FULL, x, y, titles, x_ticks, series, guide, is_joined: true }
     }
 
+    /// Against the periods' numbers, which `x_ticks` name.
+    pub fn over_time(series: Vec<Series>, title: &str, x_ticks: Vec<(f64, String)>) -> Self {
+        let marks = || series.iter().flat_map(|line| &line.marks);
+        let (x, y) = (Axis::linear(marks().map(|mark| mark.x)), Axis::linear(marks().map(|mark| mark.y)));
+        let (titles, guide) = (["period".to_owned(), title.to_owned()], [(x.low, y.low), (x.high, y.low)]);
+        Self { frame: TIMELINE, x, y, titles, x_ticks, series, guide, is_joined: true }
+    }
+
     fn has_axes(&self) -> bool {
         !self.titles[0].is_empty()
     }
@@ -184,6 +194,7 @@ impl Tone {
         match self {
             Tone::Main => "main",
             Tone::Before => "before",
+            Tone::Alarm => "fail",
         }
     }
 }

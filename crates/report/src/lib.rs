@@ -1,4 +1,4 @@
-//! An audit or a fit as one HTML page that needs no network.
+//! An audit, a fit or a monitor's findings as one HTML page that needs no network.
 //!
 //! This crate knows nothing of data. Every list and every text of the user's is cut short, which bounds the page's size.
 //! It is a part of the `levelset` program, not a stable API.
@@ -9,6 +9,7 @@ mod columns;
 mod fit;
 mod groups;
 mod heat;
+pub mod monitor;
 mod page;
 mod part;
 mod patches;

@@ -34,10 +34,21 @@ struct Page<'a> {
     notes: Vec<String>,
 }
 
-struct Banner {
-    class: &'static str,
-    word: &'static str,
-    sentence: String,
+pub(crate) struct Banner {
+    pub class: &'static str,
+    pub word: &'static str,
+    pub sentence: String,
+}
+
+impl Banner {
+    pub fn of(verdict: Verdict, sentence: String) -> Self {
+        let class = match verdict {
+            Verdict::Pass => "pass",
+            Verdict::Fail => "fail",
+            Verdict::InsufficientData => "unsure",
+        };
+        Self { class, word: words::verdict(verdict), sentence }
+    }
 }
 
 pub fn page(input: &Input, story: Story) -> String {
@@ -46,12 +57,7 @@ pub fn page(input: &Input, story: Story) -> String {
     };
     let (command, banner, asides, parts, fit) = match story {
         Story::Audit { audit, before, is_of_calibration_rows } => {
-            let class = match audit.verdict {
-                Verdict::Pass => "pass",
-                Verdict::Fail => "fail",
-                Verdict::InsufficientData => "unsure",
-            };
-            let banner = Banner { class, word: words::verdict(audit.verdict), sentence: words::finding(audit) };
+            let banner = Banner::of(audit.verdict, words::finding(audit));
             let caveat = is_of_calibration_rows.then(|| SAME_ROWS.to_owned());
             let asides = caveat.into_iter().chain(before.map(|before| aside(words::earlier(before), before))).collect();
             let is_of_output = before.is_some() && input.conformal.is_none();
@@ -87,12 +93,6 @@ pub fn page(input: &Input, story: Story) -> String {
             None => "The first part of the pair".to_owned(),
         })
     };
-    let read = input.used + input.skipped.iter().map(|(rows, _)| rows).sum::<u64>();
-    let rows = [
-        (format!("Read, from {}", words::counted(input.files, "file", "files")), read),
-        ("Used".to_owned(), input.used),
-    ];
-    let skipped = input.skipped.iter().map(|&(rows, why)| (why.to_owned(), rows));
     let page = Page {
         command,
         subject: words::name(&subject(input)),
@@ -100,15 +100,29 @@ pub fn page(input: &Input, story: Story) -> String {
         settings: settings(input),
         banner,
         asides,
-        notes: notes.into_iter().take(MOST_NOTES).map(|note| clipped(note, NOTE_CHARS)).collect(),
+        notes: shown_notes(notes),
         parts: parts.iter().map(|part| part.view(heading(part), MOST_GROUPS / parts.len())).collect(),
         fit: fit.map(|(fit, model)| FitView::new(fit, model)),
-        rows: rows.into_iter().chain(skipped).map(|(what, rows)| (what, count(rows))).collect(),
+        rows: row_counts(input),
     };
     page.to_string()
 }
 
-fn subject(input: &Input) -> String {
+pub(crate) fn shown_notes<'a>(notes: impl IntoIterator<Item = &'a String>) -> Vec<String> {
+    notes.into_iter().take(MOST_NOTES).map(|note| clipped(note, NOTE_CHARS)).collect()
+}
+
+pub(crate) fn row_counts(input: &Input) -> Vec<(String, String)> {
+    let read = input.used + input.skipped.iter().map(|(rows, _)| rows).sum::<u64>();
+    let rows = [
+        (format!("Read, from {}", words::counted(input.files, "file", "files")), read),
+        ("Used".to_owned(), input.used),
+    ];
+    let skipped = input.skipped.iter().map(|&(rows, why)| (why.to_owned(), rows));
+    rows.into_iter().chain(skipped).map(|(what, rows)| (what, count(rows))).collect()
+}
+
+pub(crate) fn subject(input: &Input) -> String {
     let Some(model) = input.conformal else { return input.roles.prediction.clone() };
     match &model.score {
         Score::Distance { prediction, .. } => format!("intervals around {prediction}"),
@@ -118,7 +132,7 @@ fn subject(input: &Input) -> String {
     }
 }
 
-fn settings(Input { property, roles, conformal, filter, .. }: &Input) -> Vec<(&'static str, String)> {
+pub(crate) fn settings(Input { property, roles, conformal, filter, .. }: &Input) -> Vec<(&'static str, String)> {
     let claim = conformal.map_or(("property", property.to_string()), |model| ("coverage", model.coverage.to_string()));
     let settings = [
         (claim.0, Some(claim.1.as_str())),

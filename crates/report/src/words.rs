@@ -1,6 +1,6 @@
 //! Numbers and findings as people read them, in the page and in the terminal.
 
-use levelset_methods::audit::{AuditReport, Figures, Verdict};
+use levelset_methods::audit::{AuditReport, Figures, Shortage, Verdict};
 
 const NAME_CHARS: usize = 120;
 
@@ -123,14 +123,18 @@ pub fn finding(audit: &AuditReport) -> String {
             let (failing, worst) = (count(part.groups_failing as u64), name(&worst.name));
             format!("{subject}{failing} of {tested} {verb} {off}{causes}. The clearest is {worst}: {detail}.")
         }
-        (Verdict::InsufficientData, _) if audit.lacks_events() => {
-            format!(
-                "No gap was found, but only {} events are expected, and a pass needs 30.",
-                brief(audit.expected_events, 2)
-            )
-        }
         (Verdict::InsufficientData, _) => {
-            "No gap was found, but there are too few values of --split-by to find one.".to_owned()
+            let lack = match audit.parts().find_map(|part| part.shortage) {
+                Some(Shortage::Keys) => "there are too few values of --split-by to find one".to_owned(),
+                Some(Shortage::Periods) => "there are too few periods to find one".to_owned(),
+                Some(Shortage::Rows(share)) => {
+                    format!("{}% of the rows were skipped, which is more than --max-missing", brief(100.0 * share, 3))
+                }
+                Some(Shortage::Events) | None => {
+                    format!("only {} events are expected, and a pass needs 30", brief(audit.expected_events, 2))
+                }
+            };
+            format!("No gap was found, but {lack}.")
         }
         _ => {
             let detectable = audit

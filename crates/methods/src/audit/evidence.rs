@@ -11,6 +11,7 @@ use super::{
     sums::{AuditBanding, AuditScope, PartSums},
 };
 use crate::{
+    aggregate::tables::Tables,
     profile::{family::Group, scaling::Tolerated},
     rows::folds::CLUSTERS,
 };
@@ -32,10 +33,10 @@ const PROMISING: f64 = 4.0;
 const MANY_KEYS: f64 = 20.0;
 const ENOUGH_KEY_EVENTS: f64 = 10.0;
 
-/// A group's sums in each band and, under a split key, in each stretch between stops.
+/// A group's sums in each band and, by split key and by period, in each stretch between stops.
 pub(super) struct Bands {
     pub by_band: Vec<GapSums>,
-    clusters: Vec<Clusters>,
+    clusters: [Vec<Clusters>; 2],
 }
 
 /// A group's most significant run of bands.
@@ -110,30 +111,34 @@ impl<'a> Judge<'a> {
         let shares = (parts * tested.iter().flatten().filter(|groups| !groups.is_empty()).count()) as f64;
         let (noise, inflations) = (Noise::new(scope, sums, &total(0, 0)), vec![1.0; tested.len()]);
         let mut judge = Self { scope, banding, sums, noise, tolerated, tested, too_small, shares, inflations };
-        if sums.clusters.is_some() {
-            judge.inflations =
-                judge.tested.par_iter().map(|[cells, _]| judge.with_unseen_keys(judge.inflation(cells))).collect();
+        if sums.clusters.iter().any(Option::is_some) {
+            let inflation = |[cells, _]: &[Vec<Group>; 2]| {
+                let [by_key, by_period] = judge.inflation(cells);
+                judge.with_unseen_keys(by_key).max(by_period)
+            };
+            judge.inflations = judge.tested.par_iter().map(inflation).collect();
         }
         judge
     }
 
     /// The variance between clusters over that of independent rows. It is pooled over a grouping set, since the few
     /// keys of one group can agree by chance.
-    fn inflation(&self, groups: &[Group]) -> f64 {
-        let (mut between, mut within) = (0.0, f64::MIN_POSITIVE);
+    fn inflation(&self, groups: &[Group]) -> [f64; 2] {
+        let mut sums = [(0.0, f64::MIN_POSITIVE); 2];
         for run in groups.iter().map(|group| self.whole(group)) {
-            if let Some(scatter) = run.scatter.filter(|scatter| scatter.concentration < 1.0 - 1e-9) {
-                between += scatter.squares;
-                within += self.noise.seen_variance(&run.totals) * (1.0 - scatter.concentration);
+            for ((between, within), scatter) in sums.iter_mut().zip(run.scatters) {
+                let Some(scatter) = scatter.filter(|scatter| scatter.concentration < 1.0 - 1e-9) else { continue };
+                *between += scatter.squares;
+                *within += self.noise.seen_variance(&run.totals) * (1.0 - scatter.concentration);
             }
         }
-        if within > f64::MIN_POSITIVE { (between / within).max(1.0) } else { 1.0 }
+        sums.map(|(between, within)| if within > f64::MIN_POSITIVE { (between / within).max(1.0) } else { 1.0 })
     }
 
     /// Where events are rare and keys are of unequal size, the largest keys may all have had none, and then the `seen`
     /// inflation is too low. It is drawn towards its square, up to that of keys whose rows all agree.
     fn with_unseen_keys(&self, seen: f64) -> f64 {
-        let Run { totals, scatter, .. } = self.whole(&Group { set: 0, classes: Vec::new() });
+        let Run { totals, scatters: [scatter, _], .. } = self.whole(&Group { set: 0, classes: Vec::new() });
         let concentration = scatter.map_or(1.0, |scatter| scatter.concentration);
         if !self.scope.is_bounded() || concentration.recip() < MANY_KEYS {
             return seen;
@@ -150,29 +155,31 @@ impl<'a> Judge<'a> {
     pub fn bands(&self, group: &Group) -> Bands {
         let cells = self.scope.family.cells_of(group);
         let totals = |band: usize| cells.iter().map(|&cell| GapSums::at(self.sums, group.set, cell, band)).sum();
-        let clusters = self.sums.clusters.iter().flat_map(|tables| {
+        let stretches = |tables: &Tables| {
             let sum =
                 |slot: usize, lane: usize| cells.iter().map(|&cell| tables.get(group.set, cell, slot, lane)).sum();
             let stretch =
                 move |first: usize| Clusters(std::array::from_fn(|at| [sum(first + at, 0), sum(first + at, 1)]));
-            (0..tables.slots).step_by(CLUSTERS).map(stretch)
-        });
-        Bands { by_band: (0..self.banding.band_count()).map(totals).collect(), clusters: clusters.collect() }
+            (0..tables.slots).step_by(CLUSTERS).map(stretch).collect()
+        };
+        let clusters = self.sums.clusters.each_ref().map(|tables| tables.as_ref().map_or(Vec::new(), stretches));
+        Bands { by_band: (0..self.banding.band_count()).map(totals).collect(), clusters }
     }
 
     /// The scatter is that of the stretches that hold the run, in proportion to its weight.
     pub fn run(&self, group: &Group, sums: &Bands, bands: Range<usize>) -> Run {
         let totals: GapSums = sums.by_band[bands.clone()].iter().copied().sum();
-        let scatter = (!sums.clusters.is_empty()).then(|| {
+        let scatter = |stretches: &[Clusters]| {
             let mut clusters = Clusters::EMPTY;
-            let stretches = self.banding.stops.windows(2).zip(&sums.clusters);
+            let stretches = self.banding.stops.windows(2).zip(stretches);
             let held = stretches.filter(|(stops, _)| stops[0] < bands.end && stops[1] > bands.start);
             held.for_each(|(_, stretch)| clusters.add(stretch));
             let mut scatter = clusters.scatter();
             scatter.squares *= totals.weight / clusters.0.iter().map(|[_, weight]| weight).sum::<f64>();
             scatter
-        });
-        Run { totals, inflation: self.inflations[group.set], scatter }
+        };
+        let scatters = sums.clusters.each_ref().map(|stretches| (!stretches.is_empty()).then(|| scatter(stretches)));
+        Run { totals, inflation: self.inflations[group.set], scatters }
     }
 
     pub fn whole(&self, group: &Group) -> Run {
@@ -200,7 +207,7 @@ impl<'a> Judge<'a> {
         let stretches: Vec<GapSums> =
             stops.windows(2).map(|ends| sums.by_band[ends[0]..ends[1]].iter().copied().sum()).collect();
         let occupied: Vec<usize> = (0..stretches.len()).filter(|&stretch| stretches[stretch].weight > 0.0).collect();
-        let whole = 0..self.banding.band_count();
+        let (whole, is_clustered) = (0..self.banding.band_count(), self.sums.clusters.iter().any(Option::is_some));
 
         // Exact tails are dear, so only the runs that lead by a rough score get one.
         let (mut leaders, mut promising) = ([(0.0, whole.clone()), (0.0, whole.clone())], Vec::new());
@@ -215,7 +222,7 @@ impl<'a> Judge<'a> {
                     *leader = (score, bands.clone());
                 }
                 // Clusters can undo any leader.
-                promising.extend((scores[0] > PROMISING && !sums.clusters.is_empty()).then_some(bands));
+                promising.extend((scores[0] > PROMISING && is_clustered).then_some(bands));
             }
         }
 

@@ -17,9 +17,27 @@ pub enum Verdict {
     Fail,
 }
 
+/// Why rows in which no gap was found cannot pass.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Shortage {
+    /// Too few events are expected.
+    Events,
+    /// The split key has too few values.
+    Keys,
+    /// The periods are too few.
+    Periods,
+    /// This share of the rows was skipped, which is more than the user allows.
+    Rows(f64),
+}
+
 #[derive(Debug, Serialize)]
 pub struct AuditReport {
     pub verdict: Verdict,
+    #[serde(skip)]
+    pub shortage: Option<Shortage>,
+    /// With `--time`, how many periods have rows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub periods: Option<usize>,
     /// The name of a pair's second part, where this is about it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<&'static str>,
@@ -143,10 +161,6 @@ pub struct HeatCell {
 }
 
 impl AuditReport {
-    pub fn lacks_events(&self) -> bool {
-        self.expected_events < ENOUGH_EVENTS
-    }
-
     /// This, and for a pair its second part.
     pub fn parts(&self) -> impl Iterator<Item = &AuditReport> {
         std::iter::once(self).chain(self.risk.as_deref())

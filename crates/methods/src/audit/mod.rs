@@ -19,9 +19,9 @@ use std::sync::Arc;
 
 use levelset_model::WeightKind;
 
-use self::sums::{AuditBanding, AuditStatistic, PartSums, by_part};
+use self::sums::{AuditBanding, AuditStatistic, PartSums, by_part, clusterings};
 pub use self::{
-    figures::{AuditReport, Figures, GroupAudit, HeatCell, HeatMap, LeftOut, Point, Verdict, WorstRange},
+    figures::{AuditReport, Figures, GroupAudit, HeatCell, HeatMap, LeftOut, Point, Shortage, Verdict, WorstRange},
     promise::Promise,
 };
 use crate::{
@@ -126,11 +126,13 @@ fn banding(encoder: &Encoder, profile: &Profile, spec: PartSpec, sample: &PartRo
         if has_bands { band_edges(&sample.outputs, &profile.sample.counts(&resolved.config)) } else { Vec::new() };
     let bands = edges.len() + 1;
     let cells: usize = encoder.context(&spec).family.cover.grids.iter().map(|grid| grid.cells()).sum();
-    let stretches = if resolved.config.is_clustered() {
-        (MOST_CLUSTER_ENTRIES / (cells * CLUSTERS)).clamp(1, bands)
-    } else {
-        bands
+    let stretches = match clusterings(&resolved.config).into_iter().filter(|&is_used| is_used).count() {
+        0 => bands,
+        tables => (MOST_CLUSTER_ENTRIES / (tables * cells * CLUSTERS)).clamp(1, bands),
     };
+    // Neighbouring periods often share a shock, so it is they that share a cluster when periods are many.
+    let (periods, blocks) = (&resolved.periods, resolved.periods.len().min(CLUSTERS));
+    let period_edges = (1..blocks).map(|block| periods[block * periods.len() / blocks].0).collect();
 
     let (extent, units) = (&profile.folds[0], &resolved.parts[part as usize].fitting_units);
     let heaviest = resolved.scaled_weight(extent.weights.most);
@@ -147,6 +149,7 @@ fn banding(encoder: &Encoder, profile: &Profile, spec: PartSpec, sample: &PartRo
         spec,
         edges,
         stops: (0..=stretches).map(|stop| stop * bands / stretches).collect(),
+        period_edges,
         plain_units: [units[0], units[1], predictions, units[3]],
         weighted_units: units.get(4..6).map(|own| [own[0], own[1], cross, units[3]]),
     }

@@ -22,7 +22,8 @@ pub(super) struct Run {
     pub totals: GapSums,
     /// How many times the variance of independent rows is usual for such a group.
     pub inflation: f64,
-    pub scatter: Option<Scatter>,
+    /// Between the values of a split key, and between periods.
+    pub scatters: [Option<Scatter>; 2],
 }
 
 pub(super) struct Noise {
@@ -97,7 +98,7 @@ impl Noise {
 
     /// The log of the chance of a gap this far out on `side`, were the true gap only `margin` on that side.
     pub fn tail(&self, run: &Run, side: f64, margin: f64) -> f64 {
-        let Run { totals, inflation, scatter } = run;
+        let Run { totals, inflation, scatters } = run;
         let excess = Self::excess(totals, side, margin);
         let by_rows = if self.is_count {
             let (outcomes, moved) = (self.outcomes(totals), margin * totals.weight);
@@ -112,11 +113,11 @@ impl Noise {
             let opposing = stretch * self.term_sizes[usize::from(side < 0.0)];
             tails::empirical(excess / inflation, totals.squares_about(side * margin) / inflation, opposing)
         };
-        let by_clusters = scatter.map(|Scatter { squares, concentration }| {
+        let by_clusters = scatters.iter().flatten().map(|&Scatter { squares, concentration }| {
             let t = excess * ((1.0 - concentration).max(0.0) / (squares + f64::MIN_POSITIVE)).sqrt();
             tails::of_clusters(t.min(1e150), concentration.recip() - 1.0)
         });
-        by_clusters.map_or(by_rows, |by_clusters| by_rows.max(by_clusters))
+        by_clusters.fold(by_rows, f64::max)
     }
 
     /// The 95% interval of the mean of V. An end is None where the rows are too few to bound it.

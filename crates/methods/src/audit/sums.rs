@@ -1,6 +1,6 @@
 //! The audit's one pass: what it asks of the rows, and the sums that come back.
 
-use levelset_model::{Code, Property, simd::Wide};
+use levelset_model::{Code, Property, period::Period, simd::Wide};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -29,12 +29,14 @@ pub(super) struct Observed<'a> {
     pub weights: &'a [f64],
     /// Empty without a split key.
     pub clusters: &'a [Code],
+    /// Empty without `--time`.
+    pub periods: &'a [Period],
 }
 
 impl<'a> Observed<'a> {
     pub fn of(rows: &'a PartRows) -> Self {
-        let PartRows { codes, outputs, labels, weights, clusters, .. } = rows;
-        Self { codes, predictions: outputs, labels, weights, clusters }
+        let PartRows { codes, outputs, labels, weights, clusters, periods, .. } = rows;
+        Self { codes, predictions: outputs, labels, weights, clusters, periods }
     }
 
     /// There are as many rows as predictions; the other slices may be longer.
@@ -72,14 +74,21 @@ impl<'a> AuditScope<'a> {
     }
 }
 
+/// Whether rows depend on each other through a split key, and through their period.
+pub(super) fn clusterings(config: &MethodConfig) -> [bool; 2] {
+    [config.is_clustered(), config.time.is_some()]
+}
+
 /// How the pass looks at one part.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct AuditBanding {
     pub spec: PartSpec,
     /// Predictions at which a new band starts.
     pub edges: Vec<f64>,
-    /// The bands at which a run may start or stop. Sums by cluster are large, so under a split key there may be few.
+    /// The bands at which a run may start or stop. Sums by cluster are large, so with clusters there may be few.
     pub stops: Vec<usize>,
+    /// The periods at which a new cluster of periods starts.
+    pub period_edges: Vec<Period>,
     pub plain_units: [Unit; 4],
     pub weighted_units: Option<[Unit; 4]>,
 }
@@ -109,8 +118,8 @@ pub(crate) struct PartSums {
     pub weighted: Option<Tables>,
     /// For a quantile: Σ w over labels that equal their prediction.
     pub ties: Option<Tables>,
-    /// Under a split key: Σ wV and Σ w, by stretch between stops and then by cluster.
-    pub clusters: Option<Tables>,
+    /// Under a split key, and for periods: Σ wV and Σ w, by stretch between stops and then by cluster.
+    pub clusters: [Option<Tables>; 2],
     /// For the negative terms wV and the positive ones: their number, and their sizes squared and cubed.
     pub moments: [[ExactSum; 3]; 2],
     pub loss: ExactSum,
@@ -124,7 +133,8 @@ impl PartSums {
             plain: table(bands, units),
             weighted: banding.weighted_units.map(|units| table(bands, &units)),
             ties: scope.share().map(|_| table(bands, &[units[1]; 2])),
-            clusters: scope.config.is_clustered().then(|| table((banding.stops.len() - 1) * CLUSTERS, &units[..2])),
+            clusters: clusterings(scope.config)
+                .map(|is_used| is_used.then(|| table((banding.stops.len() - 1) * CLUSTERS, &units[..2]))),
             moments: Default::default(),
             loss: ExactSum::default(),
         }
@@ -162,12 +172,14 @@ impl PartSums {
             let ties = weighted(is_tied().map(f64::from).collect(), weights);
             tables.add(grids, &classes, &bands, &[&ties, &ties]);
         }
-        if let Some(tables) = &mut self.clusters {
+        let block = |&period: &Period| banding.period_edges.partition_point(|&edge| edge <= period) as Code;
+        let blocks: Vec<Code> = rows.periods.iter().map(block).collect();
+        for (tables, clusters) in self.clusters.iter_mut().zip([rows.clusters, &blocks]) {
+            let Some(tables) = tables else { continue };
             let first_slot =
                 |band: usize| ((banding.stops.partition_point(|&stop| stop <= band) - 1) * CLUSTERS) as Code;
             let first_slots: Vec<Code> = (0..banding.band_count()).map(first_slot).collect();
-            let slots =
-                bands.iter().zip(rows.clusters).map(|(&band, cluster)| first_slots[usize::from(band)] + cluster);
+            let slots = bands.iter().zip(clusters).map(|(&band, cluster)| first_slots[usize::from(band)] + cluster);
             tables.add(grids, &classes, &slots.collect::<Vec<_>>(), &[&gaps, weights]);
         }
         self.loss.add_all(weighted(property.loss_all(predictions, labels), weights));
@@ -187,8 +199,8 @@ impl PartSums {
 
     pub fn merge(&mut self, other: &PartSums) {
         self.plain.merge(&other.plain);
-        let optional = [&mut self.weighted, &mut self.ties, &mut self.clusters].into_iter().flatten();
-        let others = [&other.weighted, &other.ties, &other.clusters].into_iter().flatten();
+        let optional = [&mut self.weighted, &mut self.ties].into_iter().chain(&mut self.clusters).flatten();
+        let others = [&other.weighted, &other.ties].into_iter().chain(&other.clusters).flatten();
         optional.zip(others).for_each(|(tables, other)| tables.merge(other));
         let moments = self.moments.iter_mut().flatten().zip(other.moments.iter().flatten());
         moments.for_each(|(sum, other)| sum.merge(other));
@@ -197,7 +209,7 @@ impl PartSums {
 
     /// Turns sums over the family's cover into sums over its grouping sets.
     pub fn into_sets(mut self, family: &Family) -> Result<Self, MethodError> {
-        let optional = [&mut self.weighted, &mut self.ties, &mut self.clusters].into_iter().flatten();
+        let optional = [&mut self.weighted, &mut self.ties].into_iter().chain(&mut self.clusters).flatten();
         for tables in optional.chain([&mut self.plain]) {
             *tables = tables.by_set(family)?;
         }

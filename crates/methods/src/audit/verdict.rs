@@ -10,7 +10,7 @@ use super::{
     causes::{self, Cause},
     evidence::{Finding, MIN_TESTED_ROWS, is_range},
     examiner::Examiner,
-    figures::{AuditReport, ENOUGH_EVENTS, GroupAudit, LeftOut, Verdict},
+    figures::{AuditReport, ENOUGH_EVENTS, GroupAudit, LeftOut, Shortage, Verdict},
     heat,
     noise::{ENOUGH_TERMS, Run},
     sums::Observed,
@@ -23,6 +23,9 @@ use crate::{
 /// With fewer keys than the first, their spread is unknown; with fewer than the second, only large gaps are found.
 const LEAST_KEYS: f64 = 2.5;
 const FEW_KEYS: f64 = 30.0;
+
+/// Student's t on fewer periods finds next to nothing, so a pass would be hollow.
+const LEAST_PERIODS: f64 = 4.5;
 
 const GROUPS_WITH_CURVES: usize = 200;
 const FOLDED_LISTED: usize = 10;
@@ -75,18 +78,23 @@ impl Examiner<'_> {
             narrowed_intersections: self.narrowed_intersections(),
             pooled: self.audit.encoder.resolved.pooled.clone(),
         };
-        let (expected_events, keys) =
-            (self.expected_events(&all), all.scatter.map(|scatter| scatter.concentration.recip()));
+        let expected_events = self.expected_events(&all);
+        let [keys, periods] = all.scatters.map(|scatter| scatter.map(|scatter| scatter.concentration.recip()));
+        let shortage = match () {
+            _ if periods.is_some_and(|periods| periods < LEAST_PERIODS) => Some(Shortage::Periods),
+            _ if expected_events < ENOUGH_EVENTS => Some(Shortage::Events),
+            _ => keys.filter(|&keys| keys < LEAST_KEYS).map(|_| Shortage::Keys),
+        };
         let name = context.config.property.risk().filter(|_| !context.spec.part.is_first()).map(|risk| risk.name());
         let promise = self.audit.promise;
         AuditReport {
             verdict: match () {
                 _ if !failing.is_empty() => Verdict::Fail,
-                _ if expected_events < ENOUGH_EVENTS || keys.is_some_and(|keys| keys < LEAST_KEYS) => {
-                    Verdict::InsufficientData
-                }
+                _ if shortage.is_some() => Verdict::InsufficientData,
                 _ => Verdict::Pass,
             },
+            shortage,
+            periods: periods.map(|_| self.audit.encoder.resolved.periods.len()),
             name,
             promise,
             gap: match (name, promise) {
@@ -112,7 +120,7 @@ impl Examiner<'_> {
             notes: if name.is_some() {
                 Vec::new()
             } else {
-                [notes(&left_out, keys, self.audit), self.blind_spots(&all)].concat()
+                [notes(&left_out, [keys, periods], self.audit), self.blind_spots(&all)].concat()
             },
             left_out,
             has_label_units: context.property.has_label_units(),
@@ -220,7 +228,7 @@ impl Examiner<'_> {
     }
 }
 
-fn notes(left_out: &LeftOut, keys: Option<f64>, audit: &Audit) -> Vec<String> {
+fn notes(left_out: &LeftOut, [keys, periods]: [Option<f64>; 2], audit: &Audit) -> Vec<String> {
     let pooled = left_out.pooled.iter().map(|Pooled { column, values_kept, share_of_rows }| {
         let percent = 100.0 * share_of_rows;
         format!("`{column}` has too many values: the {values_kept} most frequent are tested, and {percent:.1}% of rows have another.")
@@ -237,6 +245,11 @@ fn notes(left_out: &LeftOut, keys: Option<f64>, audit: &Audit) -> Vec<String> {
         true => "Nearly all rows have one or two values of --split-by, which is too few to judge by.".to_owned(),
         false => format!("The rows are worth about {keys:.0} values of --split-by, so only large gaps can be found."),
     });
+    let periods = periods.filter(|&periods| periods < FEW_KEYS).map(|periods| match periods < LEAST_PERIODS {
+        true => "There are too few periods to tell a lasting gap from their luck; give five or more, or use `monitor`."
+            .to_owned(),
+        false => format!("The rows are worth about {periods:.0} periods, so only gaps beyond their luck can be found."),
+    });
     let impossible = (audit.impossible_share > 0.0).then(|| {
         let percent = 100.0 * audit.impossible_share;
         format!("{percent:.2}% of rows log a risk that cannot be right, such as a negative variance. They are judged as if they had the average one.")
@@ -244,5 +257,5 @@ fn notes(left_out: &LeftOut, keys: Option<f64>, audit: &Audit) -> Vec<String> {
     let unbounded = audit.promise.filter(|promise| promise.has_unbounded).map(|_| {
         "The model has too few rows to bound some answers. Those count as large as its largest bounded one.".to_owned()
     });
-    pooled.chain(counts).chain(keys).chain(impossible).chain(unbounded).collect()
+    pooled.chain(counts).chain(keys).chain(periods).chain(impossible).chain(unbounded).collect()
 }

@@ -11,7 +11,7 @@ use levelset_methods::{
 use levelset_model::WeightKind;
 use rand::{Rng, SeedableRng, rngs::StdRng};
 
-use crate::world::*;
+use crate::{rates::*, world::*};
 
 /// With no tolerance, which is the hardest case for false alarms.
 fn strict(property: &str) -> MethodConfig {
@@ -48,11 +48,10 @@ fn causes(report: &AuditReport) -> Vec<&str> {
     report.groups[..report.causes].iter().map(|group| group.name.as_str()).collect()
 }
 
-/// At a true rate of 5%, more than 5 alarms in 40 runs has a chance of 1.4%.
+/// The audit promises 5%. With 100 runs, a rate of 15% fails this nine times in ten.
 #[track_caller]
 fn assert_rarely_fails(design: &MethodConfig, make: impl Fn(u64) -> Rows) {
-    let alarms = (0..40).filter(|&seed| listing(design, &make(seed), 0).verdict == Verdict::Fail).count();
-    assert!(alarms <= 4, "{alarms} of 40 runs failed");
+    assert_rate_at_most(0.05, (0..100).map(|seed| listing(design, &make(seed), 0).verdict == Verdict::Fail));
 }
 
 /// Replaces the age by a second categorical column.
@@ -158,6 +157,51 @@ fn rows_of_one_key_are_one_piece_of_evidence() {
     }
     assert_eq!(causes(&audit(&clustered("mean"), &days(40, 1, 0.3, 0.5)))[0], "shop = 0");
     assert_eq!(audit(&clustered("mean"), &days(1, 1, 0.3, 0.5)).verdict, Verdict::InsufficientData);
+}
+
+fn timed(mut design: MethodConfig) -> MethodConfig {
+    design.time = Some(TimeConfig { time: "day".into(), period: Default::default(), horizon: 1, label_delay: 0 });
+    design
+}
+
+/// Each day, and each shop in it, has a shock to its chances. The first shop is always `bias` too high.
+fn shocked_days(count: usize, seed: u64, bias: f64) -> Rows {
+    let mut rng = StdRng::seed_from_u64(seed + 1000);
+    let shocks: Vec<[f64; 5]> = (0..count).map(|_| [(); 5].map(|()| rng.random_range(-0.1..0.1))).collect();
+    let mut days = (0..count).cycle();
+    let rows = rows(8000, 4, seed, |shop, _, rng| {
+        let (chance, luck) = (rng.random_range(0.25..0.5), shocks[days.next().unwrap()]);
+        (chance + bias * f64::from(shop == 0), coin(chance + luck[shop] + luck[4], rng))
+    });
+    Rows { periods: Some((0..8000).map(|row| row % count as i32).collect::<Vec<_>>().into()), ..rows }
+}
+
+#[test]
+fn with_time_only_a_lasting_gap_fails() {
+    let design = timed(strict("probability"));
+    for count in [7, 28] {
+        assert_rarely_fails(&design, |seed| shocked_days(count, seed, 0.0));
+    }
+    let untimed = |seed| audit(&strict("probability"), &Rows { periods: None, ..shocked_days(7, seed, 0.0) }).verdict;
+    assert!((0..20).filter(|&seed| untimed(seed) == Verdict::Fail).count() > 10);
+    for count in [28, 200] {
+        assert_eq!(causes(&audit(&design, &shocked_days(count, 1, 0.2)))[0], "shop = 0");
+    }
+    let few = audit(&design, &shocked_days(3, 1, 0.0));
+    assert_eq!((few.verdict, few.periods), (Verdict::InsufficientData, Some(3)));
+    assert!(few.notes.iter().any(|note| note.contains("too few periods")));
+}
+
+#[test]
+fn keys_and_periods_are_both_allowed_for() {
+    // A user's copies are spread over the days, so days alone take them for independent rows.
+    let users = |seed| {
+        let rows = repeated(&rows(200, 6, seed, |_, _, rng| (0.5, coin(0.5, rng))), 30);
+        Rows { periods: Some((0..rows.labels.len() as i32).map(|row| row % 28).collect::<Vec<_>>().into()), ..rows }
+    };
+    assert_eq!(audit(&timed(strict("probability")), &users(1)).verdict, Verdict::Fail);
+    let both = timed(clustered("probability"));
+    assert_rarely_fails(&both, |seed| if seed % 2 == 0 { users(seed) } else { shocked_days(7, seed, 0.0) });
 }
 
 #[test]
