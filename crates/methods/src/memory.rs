@@ -45,6 +45,7 @@ pub fn prepare(
     let mut profile = Profile::new(config);
     let packed: Vec<_> = batches.iter().map(|rows| profile.add_and_pack(rows, config)).collect();
     profile.settle();
+    profile.fence_outliers(config);
     let resolved = Arc::new(ResolvedConfig::new(config, &profile)?);
     let encoder = Encoder::new(resolved.clone());
     let blocks = packed.into_iter().flat_map(|batch| encoder.finish(batch)).collect();

@@ -7,7 +7,7 @@ use levelset_model::{Code, Coder, NULL_CODE, Predictor, Round, RoundTables, Trac
 
 use crate::{
     error::MethodError,
-    profile::resolved::ResolvedConfig,
+    profile::{outliers::fenced, resolved::ResolvedConfig},
     rows::{
         block::{Block, PackedTrack},
         input::Rows,
@@ -45,6 +45,10 @@ impl Encoder {
 
     fn block(&self, rows: RawRows, code_of_key: &[Option<Vec<Code>>]) -> Block {
         let RawRows { fold, len, features, labels, predictions, risks, weights, clusters, periods } = rows;
+        let fences = self.resolved.fences;
+        let (labels, predictions) = (fenced(labels, fences.labels), fenced(predictions, fences.predictions));
+        let risks = risks.map(|risks| fenced(risks, fences.risks));
+        let weights = weights.map(|weights| fenced(weights, fences.weights));
         let codes =
             |(column, values): (usize, Floats)| match (self.predictor.coder(column), &code_of_key[column], values) {
                 (_, Some(codes), keys) => keys.whole().translate(0, codes),

@@ -257,5 +257,6 @@ fn notes(left_out: &LeftOut, [keys, periods]: [Option<f64>; 2], audit: &Audit) -
     let unbounded = audit.promise.filter(|promise| promise.has_unbounded).map(|_| {
         "The model has too few rows to bound some answers. Those count as large as its largest bounded one.".to_owned()
     });
-    pooled.chain(counts).chain(keys).chain(periods).chain(impossible).chain(unbounded).collect()
+    let fenced = audit.encoder.resolved.fences.notes();
+    pooled.chain(fenced).chain(counts).chain(keys).chain(periods).chain(impossible).chain(unbounded).collect()
 }

@@ -28,7 +28,7 @@ pub(crate) fn on_pooled(Pooled { column, values_kept, share_of_rows }: &Pooled) 
 pub(crate) fn on_fit(fitter: &Fitter, outcome: Verdict) -> Vec<String> {
     let Fitter { encoder, fold_rows, progress, .. } = fitter;
     let config = &encoder.resolved.config;
-    let pooled = encoder.resolved.pooled.iter().map(on_pooled);
+    let pooled = encoder.resolved.pooled.iter().map(on_pooled).chain(encoder.resolved.fences.notes());
     let shortfalls: Vec<String> = (progress.parts.iter().zip([None, config.property.risk()]))
         .filter_map(|(part, risk)| {
             Some(risk.map_or(String::new(), |risk| format!("For the {}: ", risk.name())) + part.shortfall.as_ref()?)

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use levelset_model::period::Period;
 use serde::{Deserialize, Serialize};
 
-use super::{periods::PeriodCounts, sample::Sample};
+use super::{outliers::Fences, periods::PeriodCounts, sample::Sample};
 use crate::{
     config::{FeatureKind, MethodConfig},
     rows::{
@@ -27,6 +27,9 @@ pub struct Profile {
     pub(crate) value_counts: Vec<Option<HashMap<String, u64>>>,
     pub(crate) sample: Sample,
     pub(crate) periods: PeriodCounts,
+    /// Set by [`Self::fence_outliers`].
+    #[serde(skip)]
+    pub(crate) fences: Fences,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -81,7 +84,13 @@ impl Profile {
     pub fn new(config: &MethodConfig) -> Self {
         let tracked = |kind: &FeatureKind| (*kind == FeatureKind::Categorical).then(HashMap::default);
         let value_counts = config.features.iter().map(|feature| tracked(&feature.kind)).collect();
-        Self { folds: Default::default(), value_counts, sample: Sample::new(config), periods: PeriodCounts::default() }
+        Self {
+            folds: Default::default(),
+            value_counts,
+            sample: Sample::new(config),
+            periods: PeriodCounts::default(),
+            fences: Fences::default(),
+        }
     }
 
     /// Saves time by sampling only as densely as this many usable rows call for. See [`Self::is_short`].

@@ -2,8 +2,10 @@
 
 pub(crate) mod columns;
 pub(crate) mod family;
+mod fencing;
 pub(crate) mod first_pass;
 pub(crate) mod joint_score;
+pub(crate) mod outliers;
 pub(crate) mod periods;
 pub(crate) mod resolved;
 pub(crate) mod sample;

@@ -12,6 +12,7 @@ use super::{
     family::{AUDIT_BANDS, Family, OTHER_BANDS, USUAL_BANDS},
     first_pass::{Extent, Profile},
     joint_score::JointScore,
+    outliers::Fences,
     sample_stats::SampleStats,
     scaling::{self, Tolerated},
     validation,
@@ -32,6 +33,7 @@ pub struct ResolvedConfig {
     /// Sampling weights are divided by this, so that their scale changes nothing.
     mean_weight: f64,
     pub pooled: Vec<Pooled>,
+    pub(crate) fences: Fences,
     /// Each period that has usable rows, with their number, earliest first. It is empty without `--time`.
     pub periods: Vec<(Period, u64)>,
 }
@@ -114,7 +116,17 @@ impl ResolvedConfig {
                 start: second.mean_label,
             });
         }
-        Ok(Self { config: config.clone(), columns, parts, family, joint, mean_weight, pooled, periods })
+        Ok(Self {
+            config: config.clone(),
+            columns,
+            parts,
+            family,
+            joint,
+            mean_weight,
+            pooled,
+            fences: profile.fences,
+            periods,
+        })
     }
 
     pub(crate) fn part_names(&self) -> &'static [Part] {

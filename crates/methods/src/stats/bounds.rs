@@ -3,7 +3,7 @@
 use levelset_model::simd::Wide;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Bounds {
     pub least: f64,
     pub most: f64,

@@ -385,16 +385,14 @@ fn a_parent_that_is_off_through_its_children_is_folded() {
 }
 
 #[test]
-fn a_wild_label_shows_in_the_detectable_gap_and_the_notes() {
-    let mut rows = rows(20_000, 2, 4, |_, _, rng| (100.0, 100.0 + 10.0 * normal(rng)));
+fn a_large_label_shows_in_the_detectable_gap_and_the_notes() {
+    let mut rows = rows(2000, 2, 4, |_, _, rng| (100.0, 100.0 + 10.0 * normal(rng)));
     let calm = audit(&strict("mean"), &rows);
-    rows.labels[0] = 1e5;
-    let wild = audit(&strict("mean"), &rows);
-    assert!(wild.overall.smallest_detectable_gap.unwrap() > 20.0 * calm.overall.smallest_detectable_gap.unwrap());
-    assert_eq!(
-        [calm, wild].map(|report| report.notes.iter().any(|note| note.contains("extreme labels"))),
-        [false, true]
-    );
+    rows.labels[0] = 660.0;
+    let large = audit(&strict("mean"), &rows);
+    assert!(large.overall.smallest_detectable_gap.unwrap() > 2.0 * calm.overall.smallest_detectable_gap.unwrap());
+    let is_noted = |report: AuditReport| report.notes.iter().any(|note| note.contains("make up most of the variance"));
+    assert_eq!([calm, large].map(is_noted), [false, true]);
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod holdout;
 mod invariance;
 mod large;
 mod monitor;
+mod outliers;
 mod pairs;
 mod prevalence;
 mod rates;
