@@ -92,10 +92,19 @@ mod tests {
     }
 
     #[test]
-    fn a_binomial_tail_is_nearly_exact() {
-        // Within one event of the mean the bound is 1, and the tail a half.
-        assert!(ratios(&[0.3; 1100])[1..].iter().all(|&ratio| ratio < 1.7));
-        assert!(ratios(&[0.002; 500]).iter().all(|&ratio| ratio < 8.0));
+    fn a_binomial_tail_is_exact_to_within_one_event() {
+        // Zubkov and Serov's inequalities put the bound between the true tails of this count and of one fewer.
+        for (chance, rows) in [(0.3, 1100), (0.002, 500), (0.97, 400)] {
+            let (expected, masses) = (chance * rows as f64, masses(&vec![chance; rows]));
+            let tail = |events: usize| masses[events..].iter().sum::<f64>();
+            let counts: Vec<usize> = (expected as usize + 2..rows).filter(|&events| tail(events) > 1e-12).collect();
+            assert!(counts.len() >= 10);
+            for events in counts {
+                let bound =
+                    count(events as f64 - expected, expected, rows as f64 - expected, expected * (1.0 - chance)).exp();
+                assert!(tail(events) <= bound && bound <= tail(events - 1), "{events} of {rows} at {chance}: {bound}");
+            }
+        }
     }
 
     #[test]

@@ -4,7 +4,7 @@ use arrow::array::{ArrayRef, Float64Array};
 use levelset_methods::*;
 use rand::{Rng, SeedableRng, rngs::StdRng};
 
-use crate::world::*;
+use crate::{rates::*, world::*};
 
 fn boosted(mut design: MethodConfig) -> MethodConfig {
     design.method = Method::Boost { link: None, tolerance: Tolerance::default() };
@@ -36,15 +36,19 @@ fn squared_error(predictions: &[f64], truth: &[f64]) -> f64 {
 
 #[test]
 fn trees_find_a_box_that_pairs_of_columns_miss() {
-    for property in ["probability", "mean", "expectile:0.5", "huber:0.5"] {
-        let ((design, data, _), (_, fresh, truth)) = (boxed(property, 12_000, 5, 1), boxed(property, 5000, 5, 3));
+    // The claims are of the mean over data sets. Each property has three, each with its own rows.
+    let run = |(seed, property): (u64, &str)| {
+        let ((design, data, _), (_, fresh, truth)) =
+            (boxed(property, 12_000, 5, 4 * seed + 1), boxed(property, 5000, 5, 4 * seed + 3));
         let [span, boost] = [design.clone(), boosted(design)].map(|design| fit(&design, &data).0);
         let [span, boost] = [span, boost].map(|model| squared_error(&predict(&model, &fresh), &truth));
-        assert!(
-            boost < 0.7 * span && boost < 0.07 * squared_error(&fresh.predictions, &truth),
-            "{property}: {boost} {span}"
-        );
-    }
+        println!("{property}: {} {}", boost / span, boost / squared_error(&fresh.predictions, &truth));
+        (boost / span, boost / squared_error(&fresh.predictions, &truth))
+    };
+    let properties = ["probability", "mean", "expectile:0.5", "huber:0.5"].into_iter().cycle();
+    let (of_span, of_input): (Vec<f64>, Vec<f64>) = (0..12).zip(properties).map(run).unzip();
+    assert_mean_at_most(0.7, &of_span);
+    assert_mean_at_most(0.05, &of_input);
 }
 
 #[test]
@@ -78,14 +82,14 @@ fn an_update_size_is_the_root_mean_square_of_the_change() {
 
 #[test]
 fn calibrated_input_is_mostly_left_alone() {
-    let is_changed = |&seed: &u64| {
+    let is_changed = |seed: u64| {
         let data = rows(200 << (seed % 5), 8, seed, |_, _, rng| {
             let chance = rng.random_range(0.05..0.6);
             (chance, coin(chance, rng))
         });
         fit(&boosted(design("probability")), &data).1.improved
     };
-    assert!((0..40).filter(is_changed).count() <= 4);
+    assert_rate_at_most(0.05, (0..100).map(is_changed));
 }
 
 #[test]
