@@ -55,6 +55,57 @@ fn only_the_right_token_over_trusted_tls_is_served() {
 }
 
 #[test]
+fn a_worker_takes_up_a_rotated_token_and_certificate() {
+    let sandbox = Sandbox::with_logs();
+    let issue = |name: &str| {
+        let issued = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
+        sandbox.write(&format!("{name}.crt"), issued.cert.pem());
+        sandbox.write(&format!("{name}.key"), issued.signing_key.serialize_pem());
+        sandbox.write(&format!("{name}.token"), name);
+    };
+    let mount =
+        |name: &str, kind: &str| sandbox.write(&format!("mounted.{kind}"), sandbox.text(&format!("{name}.{kind}")));
+    ["old", "new"].into_iter().for_each(issue);
+    ["crt", "key", "token"].into_iter().for_each(|kind| mount("old", kind));
+    let worker = Worker::start(&sandbox, "--token-file mounted.token --tls-cert mounted.crt --tls-key mounted.key");
+    let audit = |authority: &str, token: &str| {
+        let access = format!(
+            "--workers localhost:{} --tls-ca {authority}.crt --token-file {token}.token",
+            worker.address.port()
+        );
+        sandbox.run(&format!("audit --input logs/0.parquet {CLICKS} {access}"))
+    };
+    // Halfway through, the key does not fit the certificate and the token is empty.
+    mount("new", "crt");
+    sandbox.write("mounted.token", "");
+    audit("old", "old").fails(0, &[]);
+    ["key", "token"].into_iter().for_each(|kind| mount("new", kind));
+    audit("new", "new").fails(0, &[]);
+    audit("new", "old").fails(2, &["token is missing or wrong"]);
+    audit("old", "new").fails(2, &["certificate"]);
+}
+
+#[test]
+fn an_open_connection_keeps_its_token_through_a_rotation() {
+    let sandbox = Sandbox::new();
+    sandbox.write("token", "old");
+    let worker = Worker::start(&sandbox, "--token-file token");
+    let is_admitted = async |channel: &Channel, token: &str| {
+        let mut request = tonic::Request::new(SyncRequest::default());
+        request.metadata_mut().insert("authorization", format!("Bearer {token}").parse().unwrap());
+        PatchesClient::new(channel.clone()).sync(request).await.unwrap_err().code() != Code::Unauthenticated
+    };
+    with_channel(&worker, async |channel| {
+        assert!(is_admitted(&channel, "old").await);
+        sandbox.write("token", "new");
+        for (token, expected) in [("old", true), ("new", true), ("guess", false), ("", false)] {
+            assert_eq!(is_admitted(&channel, token).await, expected, "{token}");
+        }
+    });
+    assert!(!with_channel(&worker, async |channel| is_admitted(&channel, "old").await));
+}
+
+#[test]
 fn the_plan_service_needs_the_token_and_health_does_not() {
     let sandbox = Sandbox::new();
     sandbox.write("token", "s3cret");

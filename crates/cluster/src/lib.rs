@@ -6,9 +6,11 @@ mod access;
 mod assignment;
 mod codec;
 mod coordinator;
+mod incoming;
 mod link;
 mod members;
 mod metrics;
+mod secret;
 mod worker;
 
 /// Generated from `proto/levelset.proto`.

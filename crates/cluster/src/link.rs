@@ -33,7 +33,7 @@ use url::Url;
 
 use crate::{
     ClusterOptions, PROTOCOL,
-    access::{TOKEN_HEADER, with_causes},
+    access::{TOKEN_HEADER, Token, with_causes},
     codec::AnswerCodec,
     proto::{ReleaseRequest, SyncRequest, patches_client::PatchesClient},
 };
@@ -63,11 +63,12 @@ impl Link {
             .keep_alive_timeout(options.timeout)
             .keep_alive_while_idle(true);
         let endpoint = if let Some(tls) = tls { endpoint.tls_config(tls).map_err(wrong)? } else { endpoint };
-        let token = options.access.token.clone();
+        // Read once: a worker lets a connection keep its token, whichever of the two sees a new one first.
+        let token = options.access.token.as_ref().map(Token::header);
         let channel =
             BoxCloneSyncChannel::new(endpoint.connect_lazy().map_request(move |mut request: http::Request<_>| {
                 if let Some(token) = &token {
-                    request.headers_mut().insert(TOKEN_HEADER, token.header());
+                    request.headers_mut().insert(TOKEN_HEADER, token.clone());
                 }
                 request
             }));

@@ -5,16 +5,13 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use datafusion_distributed::{DistributedExt, Worker, WorkerQueryContext};
 use levelset_engine::{Error, Host, Result};
 use tokio::net::TcpListener;
-use tonic::{
-    Request, Response, Status,
-    service::interceptor::InterceptedService,
-    transport::{Identity, Server, ServerTlsConfig, server::TcpIncoming},
-};
+use tonic::{Request, Response, Status, service::interceptor::InterceptedService, transport::Server};
 
 use crate::{
     Access, MAX_MESSAGE_BYTES, PROTOCOL,
-    access::{read_file, with_causes},
+    access::with_causes,
     codec::AnswerCodec,
+    incoming,
     proto::{
         ReleaseReply, ReleaseRequest, SyncReply, SyncRequest,
         patches_server::{Patches, PatchesServer},
@@ -45,13 +42,7 @@ pub async fn serve(options: WorkerOptions, host: Arc<Host>, stop: impl Future<Ou
     let mut server = Server::builder()
         .http2_keepalive_interval(Some(options.job_timeout / 2))
         .http2_keepalive_timeout(Some(options.job_timeout / 2));
-    if let Some((chain, key)) = &options.tls {
-        let identity = Identity::from_pem(read_file("--tls-cert", chain)?, read_file("--tls-key", key)?);
-        let refused = |error: tonic::transport::Error| {
-            Error::invalid(format!("--tls-cert and --tls-key: {}", with_causes(&error)))
-        };
-        server = server.tls_config(ServerTlsConfig::new().identity(identity)).map_err(refused)?;
-    }
+    let tls = options.tls.map(|(chain, key)| incoming::acceptor(chain, key)).transpose()?;
     let admit = move |request| options.access.admit(request);
     let patches = PatchesServer::new(PatchService(host.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES);
     let router = server
@@ -68,7 +59,7 @@ pub async fn serve(options: WorkerOptions, host: Arc<Host>, stop: impl Future<Ou
         }
     };
     tokio::select! {
-        served = router.serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true))) => {
+        served = router.serve_with_incoming(incoming::connections(listener, tls)) => {
             served.map_err(|error| Error::transient(with_causes(&error)))
         }
         () = expire => Ok(()),
