@@ -168,6 +168,12 @@ fn sql_over_a_megabyte_is_an_error_for_bigquery_and_a_warning_for_snowflake() {
 }
 
 #[test]
+fn sql_that_a_bigquery_view_cannot_hold_gets_a_warning() {
+    export(&with_patches(4, 1500), "bigquery", "").fails(0, &["warning", "view", "256 K"]);
+    assert_eq!(export(&with_patches(1, 1500), "bigquery", "").stderr, "");
+}
+
+#[test]
 fn a_name_is_told_from_sql_and_timestamps_get_a_warning() {
     assert_has(export(&with_category("2024", "north"), "duckdb", ""), r#"."2024""#);
     assert_has(export(&with_category("hi-lo", "1"), "duckdb", ""), r#"."hi-lo""#);

@@ -1,25 +1,26 @@
 //! Users' DataFusion SQL in another dialect. Whatever is not known to mean the same there is refused by name.
 
-use sqlparser::{
-    ast::{BinaryOperator, CaseWhen, CastKind, CeilFloorKind, DataType, DateTimeField, Expr, UnaryOperator, Value},
-    dialect::GenericDialect,
-    parser::Parser,
-    tokenizer::Token,
+use levelset_sql::{SyntaxError, parse_expression};
+use sqlparser::ast::{
+    BinaryOperator, CaseWhen, CastKind, CeilFloorKind, DataType, DateTimeField, Expr, UnaryOperator, Value,
 };
 
-use crate::{Dialect, ExportError, Result, names, query::Query};
-
-/// As `fit` allows.
-const MAX_SOURCE_BYTES: usize = 1 << 16;
-const MAX_DEPTH: usize = 256;
+use crate::{
+    Dialect, ExportError, Result,
+    arithmetic::{self, Operand},
+    names,
+    query::Query,
+};
 
 /// Some translations repeat an operand, so nesting them multiplies the length.
 const MAX_BYTES: usize = 1 << 20;
 
+const INTEGERS: [&str; 5] = ["INT", "INTEGER", "BIGINT", "SMALLINT", "TINYINT"];
+
 /// A flag's column or expression.
 pub(crate) fn value(text: &str, query: &mut Query) -> Result<String> {
     match parse(text, query)? {
-        Some(parsed) => Translator { query, depth: 0 }.translate(&parsed),
+        Some(parsed) => Translator { query }.translate(&parsed),
         None => query.read(&[text], Dialect::without_nan),
     }
 }
@@ -36,7 +37,7 @@ pub(crate) fn grouping(name: &str) -> String {
 /// The same as a double.
 pub(crate) fn number(text: &str, query: &mut Query) -> Result<String> {
     match parse(text, query)? {
-        Some(parsed) => Ok(query.dialect.to_number(&Translator { query, depth: 0 }.numeric(&parsed)?)),
+        Some(parsed) => Ok(query.dialect.to_number(&Translator { query }.numeric(&parsed)?)),
         None => query.read(&[text], Dialect::to_number),
     }
 }
@@ -52,15 +53,13 @@ fn parse(text: &str, query: &Query) -> Result<Option<Expr>> {
     if is_declared(text) || is_name {
         return Ok(None);
     }
-    if text.len() > MAX_SOURCE_BYTES {
-        return Err(ExportError(format!("an expression may have at most {MAX_SOURCE_BYTES} bytes")));
+    match parse_expression(text) {
+        // A name followed by what SQL takes for a comment is still a name.
+        Ok(Expr::Identifier(name)) if name.to_string() != text.trim() => Ok(None),
+        Ok(parsed) => Ok(Some(parsed)),
+        Err(SyntaxError::Invalid(_)) => Ok(None),
+        Err(limit) => Err(ExportError(limit.to_string())),
     }
-    let parsed = Parser::new(&GenericDialect).try_with_sql(text).and_then(|mut parser| {
-        let expression = parser.parse_expr()?;
-        parser.expect_token(&Token::EOF).map(|_| expression)
-    });
-    // A name followed by what SQL takes for a comment is still a name.
-    Ok(parsed.ok().filter(|parsed| !matches!(parsed, Expr::Identifier(name) if name.to_string() != text.trim())))
 }
 
 pub(crate) fn unsupported(what: impl std::fmt::Display) -> ExportError {
@@ -73,16 +72,13 @@ pub(crate) fn unsupported(what: impl std::fmt::Display) -> ExportError {
 
 pub(crate) struct Translator<'a, 'b> {
     pub query: &'a mut Query<'b>,
-    depth: usize,
 }
 
 impl Translator<'_, '_> {
     /// The result needs no parentheses to be an operand.
     pub fn translate(&mut self, node: &Expr) -> Result<String> {
-        self.depth += 1;
-        let sql = if self.depth > MAX_DEPTH { None } else { Some(self.node(node)?) };
-        self.depth -= 1;
-        sql.filter(|sql| sql.len() <= MAX_BYTES).ok_or_else(|| unsupported("an expression that nests so deep"))
+        let sql = Some(self.node(node)?).filter(|sql| sql.len() <= MAX_BYTES);
+        sql.ok_or_else(|| unsupported("an expression that nests so deep"))
     }
 
     /// With 1 and 0 for true and false, which some engines will not cast to a double.
@@ -197,7 +193,10 @@ impl Translator<'_, '_> {
                 let (a, infinity) = (dialect.to_double(&a), dialect.double(f64::INFINITY));
                 format!("CASE WHEN {b} = 0 THEN NULLIF({a}, 0) * {infinity} ELSE {a} / {b} END")
             }
-            Modulo => format!("MOD({a}, NULLIF({b}, 0))"),
+            Modulo if operand(left) == Operand::Integer && operand(right) == Operand::Integer => {
+                format!("MOD({a}, NULLIF({b}, 0))")
+            }
+            Modulo => arithmetic::remainder(&a, &b, dialect),
             StringConcat => format!("({} || {})", dialect.to_text(&a), dialect.to_text(&b)),
             _ => return Err(unsupported(format_args!("the operator {op}"))),
         })
@@ -218,25 +217,44 @@ impl Translator<'_, '_> {
         Ok(words.join(" ") + " END")
     }
 
-    fn cast(&mut self, operand: &Expr, data_type: &DataType) -> Result<String> {
+    fn cast(&mut self, value: &Expr, data_type: &DataType) -> Result<String> {
         let dialect = self.query.dialect;
         Ok(match data_type.to_string().to_uppercase().as_str() {
-            "DOUBLE" | "DOUBLE PRECISION" | "FLOAT8" => dialect.to_double(&self.numeric(operand)?),
-            "INT" | "INTEGER" | "BIGINT" | "SMALLINT" | "TINYINT" => {
-                let value = self.numeric(operand)?;
-                // DataFusion and Spark cut the fraction off; the others round.
-                match dialect {
-                    Dialect::Spark => dialect.to_integer(&value),
-                    _ => dialect.to_integer(&format!("TRUNC({})", dialect.to_double(&value))),
-                }
+            "DOUBLE" | "DOUBLE PRECISION" | "FLOAT8" => {
+                arithmetic::double(&self.numeric(value)?, operand(value), dialect)
             }
-            "VARCHAR" | "TEXT" | "STRING" => dialect.to_text(&self.translate(operand)?),
+            name if INTEGERS.contains(&name) => arithmetic::integer(&self.numeric(value)?, operand(value), dialect),
+            "VARCHAR" | "TEXT" | "STRING" => dialect.to_text(&self.translate(value)?),
             name @ ("DATE" | "TIMESTAMP") => {
                 self.query.needs_time_zone = true;
-                format!("CAST({} AS {name})", self.translate(operand)?)
+                format!("CAST({} AS {name})", self.translate(value)?)
             }
             _ => return Err(unsupported(format_args!("a cast to {data_type}"))),
         })
+    }
+}
+
+/// What the text alone tells of a node's type, once [`Translator::numeric`] has translated it.
+fn operand(node: &Expr) -> Operand {
+    use BinaryOperator::*;
+    match node {
+        _ if is_predicate(node) => Operand::Integer,
+        Expr::Nested(inner) => operand(inner),
+        Expr::UnaryOp { expr, .. } => operand(expr).min(Operand::Number),
+        Expr::Value(literal) => match &literal.value {
+            Value::Number(digits, _) if digits.parse::<i64>().is_ok() => Operand::Integer,
+            Value::Number(..) => Operand::Number,
+            _ => Operand::Unknown,
+        },
+        Expr::Cast { data_type, .. } if INTEGERS.contains(&data_type.to_string().to_uppercase().as_str()) => {
+            Operand::Integer
+        }
+        Expr::Extract { .. } => Operand::Integer,
+        Expr::BinaryOp { left, op: Plus | Minus | Multiply | Modulo, right } => {
+            operand(left).max(operand(right)).min(Operand::Number)
+        }
+        Expr::BinaryOp { op: Divide, .. } | Expr::Floor { .. } | Expr::Ceil { .. } => Operand::Number,
+        _ => Operand::Unknown,
     }
 }
 

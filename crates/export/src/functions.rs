@@ -3,7 +3,7 @@
 use sqlparser::ast::{Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments};
 
 use crate::{
-    Dialect, Result,
+    Dialect, Result, arithmetic,
     expression::{Translator, number_literal, text_literal, unsupported},
 };
 
@@ -34,12 +34,13 @@ impl Translator<'_, '_> {
             }
             ("nvl" | "ifnull", [_, _]) => format!("COALESCE({list})"),
             ("nvl2", [test, present, absent]) => format!("CASE WHEN {test} IS NULL THEN {absent} ELSE {present} END"),
-            ("exp" | "floor" | "ceil", [x]) => format!("{upper}({})", dialect.to_double(x)),
-            ("power" | "pow", [x, y]) => format!("POWER({}, {})", dialect.to_double(x), dialect.to_double(y)),
+            ("exp", [x]) => arithmetic::exp(x, dialect),
+            ("floor" | "ceil", [x]) => format!("{upper}({})", dialect.to_double(x)),
+            ("power" | "pow", [x, y]) => arithmetic::power(x, y, dialect),
             ("sqrt", [x]) => format!("CASE WHEN {x} >= 0 THEN SQRT({}) END", dialect.to_double(x)),
-            ("ln", [x]) => logarithm("LN(", x, dialect),
+            ("ln", [x]) => arithmetic::logarithm("LN(", x, dialect),
             ("log" | "log10", [x]) => {
-                logarithm(if dialect == Dialect::Snowflake { "LOG(10, " } else { "LOG10(" }, x, dialect)
+                arithmetic::logarithm(if dialect == Dialect::Snowflake { "LOG(10, " } else { "LOG10(" }, x, dialect)
             }
             // PostgreSQL would round a half to the even side.
             ("round", [x]) if dialect == Dialect::Postgres => format!("(SIGN({x}) * FLOOR(ABS({x}) + 0.5))"),
@@ -82,12 +83,6 @@ impl Translator<'_, '_> {
 
 fn positional(argument: &FunctionArg) -> Option<&Expr> {
     if let FunctionArg::Unnamed(FunctionArgExpr::Expr(node)) = argument { Some(node) } else { None }
-}
-
-/// Most engines raise an error where DataFusion gives −∞ or NaN.
-fn logarithm(opening: &str, x: &str, dialect: Dialect) -> String {
-    let (double, lowest) = (dialect.to_double(x), dialect.double(f64::NEG_INFINITY));
-    format!("CASE WHEN {x} > 0 THEN {opening}{double}) WHEN {x} = 0 THEN {lowest} END")
 }
 
 /// `LEAST` or `GREATEST` of the arguments that are not null.

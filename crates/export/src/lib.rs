@@ -2,7 +2,9 @@
 //!
 //! This crate knows nothing of I/O, nor of the table's types. It is a part of the `levelset` program, not a stable API.
 
+mod arithmetic;
 mod branches;
+mod categories;
 mod coding;
 mod conformal;
 mod dialect;
@@ -23,6 +25,9 @@ use crate::{outputs::Added, query::Query};
 
 /// BigQuery refuses a longer statement, and Snowflake cannot retry one.
 const MEGABYTE: usize = 1 << 20;
+
+/// BigQuery refuses a view whose query has more characters.
+const VIEW_CHARACTERS: usize = 256 << 10;
 
 /// BigQuery documents no limit on nesting, but gives up planning at some depth.
 const MANY_STEPS: usize = 100;
@@ -72,26 +77,36 @@ pub fn export(model: &AnyModel, options: &Options) -> Result<Exported> {
     let (columns, expressions): (Vec<_>, Vec<_>) = outputs.into_iter().map(prefixed).unzip();
     let sql = query.render(&columns, &expressions)?;
     let zone = query.needs_time_zone.then(|| TIME_ZONE.to_owned());
-    let warnings = check_size(options.dialect, sql.len(), query.step_count())?.into_iter().chain(zone).collect();
+    let warnings = check_size(options.dialect, &sql, query.step_count())?.into_iter().chain(zone).collect();
     Ok(Exported { sql, columns, rounds, warnings })
 }
 
-fn check_size(dialect: Dialect, bytes: usize, steps: usize) -> Result<Option<String>> {
+fn check_size(dialect: Dialect, sql: &str, steps: usize) -> Result<Vec<String>> {
+    let bytes = sql.len();
     let mend = "Fit fewer patches, or use `levelset apply`";
     let size = format!("{:.2} MB", bytes as f64 / MEGABYTE as f64);
-    match dialect {
-        Dialect::BigQuery if bytes > MEGABYTE => {
-            Err(ExportError(format!("the SQL is {size}, and BigQuery's limit on a query is 1 MB. {mend}")))
-        }
-        Dialect::BigQuery if steps > MANY_STEPS => {
-            Ok(Some(format!("The SQL has {steps} steps, which BigQuery may find too complex to plan. {mend}.")))
-        }
-        Dialect::Snowflake if bytes > MEGABYTE => {
-            Ok(Some(format!("The SQL is {size}. Snowflake runs a statement over 1 MB, but cannot retry it. {mend}.")))
-        }
-        Dialect::Postgres if bytes > MEGABYTE / 10 => {
-            Ok(Some(format!("The SQL is {size}. Run `SET jit = off` first, or PostgreSQL may compile it for minutes.")))
-        }
-        _ => Ok(None),
+    if dialect == Dialect::BigQuery && bytes > MEGABYTE {
+        return Err(ExportError(format!("the SQL is {size}, and BigQuery's limit on a query is 1 MB. {mend}")));
     }
+    let warnings = [
+        (
+            dialect == Dialect::BigQuery && sql.chars().count() > VIEW_CHARACTERS,
+            format!(
+                "The SQL is {size}, and a BigQuery view holds 256 K characters. Make it a table, as with dbt's materialized='table'."
+            ),
+        ),
+        (
+            dialect == Dialect::BigQuery && steps > MANY_STEPS,
+            format!("The SQL has {steps} steps, which BigQuery may find too complex to plan. {mend}."),
+        ),
+        (
+            dialect == Dialect::Snowflake && bytes > MEGABYTE,
+            format!("The SQL is {size}. Snowflake runs a statement over 1 MB, but cannot retry it. {mend}."),
+        ),
+        (
+            dialect == Dialect::Postgres && bytes > MEGABYTE / 10,
+            format!("The SQL is {size}. Run `SET jit = off` first, or PostgreSQL may compile it for minutes."),
+        ),
+    ];
+    Ok(warnings.into_iter().filter_map(|(applies, warning)| applies.then_some(warning)).collect())
 }

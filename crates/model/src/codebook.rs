@@ -4,8 +4,9 @@ use arrow::{
     array::{Array, AsArray, StringArray},
     datatypes::{Float64Type, Int32Type},
 };
-use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
+
+use crate::category::Spellings;
 
 pub type Code = u16;
 
@@ -120,27 +121,20 @@ fn buckets(values: &[f64], edges: &[f64]) -> Vec<Code> {
 }
 
 pub struct Categories {
-    exact: HashMap<String, Code>,
-    respelt: HashMap<String, Code>,
+    listed: Spellings,
     other: Code,
 }
 
 impl Categories {
     fn new(values: &[String]) -> Self {
-        let coded = || values.iter().enumerate().map(|(index, value)| (value, index as Code + 1));
-        Self {
-            exact: coded().map(|(value, code)| (value.clone(), code)).collect(),
-            respelt: coded().rev().map(|(value, code)| (plain_spelling(value).to_owned(), code)).collect(),
-            other: values.len() as Code + 1,
-        }
+        Self { listed: Spellings::new(values), other: values.len() as Code + 1 }
     }
 
     fn code(&self, values: &StringArray, index: usize) -> Code {
         if values.is_null(index) {
             return NULL_CODE;
         }
-        let value = values.value(index);
-        *self.exact.get(value).or_else(|| self.respelt.get(plain_spelling(value))).unwrap_or(&self.other)
+        self.listed.find(values.value(index)).map_or(self.other, |position| position as Code + 1)
     }
 
     fn encode(&self, array: &dyn Array) -> Vec<Code> {
@@ -161,10 +155,4 @@ impl Categories {
         };
         dictionary.keys().values().iter().map(code_of).collect()
     }
-}
-
-/// Writers differ on `True` and `true`, and on `3.0` and `3`, for one and the same category.
-fn plain_spelling(value: &str) -> &str {
-    let truth = ["true", "false"].into_iter().find(|word| word.eq_ignore_ascii_case(value));
-    truth.or_else(|| value.strip_suffix(".0").filter(|whole| whole.parse::<i64>().is_ok())).unwrap_or(value)
 }

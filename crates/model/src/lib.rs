@@ -2,6 +2,7 @@
 //!
 //! This crate knows nothing of I/O or of fitting. It is a part of the `levelset` program, not a stable API.
 
+pub mod category;
 mod codebook;
 mod condition;
 pub mod conformal;
