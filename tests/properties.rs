@@ -62,6 +62,7 @@ fn sql_that_identifies_nothing_is_refused_with_its_values() {
         ("label - prediction", &["must rise", "at label"][..]),
         ("exp(prediction) + label", &["must change sign", "its mean is"]),
         ("ln(label - prediction)", &["no finite number", "prediction 1"]),
+        ("prediction - sqrt(label - 1)", &["--identification `prediction - sqrt", "square root of a negative"]),
         ("prediction - lable", &["lable"]),
         ("prediction - random()", &["random"]),
     ] {
@@ -69,6 +70,18 @@ fn sql_that_identifies_nothing_is_refused_with_its_values() {
             format!("fit --input rows.parquet {FLAGS} --model model.json --property sql --identification '{sql}'");
         sandbox.run(&line).fails(2, words);
     }
+}
+
+#[test]
+fn an_error_of_the_sql_on_a_row_outside_the_sample_is_reported_as_it_is() {
+    let (sandbox, rows) = (Sandbox::new(), uniform(600));
+    let labels = numbers(&rows, "y").into_iter().enumerate().map(|(row, y)| if row == 599 { -1.0 } else { y });
+    let held_out = wholes((0..600).map(|row| i64::from(row >= 500)));
+    sandbox.parquet("rows.parquet", &with(&with(&rows, "y", floats(labels)), "late", held_out));
+    let flags = "--identification 'prediction - sqrt(label)' --holdout-where 'late = 1'";
+    sandbox
+        .run(&format!("fit --input rows.parquet {FLAGS} {flags} --model model.json"))
+        .fails(2, &["--identification", "square root of a negative"]);
 }
 
 #[test]

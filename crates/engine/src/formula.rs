@@ -6,7 +6,10 @@ use arrow::{
     array::{ArrayRef, Float64Array},
     datatypes::{DataType, Field, Schema},
 };
-use levelset_model::{PropertyName, property::Formula};
+use levelset_model::{
+    PropertyName,
+    property::{Failure, Formula},
+};
 use levelset_store::{Error, Result, values};
 
 use crate::sql::Expression;
@@ -16,11 +19,20 @@ const LABEL: &str = "label";
 
 /// A built-in property needs nothing.
 pub(crate) fn bind(property: &PropertyName) -> Result<()> {
-    let located = |flag: &str, sql: &str| compile(sql).map_err(|error| error.at(format_args!("{flag} `{sql:.200}`")));
-    property.custom().map_or(Ok(()), |custom| custom.bind(located))
+    let Some(custom) = property.custom() else { return Ok(()) };
+    custom.bind(|flag, sql| {
+        let place = format!("{flag} `{sql:.200}`");
+        compile(sql, place.clone(), custom.failure().clone()).map_err(|error| error.at(place))
+    })
 }
 
-fn compile(sql: &str) -> Result<Formula> {
+/// Fails with the error of the property's SQL, if it has met one. Call it after summing rows, since sums cannot tell.
+pub(crate) fn check(property: &PropertyName) -> Result<()> {
+    let failure = property.custom().and_then(|custom| custom.failure().message());
+    failure.map_or(Ok(()), |message| Err(Error::invalid(message)))
+}
+
+fn compile(sql: &str, place: String, failure: Failure) -> Result<Formula> {
     let schema = Schema::new([PREDICTION, LABEL].map(|name| Field::new(name, DataType::Float64, true)).to_vec());
     let expression = Expression::new(sql, &schema)?;
     if !expression.data_type.is_numeric() {
@@ -31,7 +43,12 @@ fn compile(sql: &str) -> Result<Formula> {
             Arc::new(Float64Array::from(if field.name() == LABEL { labels } else { predictions }.to_vec()))
         };
         let evaluated = expression.evaluate(expression.inputs.fields().iter().map(column).collect(), labels.len());
-        let numbers = evaluated.and_then(|array| values::numbers(&array, false));
-        numbers.map_or_else(|_| vec![f64::NAN; labels.len()], |numbers| numbers.values)
+        match evaluated.and_then(|array| values::numbers(&array, false)) {
+            Ok(numbers) => numbers.values,
+            Err(error) => {
+                failure.record(error.at(&place).message);
+                vec![f64::NAN; labels.len()]
+            }
+        }
     }))
 }

@@ -116,11 +116,12 @@ impl Job {
                 let encode = |rows: &_| encoder.encode(rows).into_iter().try_for_each(&mut *hand_over);
                 observations.read(reading()?, &mut RowCounts::default(), encode)
             };
-            match encoder.resolved.config.method {
+            let visited = match encoder.resolved.config.method {
                 // An audit asks once, so its rows are not kept.
                 Method::Audit { .. } => encode(&mut |mut block| visit(&mut block)),
                 _ => self.cache.visit(item, &mut visit, encode),
-            }
+            };
+            visited.and_then(|()| formula::check(&encoder.resolved.config.property))
         };
         match (request, reply) {
             (Request::Survey, Reply::Surveys(surveys)) => {

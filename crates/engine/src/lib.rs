@@ -4,6 +4,7 @@
 //! stable API.
 
 mod append;
+mod arithmetic;
 mod binding;
 mod cache;
 mod calibrate;

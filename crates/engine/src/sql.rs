@@ -17,19 +17,20 @@ use datafusion::{
     },
     error::DataFusionError,
     execution::{SessionState, SessionStateBuilder},
-    logical_expr::{Case, Expr, ExprSchemable, Operator, Volatility, cast, expr::ScalarFunction},
+    logical_expr::{Case, Expr, Volatility, expr::ScalarFunction},
     physical_expr::PhysicalExpr,
-    sql::sqlparser::{
-        ast::{self, VisitMut, VisitorMut},
-        dialect::GenericDialect,
-        parser::Parser,
-        tokenizer::Token,
-    },
+    sql::sqlparser::ast::{self, VisitMut, VisitorMut},
 };
+use levelset_sql::{SyntaxError, parse_expression};
 use levelset_store::{Error, Result, values::plain_type};
 
-const MAX_BYTES: usize = 1 << 16;
-const MAX_DEPTH: usize = 256;
+use crate::arithmetic;
+
+/// The most nodes that an operand may have where it is evaluated twice.
+const MAX_REPEATED_NODES: usize = 1 << 16;
+
+/// How deep `BETWEEN` may lie inside another. Each level doubles the work.
+const MAX_NESTED_BETWEENS: usize = 8;
 const CASTS: [&str; 4] = ["arrow_cast", "arrow_try_cast", "cast_to_type", "try_cast_to_type"];
 
 static PLANNER: LazyLock<SessionState> = LazyLock::new(|| SessionStateBuilder::new().with_default_features().build());
@@ -61,7 +62,7 @@ impl Expression {
     }
 
     fn plan(mut parsed: ast::Expr, schema: &Schema) -> Result<Self> {
-        let mut names = Names { schema, used: BTreeSet::new(), depth: 0 };
+        let mut names = Names { schema, used: BTreeSet::new() };
         if let ControlFlow::Break(error) = parsed.visit(&mut names) {
             return Err(error);
         }
@@ -73,8 +74,8 @@ impl Expression {
             let columns = DFSchema::try_from(inputs.clone())?;
             let logical = PLANNER
                 .create_logical_expr_from_sql_expr(ast::ExprWithAlias { expr: parsed, alias: None }, &columns)?;
-            let physical =
-                PLANNER.create_physical_expr(logical.transform_up(|node| vet(node, &columns))?.data, &columns)?;
+            let rewrite = |node| validate(node)?.transform_data(|node| arithmetic::by_value(node, &columns));
+            let physical = PLANNER.create_physical_expr(logical.transform_up(rewrite)?.data, &columns)?;
             Ok(Self { data_type: physical.data_type(&inputs)?, physical, inputs: inputs.clone() })
         };
         planned().map_err(failure)
@@ -99,19 +100,16 @@ fn failure(error: DataFusionError) -> Error {
 }
 
 fn parse(sql: &str, schema: &Schema) -> Result<ast::Expr> {
-    if sql.len() > MAX_BYTES {
-        return Err(Error::invalid(format!("an expression may have at most {MAX_BYTES} bytes")));
-    }
-    let parsed = Parser::new(&GenericDialect).try_with_sql(sql).and_then(|mut parser| {
-        let expression = parser.parse_expr()?;
-        parser.expect_token(&Token::EOF).map(|_| expression)
-    });
-    parsed
-        .map_err(|error| Error::invalid(format!("it is neither a column nor valid SQL ({error}){}", hint(sql, schema))))
+    parse_expression(sql).map_err(|error| match error {
+        SyntaxError::Invalid(error) => {
+            Error::invalid(format!("it is neither a column nor valid SQL ({error}){}", hint(sql, schema)))
+        }
+        limit => Error::invalid(limit),
+    })
 }
 
-/// Refuses what would differ between runs, and makes `clicks / views` a ratio as warehouses do.
-fn vet(node: Expr, columns: &DFSchema) -> datafusion::error::Result<Transformed<Expr>> {
+/// Refuses what would differ between runs or needs other rows, and rewrites what DataFusion cannot run as it stands.
+fn validate(node: Expr) -> datafusion::error::Result<Transformed<Expr>> {
     match node {
         Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable => Err(
             DataFusionError::Plan(format!("{}() is volatile: it would differ between runs and workers", call.name())),
@@ -131,14 +129,20 @@ fn vet(node: Expr, columns: &DFSchema) -> datafusion::error::Result<Transformed<
         Expr::AggregateFunction(_) | Expr::WindowFunction(_) => {
             Err(DataFusionError::Plan("an expression must use one row at a time".into()))
         }
-        Expr::BinaryExpr(mut division)
-            if division.op == Operator::Divide && division.left.get_type(columns)?.is_integer() =>
-        {
-            *division.left = cast(*division.left, DataType::Float64);
-            Ok(Transformed::yes(Expr::BinaryExpr(division)))
+        Expr::Between(_) if nested_betweens(&node) > MAX_NESTED_BETWEENS => {
+            Err(DataFusionError::Plan(format!("BETWEEN may nest {MAX_NESTED_BETWEENS} deep")))
         }
         other => Ok(Transformed::no(other)),
     }
+}
+
+fn nested_betweens(node: &Expr) -> usize {
+    let mut deepest = 0;
+    _ = node.apply_children(|child| {
+        deepest = deepest.max(nested_betweens(child));
+        Ok(TreeNodeRecursion::Continue)
+    });
+    deepest + usize::from(matches!(node, Expr::Between(_)))
 }
 
 /// `coalesce` as a `CASE`. That has each value twice, so nested ones double in size.
@@ -150,7 +154,7 @@ fn first_present(mut values: Vec<Expr>) -> datafusion::error::Result<Expr> {
             Ok(TreeNodeRecursion::Continue)
         })?;
     }
-    if nodes > MAX_BYTES {
+    if nodes > MAX_REPEATED_NODES {
         return Err(DataFusionError::Plan("coalesce nests too deep".into()));
     }
     let last = values.pop().map(Box::new);
@@ -197,19 +201,12 @@ pub(crate) fn quoted(name: &str) -> String {
 struct Names<'a> {
     schema: &'a Schema,
     used: BTreeSet<usize>,
-    depth: usize,
 }
 
 impl VisitorMut for Names<'_> {
     type Break = Error;
 
     fn pre_visit_expr(&mut self, node: &mut ast::Expr) -> ControlFlow<Error> {
-        self.depth += 1;
-        if self.depth > MAX_DEPTH {
-            return ControlFlow::Break(Error::invalid(format!(
-                "an expression may nest {MAX_DEPTH} deep; use IN for long lists"
-            )));
-        }
         let parts: Vec<String> = match node {
             ast::Expr::Identifier(name) => vec![name.value.clone()],
             ast::Expr::CompoundIdentifier(names) => names.iter().map(|name| name.value.clone()).collect(),
@@ -226,11 +223,6 @@ impl VisitorMut for Names<'_> {
         let mut path: Vec<ast::Ident> = path.map(|name| ast::Ident::with_quote('"', name)).collect();
         *node =
             if path.len() == 1 { ast::Expr::Identifier(path.remove(0)) } else { ast::Expr::CompoundIdentifier(path) };
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_expr(&mut self, _: &mut ast::Expr) -> ControlFlow<Error> {
-        self.depth -= 1;
         ControlFlow::Continue(())
     }
 }

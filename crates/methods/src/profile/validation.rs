@@ -16,10 +16,16 @@ pub(crate) fn validate(stats: &SampleStats, scale: &Scale) -> Result<(), MethodE
         Some(format!("gives no finite number at prediction {} and label {}", predictions[row], labels[row]))
     };
     let (predictions, labels) = (&stats.predictions, &stats.labels);
-    if let Some(why) = no_number(&identify(predictions, labels), predictions, labels) {
+    let failure = stats.config.property.custom().map(|custom| custom.failure().clone()).unwrap_or_default();
+    failure.clear();
+    let identified = identify(predictions, labels);
+    let risks = stats.config.property.risk().map(|risk| risk.observed(predictions, labels));
+    if let Some(message) = failure.message() {
+        return Err(MethodError::Unsuitable(message));
+    }
+    if let Some(why) = no_number(&identified, predictions, labels) {
         return refuse(why);
     }
-    let risks = stats.config.property.risk().map(|risk| risk.observed(predictions, labels));
     if let Some(why) = risks.and_then(|risks| no_number(&risks, predictions, labels)) {
         return Err(MethodError::Unsuitable(format!("--risk-score {why}")));
     }
@@ -40,6 +46,7 @@ pub(crate) fn validate(stats: &SampleStats, scale: &Scale) -> Result<(), MethodE
     let at = |&point: &f64| (point, identify(&vec![point; labels.len()], labels));
     let curve: Vec<_> =
         points.iter().map(at).filter(|(_, values)| values.iter().all(|value| value.is_finite())).collect();
+    failure.clear();
     let is_in_data = |point: f64| (least..=most).contains(&point);
     for ((lower, before), (upper, after)) in curve.iter().zip(curve.iter().skip(1)) {
         let falls = |&row: &usize| after[row] < before[row] - 1e-9 * before[row].abs();

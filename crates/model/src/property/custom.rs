@@ -1,6 +1,6 @@
 //! A user's own property. This crate only stores its SQL; whoever fits it supplies the evaluation.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::Property;
 
@@ -11,6 +11,28 @@ pub struct Custom {
     pub identification: String,
     pub risk_score: Option<String>,
     formulas: OnceLock<(Formula, Option<Formula>)>,
+    failure: Failure,
+}
+
+/// Where a [`Formula`] leaves the error for which it gave NaN. Clones share it.
+#[derive(Clone, Default)]
+pub struct Failure(Arc<Mutex<Option<String>>>);
+
+impl Failure {
+    /// Keeps the message, unless an earlier one is still there.
+    pub fn record(&self, message: String) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(message);
+    }
+
+    /// The first message since the last [`clear`](Self::clear).
+    pub fn message(&self) -> Option<String> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Forgets an error that does not matter, as at a trial value far outside the data.
+    pub fn clear(&self) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = None;
+    }
 }
 
 /// The five-point Gauss–Legendre rule on [0, 1], as (node, weight). It avoids the ends, where V may jump.
@@ -24,7 +46,12 @@ const QUADRATURE: [(f64, f64); 5] = [
 
 impl Custom {
     pub(super) fn new(identification: String, risk_score: Option<String>) -> Self {
-        Self { identification, risk_score, formulas: OnceLock::new() }
+        Self { identification, risk_score, formulas: OnceLock::new(), failure: Failure::default() }
+    }
+
+    /// The place for errors of the formulas that this property is bound to.
+    pub fn failure(&self) -> &Failure {
+        &self.failure
     }
 
     /// `compile` is given a flag's name and its SQL. This must precede any evaluation.

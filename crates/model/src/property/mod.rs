@@ -10,7 +10,7 @@ mod quantile;
 mod risk;
 pub mod scope;
 
-pub use custom::{Custom, Formula};
+pub use custom::{Custom, Failure, Formula};
 pub use mean::Mean;
 pub use name::PropertyName;
 pub use risk::Risk;
