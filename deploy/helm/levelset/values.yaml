@@ -22,8 +22,20 @@ insecure: false
 credentialsSecret: ""
 # Other variables, such as AWS_REGION.
 env: {}
-# For workload identity.
+# For workload identity. On AKS, pods also need the label azure.workload.identity/use: "true".
 serviceAccountName: ""
+podLabels: {}
+podAnnotations: {}
+# Set a key to null to leave it out, as fsGroup on OpenShift, which assigns its own.
+podSecurityContext:
+  runAsNonRoot: true
+  fsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+# For every pod, in Kubernetes' own form: a key file, say, or a shared folder of logs.
+volumes: []
+volumeMounts: []
+# The address that pods listen on; "[::]" where they have IPv6 addresses.
+listenHost: 0.0.0.0
 
 coordinator:
   # Tries after exit 75 or a crash. With `state` in the config, each resumes the last.
@@ -31,22 +43,28 @@ coordinator:
   activeDeadlineSeconds: 21600
   # Pods can take minutes to be scheduled.
   workerWaitSeconds: 600
+  # The size of its scratch volume, and its --spill-limit. "" for none.
+  spillSize: 10Gi
   resources:
     requests: {cpu: "1", memory: 1Gi}
     limits: {memory: 2Gi}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
 
 workers:
   replicas: 3
   threads: 2
   # Keep it under the container's limit.
   memoryLimit: 3G
-  # The size of a scratch volume for --spill-dir, such as 50Gi. Without it, rows that do not fit are read again.
+  # The size of a scratch volume, and the --spill-limit, such as 50Gi. Rows that fit in neither memory nor it are read again.
   spillSize: ""
   resources:
     requests: {cpu: "2", memory: 4Gi}
     limits: {memory: 4Gi}
   nodeSelector: {}
   tolerations: []
+  affinity: {}
 
 networkPolicy:
   enabled: true

@@ -54,7 +54,7 @@ def largest_error(result: engines.Result, expected: pa.Table, added: list[str]) 
     return max(difference(*pair) for column in pairs for pair in column)
 
 
-def check(name: str, scratch: Path, runners: dict[str, engines.DuckDb | engines.Postgres | engines.Spark]) -> bool:
+def check(name: str, scratch: Path, runners: dict[str, engines.Engine]) -> bool:
     model, output = write_model(name, scratch), scratch / f"{name}.parquet"
     flags = ["--input", scratch / "new.parquet", "--model", model, "--output", output, "--skip-invalid"]
     added = json.loads(levelset("apply", *flags, "--summary", "-"))["columns"]
@@ -70,7 +70,7 @@ def check(name: str, scratch: Path, runners: dict[str, engines.DuckDb | engines.
         sql = levelset("export", "--model", model, "--sql", dialect, "--table", "order", "--column", "a + b")
         assert isinstance(sqlglot.parse_one(sql, read=dialect), sqlglot.exp.Select)
         outcome = "parsed"
-        is_too_slow = isinstance(runners.get(dialect), engines.Transpiled) and name in SLOW_TO_TRANSPILE
+        is_too_slow = dialect in ["bigquery", "snowflake"] and name in SLOW_TO_TRANSPILE
         if dialect in runners and not is_too_slow:
             start = time.perf_counter()
             try:
@@ -93,6 +93,7 @@ def main() -> None:
     parser.add_argument("--scratch", type=Path, required=True)
     parser.add_argument("--postgres-port", type=int, required=True)
     parser.add_argument("--spark", action="store_true")
+    parser.add_argument("--zetasql", action="store_true")
     flags = parser.parse_args()
 
     flags.scratch.mkdir()
@@ -103,6 +104,8 @@ def main() -> None:
     runners |= {dialect: engines.Transpiled(new, dialect) for dialect in ["bigquery", "snowflake"]}
     if flags.spark:
         runners["spark"] = engines.Spark(new)
+    if flags.zetasql:
+        runners["bigquery"] = engines.ZetaSql(new)
     failed = [name for name in flags.cases if not check(name, flags.scratch, runners)]
     if failed:
         sys.exit(f"The SQL differs from apply for: {', '.join(failed)}")

@@ -4,7 +4,7 @@ import os
 import time
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import duckdb
 import psycopg
@@ -13,6 +13,10 @@ import sqlglot
 
 # The names of the columns, and the rows.
 Result = tuple[list[str], list[Any]]
+
+
+class Engine(Protocol):
+    def run(self, sql: str) -> Result: ...
 
 
 class DuckDb:
@@ -52,7 +56,7 @@ class Transpiled(DuckDb):
 
 class Postgres:
     TYPES = {"double": "float8", "float": "float4", "string": "text", "int64": "int8", "bool": "bool"}
-    TYPES |= {"date32[day]": "date", "timestamp[us]": "timestamp"}
+    TYPES |= {"date32[day]": "date", "timestamp[us]": "timestamp", "decimal128(38, 9)": "numeric(38, 9)"}
 
     def __init__(self, rows: Path, port: int) -> None:
         self.connection = psycopg.connect(host="127.0.0.1", port=port, user="tests", dbname="postgres", autocommit=True)
@@ -69,6 +73,48 @@ class Postgres:
     def run(self, sql: str) -> Result:
         cursor = self.connection.execute(sql)
         return [column.name for column in cursor.description], cursor.fetchall()
+
+
+class ZetaSql:
+    """Google's front end and reference evaluator for BigQuery's SQL, in a third party's WebAssembly build."""
+
+    # What the evaluator is not handed as it is, it is handed as text and casts.
+    KINDS = {"double": "DOUBLE", "float": "DOUBLE", "int64": "INT64", "bool": "BOOL"}
+    CASTS = {"date32[day]": "DATE", "timestamp[us]": "DATETIME", "decimal128(38, 9)": "NUMERIC"}
+
+    def __init__(self, rows: Path) -> None:
+        from zetasql import api, types
+
+        table, columns, selected = pq.read_table(rows), [], []
+        builder = api.TableBuilder("raw")
+        for index, field in enumerate(table.schema):
+            kind, cast = self.KINDS.get(str(field.type), "STRING"), self.CASTS.get(str(field.type))
+            builder.add_column(f"c{index}", types.TypeKind[f"TYPE_{kind}"])
+            columns.append((table[index].cast("string") if cast else table[index]).to_pylist())
+            name = field.name.replace("`", "\\`")
+            selected.append(f"CAST(c{index} AS {cast}) AS `{name}`" if cast else f"c{index} AS `{name}`")
+        language = types.LanguageOptions.maximum_features()
+        language.product_mode = types.ProductMode.PRODUCT_EXTERNAL
+        functions = types.ZetaSQLBuiltinFunctionOptions(language_options=language)
+        self.catalog = api.CatalogBuilder("tests").add_table(builder.build()).with_builtin_functions(functions).build()
+        self.options = types.AnalyzerOptions(language_options=language, default_timezone="UTC")
+        self.content = {"raw": api.create_table_content(list(zip(*columns, strict=True)))}
+        self.table = f"WITH `order` AS (SELECT {', '.join(selected)} FROM raw) "
+
+    def run(self, sql: str) -> Result:
+        from zetasql import api
+
+        def plain(cell: Any) -> Any:  # noqa: ANN401
+            if cell.array_value is not None:
+                return [plain(element) for element in cell.array_value.element]
+            return next(
+                (one for one in [cell.double_value, cell.int64_value, cell.string_value] if one is not None), None
+            )
+
+        builder = api.PreparedQuery.builder().set_sql(self.table + sql).set_analyzer_options(self.options)
+        with builder.set_catalog(self.catalog).set_table_content(self.content).prepare() as query:
+            rows = query.execute().content.table_data.row
+            return [column.name for column in query.columns], [[plain(cell) for cell in row.cell] for row in rows]
 
 
 class Spark:

@@ -16,6 +16,7 @@ FITTED = {
     "span": [*CLICK, "--by", ODD_NAMES, "--categorical", "select,größe"],
     "dates": [*CLICK, "--by", "day,Flag"],
     "timestamps": [*CLICK, "--by", "moment"],
+    "codes": [*CLICK, "--by", "padded,numeric", "--categorical", "padded,numeric"],
     "declared": [*CLICK, "--by", "a + b"],
     "unchanged": [*CLICK, "--tolerance", "1"],
     "sql": [
@@ -74,6 +75,16 @@ PREDICATES = [
     "ln(views) < 0.5",
     "log10(views + 1) > 0.5 AND log(views + 1) < 0.75",
     "power(views, 2) > exp(logit + 2)",
+    "exp(logit * 800) > 2 OR exp(logit * 800) = 0",
+    "power(logit, 0.5) < 1",
+    "power(clicks * 100, 201) < -1e300 OR power(logit / 100, 200) = 0",
+    "logit % 0.5 > 0.25",
+    "huge % 2 = 1",
+    "CAST(huge AS BIGINT) % 2 = 1",
+    'CAST("is-new" AS INT) + CAST("is-new" AS DOUBLE) = 2',
+    'CAST("model.score" AS DOUBLE) > 0.1',
+    "clicks / views < 0.5",
+    '"numeric" / 3 > 0.33333',
     "length(trim(shop)) = 5 AND lower(shop) <> shop",
     "substr(shop, 2, 2) = 'or' OR left(shop, 1) = 's' OR right(shop, 1) = '%'",
     "starts_with(shop, 'n') AND ends_with(shop, 'h')",
@@ -107,6 +118,28 @@ def predicates() -> Json:
     groups = [{"kind": "group", "name": f"g{index}", "sql": sql} for index, sql in enumerate(PREDICATES)]
     patches = [{"when": [{"group": f"g{at}"}], "levels": ALL_LEVELS, "shift": 10 + at} for at in range(len(groups))]
     return model("span", LOGIT, [{"patches": patches}], groups)
+
+
+# Categories as one type spells them, for columns that the new rows have in another.
+RESPELT = {
+    "padded": ["00", "01", "2.000000000", "3.0"],
+    "numeric": ["0", "1", "02"],
+    "numeral": ["01", "1", "2.5", "-2.50", "1.1", "0"],
+    "views": ["true", "False"],
+    "is-new": ["0", "1"],
+    "large": ["12345678", "12345680.000"],
+    "huge": [str(2**53 + offset) for offset in range(1, 200, 2)],
+    "midnight": ["2024-01-29", "2024-01-30"],
+    "day": ["2024-01-29T00:00:00", "2024-01-31 00:00:00"],
+    "moment": ["2024-01-29 09:30:00", "2024-01-30T10:30:00Z"],
+}
+
+
+def respelt() -> Json:
+    columns = [{"kind": "categorical", "name": name, "values": values} for name, values in RESPELT.items()]
+    groups = [{"column": name, "in": [value]} for name, values in RESPELT.items() for value in values]
+    patches = [{"when": [group], "levels": ALL_LEVELS, "shift": 10 + at} for at, group in enumerate(groups)]
+    return model("span", LOGIT, [{"patches": patches}], columns)
 
 
 def all_codes(column: Json) -> list[int]:
@@ -181,6 +214,7 @@ def cells(levels: int, is_pair: bool = False) -> Json:
 
 WRITTEN: dict[str, Callable[[], Json]] = {
     "predicates": predicates,
+    "respelt": respelt,
     "small-forest": lambda: forest(rounds=4, trees=5, depth=4),
     "large-forest": lambda: forest(rounds=1, trees=42, depth=8),
     "wide-cells": lambda: cells(100),

@@ -1,6 +1,7 @@
 """A table with the names and values that break generated SQL."""
 
 import datetime
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,24 @@ SHOPS = [
     *["'); DROP TABLE logs; --", "${env:HOME}", "{% endraw %}{{ x }}", "50%", None],
 ]
 CLASSES = ["it's", "{{ x }}", "a, b"]
+NUMERALS = [
+    "1",
+    "01",
+    "1.0",
+    "2",
+    "002.50",
+    "-02.5",
+    "1.10",
+    "1.1",
+    "10",
+    "0.0",
+    "1.",
+    "1e1",
+    "True",
+    "false",
+    "x1",
+    "1\n",
+]
 ODD = 'it\'s "odd" `really`'
 
 
@@ -55,6 +74,12 @@ def make(count: int, seed: int, is_new: bool = False) -> pa.Table:
             "a + b": code,
             "day": [moment.date() for moment in moments],
             "moment": moments,
+            "padded": code if is_new else [f"0{one}" for one in code],
+            "numeric": pa.array([Decimal(int(one)) for one in code], pa.decimal128(38, 9)),
+            "numeral": [NUMERALS[index % len(NUMERALS)] for index in range(count)],
+            "large": 12_345_678.0 + code,
+            "huge": 2**53 + rng.integers(1000, size=count),
+            "midnight": [datetime.datetime.combine(moment, datetime.time()) for moment in moments],
             "clicks": pa.array(clicks, mask=rng.random(count) < 0.05),
             "views": views,
             "logit": logit,

@@ -11,12 +11,10 @@ podFailurePolicy:
     - action: Count
       onExitCodes: {containerName: coordinator, operator: In, values: [75]}
 template:
-  metadata:
-    labels:
-      {{- include "levelset.labels" . | nindent 6 }}
-      app.kubernetes.io/component: coordinator
+  metadata: {{- include "levelset.podMetadata" (list . "coordinator") | nindent 4 }}
   spec:
     {{- include "levelset.pod" . | nindent 4 }}
+    {{- include "levelset.placement" .Values.coordinator | nindent 4 }}
     restartPolicy: Never
     containers:
       - name: coordinator
@@ -29,6 +27,9 @@ template:
           - --config=/config/job.toml
           - --workers={{ include "levelset.name" . }}-workers:7400
           - --worker-wait={{ int64 .Values.coordinator.workerWaitSeconds }}
+          {{- with .Values.coordinator.spillSize }}
+          {{- include "levelset.spillFlags" . | nindent 10 }}
+          {{- end }}
           {{- if not .Values.insecure }}
           - --tls-ca=/access/ca.crt
           - --tls-name={{ .Values.tlsName }}
@@ -38,10 +39,23 @@ template:
         resources: {{ toJson .Values.coordinator.resources }}
         volumeMounts:
           - {name: config, mountPath: /config, readOnly: true}
+          {{- range .Values.volumeMounts }}
+          - {{ toJson . }}
+          {{- end }}
+          {{- if .Values.coordinator.spillSize }}
+          - {name: spill, mountPath: /spill}
+          {{- end }}
           {{- if not .Values.insecure }}
           - {name: access, mountPath: /access, readOnly: true}
           {{- end }}
     volumes:
+      {{- range .Values.volumes }}
+      - {{ toJson . }}
+      {{- end }}
+      {{- with .Values.coordinator.spillSize }}
+      - name: spill
+        emptyDir: {sizeLimit: {{ include "levelset.text" . | quote }}}
+      {{- end }}
       - name: config
         configMap: {name: {{ include "levelset.name" . }}}
       {{- if not .Values.insecure }}

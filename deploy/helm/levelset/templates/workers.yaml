@@ -27,24 +27,20 @@ spec:
       {{- include "levelset.labels" . | nindent 6 }}
       app.kubernetes.io/component: worker
   template:
-    metadata:
-      labels:
-        {{- include "levelset.labels" . | nindent 8 }}
-        app.kubernetes.io/component: worker
+    metadata: {{- include "levelset.podMetadata" (list . "worker") | nindent 6 }}
     spec:
       {{- include "levelset.pod" . | nindent 6 }}
-      nodeSelector: {{ toJson .Values.workers.nodeSelector }}
-      tolerations: {{ toJson .Values.workers.tolerations }}
+      {{- include "levelset.placement" .Values.workers | nindent 6 }}
       containers:
         - name: worker
           {{- include "levelset.container" . | nindent 10 }}
           args:
             - worker
-            - --listen=0.0.0.0:7400
+            - "--listen={{ .Values.listenHost }}:7400"
             - --threads={{ .Values.workers.threads }}
-            - --memory-limit={{ .Values.workers.memoryLimit }}
-            {{- if .Values.workers.spillSize }}
-            - --spill-dir=/spill
+            - --memory-limit={{ include "levelset.text" .Values.workers.memoryLimit }}
+            {{- with .Values.workers.spillSize }}
+            {{- include "levelset.spillFlags" . | nindent 12 }}
             {{- end }}
             {{- if not .Values.insecure }}
             - --tls-cert=/access/tls.crt
@@ -63,6 +59,9 @@ spec:
             failureThreshold: 6
           resources: {{ toJson .Values.workers.resources }}
           volumeMounts:
+            {{- range .Values.volumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
             {{- if .Values.workers.spillSize }}
             - {name: spill, mountPath: /spill}
             {{- end }}
@@ -70,9 +69,12 @@ spec:
             - {name: access, mountPath: /access, readOnly: true}
             {{- end }}
       volumes:
+        {{- range .Values.volumes }}
+        - {{ toJson . }}
+        {{- end }}
         {{- with .Values.workers.spillSize }}
         - name: spill
-          emptyDir: {sizeLimit: {{ . | quote }}}
+          emptyDir: {sizeLimit: {{ include "levelset.text" . | quote }}}
         {{- end }}
         {{- if not .Values.insecure }}
         - name: access
