@@ -20,7 +20,8 @@ fn held(sandbox: &Sandbox, worker: &Worker, words: &'static str, skip: usize, fl
 fn a_coordinator_killed_in_any_phase_resumes_to_the_same_bytes() {
     let sandbox = Sandbox::with_logs();
     let worker = Worker::start(&sandbox, "");
-    for (words, skip, resumed) in [("Survey", 0, None), ("Profile", 0, None), ("Ask", 0, Some(0)), ("Ask", 1, Some(1))]
+    for (words, skip, resumed) in
+        [("survey_files", 0, None), ("profile_rows", 0, None), ("sum:", 0, Some(0)), ("sum:", 1, Some(1))]
     {
         held(&sandbox, &worker, words, skip, "").0.kill();
         assert!(!sandbox.path("model.json").exists());
@@ -35,7 +36,7 @@ fn a_coordinator_killed_in_any_phase_resumes_to_the_same_bytes() {
 fn cell_resumes_too() {
     let (sandbox, flags) = (Sandbox::with_logs(), "--method cell --levels 20 --alpha 1e-3");
     // With more rows than the sample holds, the workers find each move.
-    for (more_rows, words, skip) in [(0, "Ask", 5), (330_000, "Move", 6)] {
+    for (more_rows, words, skip) in [(0, "sum:", 5), (330_000, "Move", 6)] {
         sandbox.parquet("logs/more.parquet", &clicks(more_rows, 2));
         let mut expected = sandbox.ok(&format!("fit --input logs {CLICKS} {flags} --model expected.json"));
         held(&sandbox, &Worker::start(&sandbox, ""), words, skip, flags).0.kill();
@@ -52,7 +53,7 @@ fn boost_and_pairs_resume_too() {
     let worker = Worker::start(&sandbox, "");
     for (flags, asked) in [("--method boost", 2), ("--property mean-variance", 5)] {
         sandbox.ok(&format!("fit --input logs {CLICKS} {flags} --model expected.json"));
-        held(&sandbox, &worker, "Ask", asked, flags).0.kill();
+        held(&sandbox, &worker, "sum:", asked, flags).0.kill();
         assert!(sandbox.ok(&format!("{} {flags}", fit()))["resumed_rounds"].as_u64().unwrap() > 0);
         assert_eq!(sandbox.text("model.json"), sandbox.text("expected.json"));
     }
@@ -62,7 +63,7 @@ fn boost_and_pairs_resume_too() {
 fn sigterm_leaves_a_checkpoint_that_keeps_its_listing() {
     let sandbox = Sandbox::with_logs();
     let worker = Worker::start(&sandbox, "");
-    let (coordinator, _proxy) = held(&sandbox, &worker, "Ask", 1, "--summary summary.json");
+    let (coordinator, _proxy) = held(&sandbox, &worker, "sum:", 1, "--summary summary.json");
     coordinator.signal("TERM");
     coordinator.finish().fails(75, &["signal"]);
     assert!(sandbox.text("summary.json").contains("signal"));
@@ -78,7 +79,7 @@ fn sigterm_leaves_a_checkpoint_that_keeps_its_listing() {
 #[test]
 fn other_flags_are_refused_by_name_unless_restarting() {
     let sandbox = Sandbox::with_logs();
-    held(&sandbox, &Worker::start(&sandbox, ""), "Ask", 1, "").0.kill();
+    held(&sandbox, &Worker::start(&sandbox, ""), "sum:", 1, "").0.kill();
     let changed = format!("{} --depth 1 --tolerance 0.02", fit());
     sandbox.run(&changed).fails(2, &["--depth was 2, and is now 1", "--tolerance was", "--restart"]);
     assert!(sandbox.ok(&format!("{changed} --restart"))["resumed_rounds"].is_null());
@@ -87,7 +88,7 @@ fn other_flags_are_refused_by_name_unless_restarting() {
 #[test]
 fn a_run_whose_input_was_rewritten_starts_anew() {
     let sandbox = Sandbox::with_logs();
-    held(&sandbox, &Worker::start(&sandbox, ""), "Ask", 1, "").0.kill();
+    held(&sandbox, &Worker::start(&sandbox, ""), "sum:", 1, "").0.kill();
     sandbox.parquet("logs/0.parquet", &clicks(1000, 5));
     let run = sandbox.run(&format!("{} --summary -", fit()));
     assert!(run.stderr.contains("0.parquet has changed"));
@@ -98,7 +99,7 @@ fn a_run_whose_input_was_rewritten_starts_anew() {
 fn of_two_coordinators_only_one_publishes() {
     let sandbox = Sandbox::with_logs();
     let worker = Worker::start(&sandbox, "");
-    let (first, proxy) = held(&sandbox, &worker, "Ask", 1, "");
+    let (first, proxy) = held(&sandbox, &worker, "sum:", 1, "");
     sandbox.ok(&format!("{} --restart --seed 5", fit()));
     let published = sandbox.text("model.json");
     proxy.resume();

@@ -83,7 +83,7 @@ fn a_worker_serves_several_jobs_and_frees_a_vanished_one() {
     let sandbox = Sandbox::with_logs();
     let worker = Worker::start(&sandbox, "--job-timeout 5");
     let proxy = Proxy::start(Some(worker.address));
-    proxy.plan("Ask", 1, 1, Fault::Pause);
+    proxy.plan("sum:", 1, 1, Fault::Pause);
     let waiting = Process::start(
         sandbox.command(&format!("fit --input logs {CLICKS} --seed 3 --model other.json --workers {}", proxy.address)),
     );

@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use crate::support::*;
 
-/// The words of each phase's request on the wire, and how many sightings come before it.
-const FIT_PHASES: [(&str, usize); 4] = [("Survey", 0), ("Profile", 0), ("Ask", 0), ("Ask", 1)];
-const WRITING: (&str, usize) = ("Apply", 1);
+/// The name of each phase's aggregate function on the wire, and how many sightings come before it.
+const FIT_PHASES: [(&str, usize); 4] = [("survey_files", 0), ("profile_rows", 0), ("sum:", 0), ("sum:", 1)];
+const WRITING: (&str, usize) = ("write_rows", 0);
 
 /// Two workers, of which the victim is behind a proxy.
 struct Scene {

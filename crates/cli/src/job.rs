@@ -1,6 +1,6 @@
 //! What all commands that read rows share: a summary, workers, a progress bar and signals.
 
-use clap::Args;
+use clap::{Args, builder::BoolishValueParser};
 use levelset::{ClusterConfig, Error, Job, Session};
 
 use crate::{
@@ -9,6 +9,7 @@ use crate::{
     progress::Progress,
     run::Run,
     signals::cancel_on_signal,
+    text::printable,
 };
 
 /// The config of a command that reads rows.
@@ -27,6 +28,9 @@ pub struct JobFlags<C: JobCommand> {
     /// Write the result as JSON, on failure too; - is standard output
     #[arg(long, value_name = "URL", help_heading = "Result")]
     summary: Option<String>,
+    /// Print the plan of a pass over the rows, and stop
+    #[arg(long, value_parser = BoolishValueParser::new(), help_heading = "Result")]
+    explain: bool,
     #[command(flatten)]
     cluster: ClusterConfig,
     #[command(flatten)]
@@ -38,6 +42,11 @@ impl<C: JobCommand> Run for JobFlags<C> {
         let session = Session::on_workers(self.process.session_config(), &self.cluster)?;
         let job = session.job().with_observer(Progress::new(&self.process));
         cancel_on_signal(job.canceller(), ending)?;
+        if self.explain {
+            let plan = job.plan(|job| self.command.run(job))?;
+            let lines: String = plan.lines().map(|line| printable(line) + "\n").collect();
+            return Ok(Outcome::new(&serde_json::json!({ "plan": plan }), lines, false));
+        }
         self.command.run(job)
     }
 

@@ -8,15 +8,15 @@ use datafusion::{
     physical_plan::ExecutionPlan,
 };
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
-use levelset_engine::{AnswerExec, Task};
+use levelset_engine::{Request, Task, TaskExec};
 use prost::Message;
 
 use crate::proto;
 
 #[derive(Debug)]
-pub(crate) struct AnswerCodec;
+pub(crate) struct TaskCodec;
 
-impl PhysicalExtensionCodec for AnswerCodec {
+impl PhysicalExtensionCodec for TaskCodec {
     fn try_decode(
         &self,
         bytes: &[u8],
@@ -24,9 +24,14 @@ impl PhysicalExtensionCodec for AnswerCodec {
         _context: &TaskContext,
         _converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let proto::Task { job, version, request, items } =
+        let proto::Task { job, version, function, request, items } =
             proto::Task::decode(bytes).map_err(|error| exec_datafusion_err!("{error}"))?;
-        Ok(AnswerExec::new(Task { job, version: version as usize, request, items }))
+        Ok(TaskExec::plan(Task {
+            job,
+            version: version as usize,
+            request: Request { name: function, body: request },
+            items,
+        }))
     }
 
     fn try_encode(
@@ -36,9 +41,12 @@ impl PhysicalExtensionCodec for AnswerCodec {
         _converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
         let node =
-            node.downcast_ref::<AnswerExec>().ok_or_else(|| exec_datafusion_err!("{} is not our node", node.name()))?;
+            node.downcast_ref::<TaskExec>().ok_or_else(|| exec_datafusion_err!("{} is not our node", node.name()))?;
         let Task { job, version, request, items } = node.task.clone();
-        out.extend(proto::Task { job, version: version as u64, request, items }.encode_to_vec());
+        out.extend(
+            proto::Task { job, version: version as u64, function: request.name, request: request.body, items }
+                .encode_to_vec(),
+        );
         Ok(())
     }
 }

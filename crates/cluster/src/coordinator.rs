@@ -1,63 +1,55 @@
-//! Runs a driver's work on workers. A lost worker's items go to the others, and only whole answers count.
+//! Runs a driver's passes on workers. A lost worker's items go to the others, and only whole results count.
 
-use std::{
-    path::PathBuf,
-    sync::{
-        Arc, Mutex, PoisonError,
-        atomic::{AtomicU64, Ordering},
-    },
-    time::Duration,
+use std::sync::{
+    Arc, Mutex, PoisonError,
+    atomic::{AtomicU64, Ordering},
 };
+use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::future::{join_all, try_join_all};
-use levelset_engine::{Error, ErrorKind, Executor, Result, Work};
+use datafusion::execution::async_try_stream;
+use futures::{StreamExt, TryStreamExt, future::join_all};
+use levelset_engine::{Batches, Error, Result, Work, Workers, describe};
 use serde::Serialize;
 use tokio::{sync::Semaphore, task::JoinSet};
 
 use crate::{
-    Access, Metric,
     assignment::Assignment,
+    attempt::{Attempt, Shares},
     link::Link,
-    members::{Member, Members},
+    members::Members,
+    metrics::Metric,
+    options::ClusterOptions,
 };
 
 /// Work that kills every worker it reaches must not go round for ever.
-const MAX_FRUITLESS_WAVES: usize = 8;
+const MAX_FRUITLESS_ATTEMPTS: usize = 8;
 
-/// A reply can hold a whole sample, so the coordinator's memory would otherwise grow with its workers.
+/// A result can hold a whole sample, so the coordinator's memory would otherwise grow with its workers.
 const CONCURRENT_REPLIES: usize = 3;
 
 /// A worker that misses the release frees the job when the heartbeats stop.
 const RELEASE_WAIT: Duration = Duration::from_secs(1);
 
-#[derive(Clone)]
-pub struct ClusterOptions {
-    pub workers: Vec<String>,
-    pub access: Access,
-    pub tls_ca: Option<PathBuf>,
-    pub tls_name: Option<String>,
-    /// The silence after which a worker is lost.
-    pub timeout: Duration,
-    /// How long the job may be without any worker.
-    pub wait: Duration,
-}
-
+/// How a job went on its workers.
 #[derive(Debug, Serialize)]
 pub struct ClusterSummary {
-    /// Those that gave an answer.
+    /// Those that gave a result.
     pub used: usize,
-    /// Attempts that were lost with their worker, and made again.
+    /// Tasks that were lost with their worker, and run again.
     pub retries: u64,
+    /// The bytes of logs and requests.
     pub bytes_sent: u64,
+    /// The bytes of results.
     pub bytes_received: u64,
 }
 
+/// One job's view of its workers.
 pub struct Cluster {
     members: Arc<Members>,
     assignment: Mutex<Assignment>,
-    turns: Semaphore,
-    retries: AtomicU64,
+    turns: Arc<Semaphore>,
+    retries: Arc<AtomicU64>,
     _watchers: JoinSet<()>,
 }
 
@@ -69,8 +61,8 @@ impl Cluster {
         Ok(Self {
             members,
             assignment: Mutex::default(),
-            turns: Semaphore::new(CONCURRENT_REPLIES),
-            retries: AtomicU64::new(0),
+            turns: Arc::new(Semaphore::new(CONCURRENT_REPLIES)),
+            retries: Arc::default(),
             _watchers: watchers,
         })
     }
@@ -98,61 +90,49 @@ impl Cluster {
         ]
     }
 
-    /// Returns the items that must be tried again, with the cause.
-    async fn attempt(&self, member: &Member, items: Vec<u32>, work: &Work<'_>) -> Result<Option<(Vec<u32>, Error)>> {
-        let answer = tokio::select! {
-            answer = member.link.answer(work, &items, &self.turns) => answer,
-            error = member.lost() => Err(error),
-        };
-        let place = format!("worker {}", member.address);
-        match answer {
-            Ok(reply) => match (work.accept)(reply)
-                .map_err(|error| Error { message: format!("{error} (on {place})"), ..error })
-            {
-                // Perhaps only this worker cannot reach the store.
-                Err(error) if error.kind == ErrorKind::Transient && self.members.live().len() > 1 => {
-                    self.retries.fetch_add(1, Ordering::Relaxed);
-                    member.dismiss(error.clone());
-                    Ok(Some((items, error)))
-                }
-                other => other.map(|()| None),
-            },
-            Err(refusal) if refusal.kind == ErrorKind::Invalid => Err(refusal.at(place)),
-            Err(error) => {
-                self.retries.fetch_add(1, Ordering::Relaxed);
-                member.mark_down(error.clone());
-                Ok(Some((items, error.at(place))))
-            }
-        }
+    /// Shares the `pending` items among the workers that are live.
+    async fn attempt(&self, work: &Work, pending: &[u32]) -> Result<(Arc<Attempt>, Shares)> {
+        self.members.set_job(&work.job);
+        let live = self.members.wait_for_live().await?;
+        let addresses: Vec<_> = live.iter().map(|member| member.address).collect();
+        let shares =
+            self.assignment.lock().unwrap_or_else(PoisonError::into_inner).share(&work.sizes, &addresses, pending);
+        let attempt = Attempt::new(work.clone(), self.members.clone(), self.turns.clone(), self.retries.clone());
+        Ok((attempt, live.into_iter().zip(shares).filter(|(_, items)| !items.is_empty()).collect()))
     }
 }
 
-#[async_trait]
-impl Executor for Cluster {
-    async fn run(&self, work: Work<'_>) -> Result<()> {
-        self.members.set_job(work.job);
-        let mut pending: Vec<u32> = (0..work.sizes.len() as u32).collect();
-        let mut fruitless_waves = 0;
-        loop {
-            let live = self.members.wait_for_live().await?;
-            let addresses: Vec<_> = live.iter().map(|member| member.address).collect();
-            let shares =
-                self.assignment.lock().unwrap_or_else(PoisonError::into_inner).share(work.sizes, &addresses, &pending);
-            let attempts = live.iter().zip(shares).filter(|(_, items)| !items.is_empty());
-            let outcomes = try_join_all(attempts.map(|(member, items)| self.attempt(member, items, &work))).await?;
-            let (lost, causes): (Vec<Vec<u32>>, Vec<Error>) = outcomes.into_iter().flatten().unzip();
-            let Some(cause) = causes.first() else { return Ok(()) };
+fn all_items(work: &Work) -> Vec<u32> {
+    (0..work.sizes.len() as u32).collect()
+}
 
-            let lost = lost.concat();
-            fruitless_waves = if lost.len() == pending.len() { fruitless_waves + 1 } else { 0 };
-            if fruitless_waves == MAX_FRUITLESS_WAVES {
-                return Err(Error::transient(format!(
-                    "the same work was lost {MAX_FRUITLESS_WAVES} times in a row; {cause}"
-                )));
+#[async_trait]
+impl Workers for Cluster {
+    fn run(self: Arc<Self>, work: Work) -> Batches {
+        async_try_stream(move |mut output| async move {
+            let (mut pending, mut fruitless) = (all_items(&work), 0);
+            loop {
+                let (attempt, shares) = self.attempt(&work, &pending).await?;
+                let mut results = attempt.run(shares).await?;
+                while let Some(result) = results.try_next().await? {
+                    output.emit(result).await;
+                }
+                let Some((lost, cause)) = attempt.lost() else { return Ok(()) };
+                fruitless = if lost.len() == pending.len() { fruitless + 1 } else { 0 };
+                if fruitless == MAX_FRUITLESS_ATTEMPTS {
+                    return Err(Error::transient(format!(
+                        "the same work was lost {fruitless} times in a row; {cause}"
+                    )));
+                }
+                pending = lost;
             }
-            pending = lost;
-            pending.sort_unstable();
-        }
+        })
+        .boxed()
+    }
+
+    async fn explain(self: Arc<Self>, work: Work) -> Result<String> {
+        let (attempt, shares) = self.attempt(&work, &all_items(&work)).await?;
+        Ok(describe(&attempt.plan(shares).await?.0))
     }
 
     async fn release(&self, job: &str) {

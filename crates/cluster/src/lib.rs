@@ -4,12 +4,15 @@
 
 mod access;
 mod assignment;
+mod attempt;
 mod codec;
 mod coordinator;
 mod incoming;
 mod link;
 mod members;
 mod metrics;
+mod options;
+mod placement;
 mod secret;
 mod worker;
 
@@ -20,13 +23,14 @@ pub mod proto {
 }
 
 pub use access::{Access, Token};
-pub use coordinator::{Cluster, ClusterOptions, ClusterSummary};
-pub use metrics::{Metric, host_metrics, serve_metrics};
+pub use coordinator::{Cluster, ClusterSummary};
+pub use metrics::{Metric, executor_metrics, serve_metrics};
+pub use options::ClusterOptions;
 pub use worker::{WorkerOptions, serve};
 
 /// Both sides must compute the very same sums, so the release is part of the protocol.
 /// Raise the number when messages or sums change between releases.
-const PROTOCOL: &str = concat!("2 of levelset ", env!("CARGO_PKG_VERSION"));
+const PROTOCOL: &str = concat!("3 of levelset ", env!("CARGO_PKG_VERSION"));
 
 /// The listing of a million files fits in one entry of the log.
 const MAX_MESSAGE_BYTES: usize = 1 << 30;

@@ -2,27 +2,12 @@
 
 use std::{
     net::SocketAddr,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, AtomicUsize, Ordering},
-    },
+    sync::atomic::{AtomicU64, AtomicUsize, Ordering},
 };
 
-use async_trait::async_trait;
 use bytes::Bytes;
-use datafusion::{
-    error::DataFusionError,
-    execution::TaskContext,
-    physical_plan::{ExecutionPlan, coalesce_partitions::CoalescePartitionsExec},
-    prelude::SessionConfig,
-};
-use datafusion_distributed::{
-    ChannelResolver, DistributedExec, DistributedExt, NetworkBoundary, NetworkCoalesceExec, RouteTasksEvent,
-    RouteTasksEventResponse, Stage, WorkerChannel,
-    grpc::{BoxCloneSyncChannel, create_worker_client},
-};
-use levelset_engine::{AnswerExec, Error, Result, Task, Work, read_answer};
-use tokio::sync::Semaphore;
+use datafusion_distributed::grpc::BoxCloneSyncChannel;
+use levelset_engine::{Error, Result};
 use tonic::{
     Code, Status,
     codegen::http,
@@ -32,19 +17,20 @@ use tower::ServiceExt;
 use url::Url;
 
 use crate::{
-    ClusterOptions, PROTOCOL,
+    PROTOCOL,
     access::{TOKEN_HEADER, Token, with_causes},
-    codec::AnswerCodec,
+    options::ClusterOptions,
     proto::{ReleaseRequest, SyncRequest, patches_client::PatchesClient},
 };
 
 const SYNC_BYTES: usize = 8 << 20;
-const READ_AHEAD_BYTES: usize = 1 << 20;
 
 /// Its errors are transient when another worker could do the work, and invalid when the worker refuses us.
 pub(crate) struct Link {
     patches: PatchesClient<BoxCloneSyncChannel>,
-    context: Arc<TaskContext>,
+    pub url: Url,
+    /// It adds the token to each request.
+    pub channel: BoxCloneSyncChannel,
     /// How much of the log the worker had at the last sync.
     version: AtomicUsize,
     pub bytes_sent: AtomicU64,
@@ -73,19 +59,10 @@ impl Link {
                 request
             }));
 
-        let url: Url = url.parse().map_err(Error::invalid)?;
-        let config = SessionConfig::new()
-            .with_distributed_user_codec(AnswerCodec)
-            .with_distributed_channel_resolver(OneChannel(channel.clone()))
-            .with_distributed_route_tasks_handler(move |_: RouteTasksEvent| {
-                Some(Ok(RouteTasksEventResponse::new(vec![url.clone()])))
-            })
-            .with_distributed_metrics_collection(false)
-            .and_then(|config| config.with_distributed_worker_connection_buffer_budget_bytes(READ_AHEAD_BYTES))
-            .map_err(Error::invalid)?;
         Ok(Self {
-            patches: PatchesClient::new(channel),
-            context: Arc::new(TaskContext::default().with_session_config(config)),
+            patches: PatchesClient::new(channel.clone()),
+            url: url.parse().map_err(Error::invalid)?,
+            channel,
             version: AtomicUsize::new(0),
             bytes_sent: AtomicU64::new(0),
             bytes_received: AtomicU64::new(0),
@@ -100,31 +77,8 @@ impl Link {
         _ = self.patches.clone().release(ReleaseRequest { job: job.to_owned() }).await;
     }
 
-    /// Brings the worker up to date, and has it answer for these items.
-    pub async fn answer(&self, work: &Work<'_>, items: &[u32], turns: &Semaphore) -> Result<Bytes> {
-        self.catch_up(work.job, work.log).await?;
-        let task = Task {
-            job: work.job.to_owned(),
-            version: work.log.len(),
-            request: work.request.clone(),
-            items: items.to_vec(),
-        };
-        self.bytes_sent.fetch_add((task.request.len() + size_of_val(items)) as u64, Ordering::Relaxed);
-        let reply = async {
-            read_answer(
-                remote(AnswerExec::new(task))?.execute(0, self.context.clone())?,
-                work.item_done,
-                turns.acquire(),
-            )
-            .await
-        };
-        let (reply, _turn) = reply.await.map_err(|error| Error::transient(error.find_root().message()))?;
-        self.bytes_received.fetch_add(reply.len() as u64, Ordering::Relaxed);
-        Ok(reply)
-    }
-
-    /// A restarted worker answers with a lower version than we expect, and gets the log from there.
-    async fn catch_up(&self, job: &str, log: &[Bytes]) -> Result<()> {
+    /// Brings the worker up to date. A restarted one answers with a lower version than we expect, and gets the log from there.
+    pub async fn catch_up(&self, job: &str, log: &[Bytes]) -> Result<()> {
         loop {
             let first = self.version.load(Ordering::Relaxed).min(log.len());
             let mut bytes = 0;
@@ -172,25 +126,5 @@ fn failure(status: Status) -> Error {
             Error::invalid("it does not speak TLS; leave out --tls-ca, or give it --tls-cert")
         }
         _ => Error::transient(message),
-    }
-}
-
-/// The node as a stage of one task. Each worker gets its own query, so that losing one loses no other's work.
-/// The stage is made here since the distributed planner would keep a single task on the coordinator.
-fn remote(node: Arc<AnswerExec>) -> datafusion::error::Result<DistributedExec> {
-    let boundary = NetworkCoalesceExec::try_new(node, 1, 1)?;
-    let mut stage = boundary.input_stage().clone();
-    if let Stage::Local(local) = &mut stage {
-        (local.query_id, local.num) = (uuid::Uuid::new_v4(), 1);
-    }
-    Ok(DistributedExec::new(Arc::new(CoalescePartitionsExec::new(boundary.with_input_stage(stage)?))))
-}
-
-struct OneChannel(BoxCloneSyncChannel);
-
-#[async_trait]
-impl ChannelResolver for OneChannel {
-    async fn get_worker_client_for_url(&self, _: &Url) -> std::result::Result<Box<dyn WorkerChannel>, DataFusionError> {
-        Ok(create_worker_client(self.0.clone()))
     }
 }

@@ -11,7 +11,7 @@ use levelset_engine::{Error, ErrorKind, Result};
 use tokio::{sync::watch, task::JoinSet, time::timeout};
 use tonic::transport::{Certificate, ClientTlsConfig};
 
-use crate::{ClusterOptions, link::Link, secret::read_file};
+use crate::{link::Link, options::ClusterOptions, secret::read_file};
 
 const HEARTBEAT: Duration = Duration::from_millis(500);
 const RESOLVE_EVERY: Duration = Duration::from_secs(1);

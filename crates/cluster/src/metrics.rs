@@ -1,7 +1,7 @@
 //! `/metrics` for Prometheus, and `/healthz` for probes that cannot speak gRPC over TLS.
 
 use axum::{Router, http::header::CONTENT_TYPE, routing::get};
-use levelset_engine::{Error, Host, Result};
+use levelset_engine::{Error, Executor, Result};
 use prometheus_client::{
     encoding::text::encode,
     metrics::{counter::ConstCounter, gauge::ConstGauge},
@@ -17,8 +17,8 @@ pub enum Metric {
     Gauge(&'static str, &'static str, u64),
 }
 
-pub fn host_metrics(host: &Host) -> Vec<Metric> {
-    let stats = host.stats();
+pub fn executor_metrics(executor: &Executor) -> Vec<Metric> {
+    let stats = executor.stats();
     vec![
         Metric::Gauge("jobs", "Jobs held", stats.jobs),
         Metric::Gauge("cached_bytes", "Bytes of encoded rows in memory", stats.cached_bytes),

@@ -3,14 +3,14 @@
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use datafusion_distributed::{DistributedExt, Worker, WorkerQueryContext};
-use levelset_engine::{Error, Host, Result};
+use levelset_engine::{Error, Executor, Result};
 use tokio::net::TcpListener;
 use tonic::{Request, Response, Status, service::interceptor::InterceptedService, transport::Server};
 
 use crate::{
-    Access, MAX_MESSAGE_BYTES, PROTOCOL,
-    access::with_causes,
-    codec::AnswerCodec,
+    MAX_MESSAGE_BYTES, PROTOCOL,
+    access::{Access, with_causes},
+    codec::TaskCodec,
     incoming,
     proto::{
         ReleaseReply, ReleaseRequest, SyncReply, SyncRequest,
@@ -27,7 +27,7 @@ pub struct WorkerOptions {
 }
 
 /// Serves until `stop`. Work in hand is dropped, since its coordinator gives it to another worker.
-pub async fn serve(options: WorkerOptions, host: Arc<Host>, stop: impl Future<Output = ()>) -> Result<()> {
+pub async fn serve(options: WorkerOptions, executor: Arc<Executor>, stop: impl Future<Output = ()>) -> Result<()> {
     let unusable = |error: std::io::Error| Error::invalid(format!("--listen {}: {error}", options.listen));
     let addresses: Vec<_> = tokio::net::lookup_host(&options.listen).await.map_err(unusable)?.collect();
     let is_guarded = options.access.token.is_some() && options.tls.is_some();
@@ -44,18 +44,18 @@ pub async fn serve(options: WorkerOptions, host: Arc<Host>, stop: impl Future<Ou
         .http2_keepalive_timeout(Some(options.job_timeout / 2));
     let tls = options.tls.map(|(chain, key)| incoming::acceptor(chain, key)).transpose()?;
     let admit = move |request| options.access.admit(request);
-    let patches = PatchesServer::new(PatchService(host.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    let patches = PatchesServer::new(PatchService(executor.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES);
     let router = server
         .add_service(tonic_health::server::health_reporter().1)
         .add_service(InterceptedService::new(patches, admit.clone()))
-        .add_service(InterceptedService::new(plan_service(host.clone()).into_worker_server(), admit));
+        .add_service(InterceptedService::new(plan_service(executor.clone()).into_worker_server(), admit));
 
     let listener = TcpListener::bind(&addresses[..]).await.map_err(unusable)?;
     tracing::info!(address = %listener.local_addr().map_err(unusable)?, "listening");
     let expire = async {
         loop {
             tokio::time::sleep(options.job_timeout / 8).await;
-            host.expire(options.job_timeout);
+            executor.expire(options.job_timeout);
         }
     };
     tokio::select! {
@@ -67,15 +67,15 @@ pub async fn serve(options: WorkerOptions, host: Arc<Host>, stop: impl Future<Ou
     }
 }
 
-fn plan_service(host: Arc<Host>) -> Worker {
+fn plan_service(executor: Arc<Executor>) -> Worker {
     Worker::from_session_builder(move |query: WorkerQueryContext| {
-        let mut builder = query.builder.with_distributed_user_codec(AnswerCodec);
-        builder.config().get_or_insert_default().set_extension(host.clone());
+        let mut builder = query.builder.with_distributed_user_codec(TaskCodec);
+        builder.config().get_or_insert_default().set_extension(executor.clone());
         std::future::ready(Ok(builder.build()))
     })
 }
 
-struct PatchService(Arc<Host>);
+struct PatchService(Arc<Executor>);
 
 #[tonic::async_trait]
 impl Patches for PatchService {
@@ -89,8 +89,8 @@ impl Patches for PatchService {
         if first == 0 && !entries.is_empty() {
             tracing::info!(job, "taking up a job");
         }
-        let host = self.0.clone();
-        let synced = tokio::task::spawn_blocking(move || host.sync(&job, first as usize, &entries)).await;
+        let executor = self.0.clone();
+        let synced = tokio::task::spawn_blocking(move || executor.sync(&job, first as usize, &entries)).await;
         let version = synced
             .map_err(|error| Status::internal(error.to_string()))?
             .map_err(|error| Status::invalid_argument(error.message))?;
@@ -98,9 +98,9 @@ impl Patches for PatchService {
     }
 
     async fn release(&self, request: Request<ReleaseRequest>) -> std::result::Result<Response<ReleaseReply>, Status> {
-        let (host, job) = (self.0.clone(), request.into_inner().job);
+        let (executor, job) = (self.0.clone(), request.into_inner().job);
         tracing::info!(job, "freeing a job");
-        tokio::task::spawn_blocking(move || host.release(&job))
+        tokio::task::spawn_blocking(move || executor.release(&job))
             .await
             .map_err(|error| Status::internal(error.to_string()))?;
         Ok(Response::new(ReleaseReply {}))

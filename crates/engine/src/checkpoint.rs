@@ -9,7 +9,7 @@ use levelset_store::{Error, InputFile, Location, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::dataset::DatasetSpec;
+use crate::passes::dataset::DatasetSpec;
 
 const FORMAT_VERSION: u64 = 1;
 const PREFIX: &str = "checkpoint-";

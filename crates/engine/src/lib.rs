@@ -1,46 +1,49 @@
 //! The passes over rows that commands are made of: open the input, profile it, sum a statistic, write output.
 //!
+//! Each pass is a DataFusion plan, with our sums as its aggregate function. Each module builds on those before it:
+//!
+//! | module | its job |
+//! |---|---|
+//! | `expr` | Users' SQL, as DataFusion expressions |
+//! | `exec` | Plan nodes, the aggregate function, the cache, spilling and sorting |
+//! | `scan` | The input as a table; flags bound to its columns; the plan that filters and projects it |
+//! | `rows` | A batch of that plan as labelled rows, scores or output |
+//! | `aggregate` | What each pass adds up, and the state of a job |
+//! | `run` | The executor that runs plans, and the driver that sends them here or to workers |
+//! | `passes` | What commands call |
+//!
 //! This crate knows nothing of gRPC, nor which command is running. It is a part of the `levelset` program, not a
 //! stable API.
 
-mod append;
-mod arithmetic;
-mod binding;
-mod cache;
-mod calibrate;
+mod aggregate;
 pub mod checkpoint;
-mod conformal;
-mod dataset;
-mod driver;
-mod erased;
-mod executor;
-mod formula;
-mod host;
-mod job;
-mod observe;
-pub mod online;
-mod plan;
-mod prevalence;
-mod prune;
+mod error;
+mod exec;
+mod expr;
+mod passes;
+mod rows;
+mod run;
 mod scan;
-mod source;
-mod sql;
-mod time;
-mod wire;
-mod write;
 
-pub use append::OutputOptions;
-pub use conformal::Scoring;
-pub use dataset::{Dataset, DatasetSpec, Failure};
-pub use driver::{Observer, Runner};
-pub use executor::{Embedded, Executor, Interrupt, Work};
-pub use host::{Host, HostStats, Resources};
 pub use levelset_store::{Error, ErrorKind, Location, Result};
-pub use observe::RowCounts;
-pub use plan::{AnswerExec, Task, read_answer};
-pub use prevalence::PrevalencePass;
-pub use source::SourceOptions;
-pub use write::{Staged, WritePass, warn_of_null_markers};
 
-/// Users' SQL is planned and evaluated by recursion.
-pub const STACK_BYTES: usize = 64 << 20;
+pub use crate::{
+    aggregate::registry::Request,
+    exec::{
+        function::{STATE_SCHEMA, state_batch},
+        node::{Batches, Input, Node, Plan, describe, execute},
+    },
+    passes::{
+        dataset::{Dataset, DatasetSpec, Failure},
+        online,
+        prevalence::PrevalencePass,
+        write::{Staged, WritePass, warn_of_null_markers},
+    },
+    rows::{append::OutputOptions, conformal::Scoring, counts::RowCounts},
+    run::{
+        executor::{Executor, ExecutorStats, Resources, STACK_BYTES},
+        runner::{Interrupt, Observer, Runner, Work, Workers},
+        task::{Reply, Task, TaskExec, read_reply},
+    },
+    scan::options::SourceOptions,
+};

@@ -2,11 +2,11 @@
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use levelset_cluster::{Cluster, ClusterSummary};
-use levelset_engine::{Embedded, Executor, Interrupt, Observer, Runner, STACK_BYTES};
+use levelset_engine::{Interrupt, Observer, Runner, STACK_BYTES, Workers};
 use levelset_store::PassedOver;
 
 use crate::{error::Error, session::Session};
@@ -18,6 +18,7 @@ pub struct Job<'a> {
     session: &'a Session,
     interrupt: Interrupt,
     observer: Arc<dyn Observer>,
+    explained: Option<Arc<OnceLock<String>>>,
 }
 
 /// Stops a [`Job`] from any thread.
@@ -57,7 +58,7 @@ impl Observer for Unobserved {
 impl Session {
     /// Makes a job, which runs when one of its commands is called.
     pub fn job(&self) -> Job<'_> {
-        Job { session: self, interrupt: Interrupt::default(), observer: Arc::new(Unobserved) }
+        Job { session: self, interrupt: Interrupt::default(), observer: Arc::new(Unobserved), explained: None }
     }
 }
 
@@ -72,6 +73,15 @@ impl Job<'_> {
         Self { observer: Arc::new(observer), ..self }
     }
 
+    /// Returns the DataFusion plan of a command's first pass over rows, as in `job.plan(|job| job.fit(&config))`.
+    /// The input's files are opened, and the command stops before that pass.
+    pub fn plan<T>(self, command: impl FnOnce(Self) -> Result<T, Error>) -> Result<String, Error> {
+        let explained = Arc::new(OnceLock::new());
+        let ended = command(Self { explained: Some(explained.clone()), ..self });
+        let no_pass = || ended.err().unwrap_or_else(|| Error::Invalid("--explain needs --input".to_owned()));
+        explained.get().cloned().ok_or_else(no_pass)
+    }
+
     /// Runs a command on threads of its own, which have the large stack that users' SQL needs.
     ///
     /// A command blocks the thread that it runs on, so in a shared pool one job could wait for all of another.
@@ -79,19 +89,22 @@ impl Job<'_> {
         self,
         command: impl FnOnce(&Context) -> levelset_store::Result<T> + Send,
     ) -> Result<T, Error> {
-        let Job { session, interrupt, observer } = self;
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(session.host.threads()).stack_size(STACK_BYTES).build();
+        let Job { session, interrupt, observer, explained } = self;
+        let pool =
+            rayon::ThreadPoolBuilder::new().num_threads(session.executor.threads()).stack_size(STACK_BYTES).build();
         let pool = pool.map_err(|error| Error::Transient(error.to_string()))?;
         let work = || {
-            let _entered = session.host.connections().enter();
+            let _entered = session.executor.connections().enter();
             interrupt.check()?;
             let cluster = session.connect()?;
-            let executor: Arc<dyn Executor> = match &cluster {
-                Some(cluster) => cluster.clone(),
-                None => Arc::new(Embedded::new(session.host.clone())),
+            let runner = Runner {
+                executor: session.executor.clone(),
+                workers: cluster.clone().map(|cluster| cluster as Arc<dyn Workers>),
+                runtime: session.runtime().clone(),
+                interrupt: interrupt.clone(),
+                observer,
+                explained,
             };
-            let runner =
-                Runner { executor, runtime: session.runtime().clone(), interrupt: interrupt.clone(), observer };
             command(&Context { session, runner, passed_over: Mutex::default(), cluster })
         };
         match catch_unwind(AssertUnwindSafe(|| pool.install(work))) {
@@ -99,11 +112,7 @@ impl Job<'_> {
                 Error::Transient(_) if interrupt.check().is_err() => Error::Cancelled,
                 other => other,
             }),
-            Err(panic) => {
-                let message =
-                    panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-                Err(Error::Invalid(format!("this is a bug in levelset: {}", message.unwrap_or("it panicked"))))
-            }
+            Err(panic) => Err(levelset_store::Error::from_panic(panic).into()),
         }
     }
 }

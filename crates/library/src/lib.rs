@@ -25,6 +25,7 @@ mod model_file;
 mod report;
 mod session;
 
+pub use arrow::array::RecordBatch;
 pub use levelset_cluster::ClusterSummary;
 pub use levelset_engine::{Observer, RowCounts};
 pub use levelset_methods::{

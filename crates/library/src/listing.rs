@@ -3,15 +3,16 @@
 use std::sync::PoisonError;
 
 use levelset_engine::SourceOptions;
-use levelset_store::{InputFile, PassedOver, Places, Reason, Result, list_inputs};
+use levelset_store::{InputFile, Listing, PassedOver, Places, Reason, Result, list_inputs};
 
 use crate::job::Context;
 
 impl Context<'_> {
     /// The input's files, before pruning. `places` has all else that the job reads and writes.
     pub fn list(&self, source: &SourceOptions, places: Places) -> Result<Vec<InputFile>> {
-        let mut listing = list_inputs(&source.input)?;
+        let mut listing = if source.batches.is_some() { Listing::default() } else { list_inputs(&source.input)? };
         places.check_against(&mut listing)?;
+        listing.files.extend(source.batches.as_ref().map(|_| InputFile::in_memory()));
         for lost in listing.passed_over.iter().filter(|each| each.reason == Reason::Unaddressable) {
             tracing::warn!("{lost}");
         }

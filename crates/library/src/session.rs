@@ -6,8 +6,8 @@ use std::{
     time::Duration,
 };
 
-use levelset_cluster::{Access, Cluster, ClusterOptions, Token, host_metrics, serve_metrics};
-use levelset_engine::{Host, Resources, STACK_BYTES};
+use levelset_cluster::{Access, Cluster, ClusterOptions, Token, executor_metrics, serve_metrics};
+use levelset_engine::{Executor, Resources, STACK_BYTES};
 use levelset_store::{Error, Result};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::{Handle, Runtime};
@@ -31,6 +31,9 @@ pub struct SessionConfig {
     /// Keep the encoded rows that do not fit in memory here, instead of reading them again.
     #[cfg_attr(feature = "clap", arg(long, value_name = "DIR"))]
     pub spill_dir: Option<PathBuf>,
+    /// The bytes that may be spilled; as a flag, such as 20G. Past it rows are read again, and a sort fails.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "SIZE", value_parser = parse::byte_size))]
+    pub spill_limit: Option<usize>,
     /// A file with the secret that coordinators and workers share; LEVELSET_TOKEN may hold it instead.
     #[cfg_attr(feature = "clap", arg(long, value_name = "FILE"))]
     pub token_file: Option<PathBuf>,
@@ -85,8 +88,7 @@ pub struct Session {
     config: SessionConfig,
     /// It is taken only on drop.
     runtime: Option<Runtime>,
-    pub(crate) resources: Resources,
-    pub(crate) host: Arc<Host>,
+    pub(crate) executor: Arc<Executor>,
     cluster: Option<ClusterOptions>,
     /// The connections of the newest job on workers, which the metrics describe.
     newest: Arc<Mutex<Weak<Cluster>>>,
@@ -103,15 +105,14 @@ impl Session {
         config: SessionConfig,
         cluster: &ClusterConfig,
     ) -> std::result::Result<Self, crate::error::Error> {
-        let resources = config.resources()?;
-        let (host, cluster) = (Host::new(resources.clone())?, cluster.options(&config)?);
+        let (executor, cluster) = (Executor::new(config.resources()?)?, cluster.options(&config)?);
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(2)
             .thread_stack_size(STACK_BYTES)
             .enable_all()
             .build()
             .map_err(Error::transient)?;
-        let session = Self { config, runtime: Some(runtime), resources, host, cluster, newest: Arc::default() };
+        let session = Self { config, runtime: Some(runtime), executor, cluster, newest: Arc::default() };
         session.serve_metrics()?;
         Ok(session)
     }
@@ -135,10 +136,10 @@ impl Session {
 
     fn serve_metrics(&self) -> Result<()> {
         let Some(address) = self.config.metrics_listen.clone() else { return Ok(()) };
-        let (host, newest) = (self.host.clone(), self.newest.clone());
+        let (executor, newest) = (self.executor.clone(), self.newest.clone());
         let collect = move || {
             let cluster = newest.lock().unwrap_or_else(PoisonError::into_inner).upgrade();
-            cluster.map_or_else(|| host_metrics(&host), |cluster| cluster.metrics())
+            cluster.map_or_else(|| executor_metrics(&executor), |cluster| cluster.metrics())
         };
         // The caller may be inside a runtime of its own, where `block_on` would panic.
         let (sender, receiver) = std::sync::mpsc::channel();
@@ -167,6 +168,7 @@ impl SessionConfig {
             threads: self.threads.map_or_else(cores, usize::from),
             memory_limit: self.memory_limit.unwrap_or_else(half_of_memory),
             spill_dir: self.spill_dir.clone(),
+            spill_limit: self.spill_limit.map(|bytes| bytes as u64),
         })
     }
 

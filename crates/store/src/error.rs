@@ -1,4 +1,4 @@
-use std::fmt::Display;
+use std::{any::Any, fmt::Display};
 
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +29,21 @@ impl Error {
         Self { kind: ErrorKind::Transient, message: message.to_string() }
     }
 
+    /// A fault of ours. Running again would meet it again.
+    pub fn bug(message: impl Display) -> Self {
+        Self::invalid(format_args!("this is a bug in levelset: {message}"))
+    }
+
+    /// A panic in our own code.
+    pub fn from_panic(panic: Box<dyn Any + Send>) -> Self {
+        Self::bug(panic_message(&*panic))
+    }
+
+    /// A panic in Arrow's or Parquet's decoder, which damaged bytes can cause.
+    pub fn from_decoder_panic(panic: Box<dyn Any + Send>) -> Self {
+        Self::invalid(format_args!("it could not be decoded, and may be damaged: {:.200}", panic_message(&*panic)))
+    }
+
     /// Says where it happened, unless the message already does.
     pub fn at(self, place: impl Display) -> Self {
         let place = place.to_string();
@@ -41,6 +56,11 @@ impl Error {
             .find_map(|error| error.downcast_ref::<std::io::Error>()?.get_ref()?.downcast_ref::<Error>());
         wrapped.cloned().unwrap_or_else(|| Self::invalid(error))
     }
+}
+
+fn panic_message(panic: &(dyn Any + Send)) -> &str {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no reason given")
 }
 
 impl From<arrow::error::ArrowError> for Error {

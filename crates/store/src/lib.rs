@@ -34,11 +34,12 @@ pub use table::{
 pub mod read {
     pub use crate::{
         format::{
-            batches::{Batches, Wanted},
+            batches::{BATCH_ROWS, Batches, Wanted},
             footer::Footers,
+            parquet::ParquetChunk,
         },
         table::{
-            chunk::{Batch, Chunk},
+            chunk::{Chunk, Opened},
             survey::{Survey, column_names},
         },
     };

@@ -62,5 +62,5 @@ fn serve(config: &WorkerConfig, Context { session, runner, .. }: &Context) -> Re
         job_timeout: Duration::from_secs_f64(config.job_timeout),
     };
     let stop = async { _ = runner.interrupt.raised().await };
-    session.runtime().block_on(levelset_cluster::serve(options, session.host.clone(), stop))
+    session.runtime().block_on(levelset_cluster::serve(options, session.executor.clone(), stop))
 }

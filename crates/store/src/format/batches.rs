@@ -6,7 +6,8 @@ use arrow::array::RecordBatch;
 
 use crate::error::{Error, Result};
 
-pub(crate) const BATCH_ROWS: usize = 1 << 13;
+/// The most rows that are worked on at a time.
+pub const BATCH_ROWS: usize = 1 << 13;
 
 /// A file's rows, in order. It owns what it needs, each call may block, and it ends after an error.
 pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
@@ -29,12 +30,5 @@ pub(crate) fn batches(mut next: impl FnMut() -> Result<Option<RecordBatch>> + Se
 ///
 /// Keep our own code out of `decode`, so that a fault of ours is not blamed on the file.
 pub(crate) fn decoding<T, E: Into<Error>>(decode: impl FnOnce() -> std::result::Result<T, E>) -> Result<T> {
-    match catch_unwind(AssertUnwindSafe(decode)) {
-        Ok(decoded) => decoded.map_err(Into::into),
-        Err(panic) => {
-            let why = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-            let why = why.unwrap_or("no reason given");
-            Err(Error::invalid(format!("it could not be decoded, and may be damaged: {why:.200}")))
-        }
-    }
+    catch_unwind(AssertUnwindSafe(decode)).map_err(Error::from_decoder_panic)?.map_err(Into::into)
 }

@@ -4,7 +4,7 @@ use std::{ops::Range, sync::Arc};
 
 use ::parquet::{arrow::arrow_reader::ArrowReaderMetadata, file::metadata::RowGroupMetaData};
 use arrow::{
-    array::{ArrayRef, DictionaryArray, Int32Array, StringArray, new_null_array},
+    array::{ArrayRef, DictionaryArray, Int32Array, RecordBatch, StringArray, new_null_array},
     datatypes::DataType,
 };
 use serde::{Deserialize, Serialize};
@@ -13,11 +13,12 @@ use super::input_file::InputFile;
 use crate::{
     error::{Error, Result},
     format::{
-        batches::{BATCH_ROWS, Batches, Wanted, batches},
+        batches::{Batches, Wanted},
         delimited,
         dialect::Dialect,
         footer::Footers,
-        ipc, json, parquet,
+        ipc, json,
+        parquet::ParquetChunk,
     },
 };
 
@@ -28,9 +29,14 @@ pub(crate) const LEAST_GROUP_ROWS: u64 = 1 << 15;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Format {
     Parquet,
-    Ipc { is_stream: bool },
+    Ipc {
+        is_stream: bool,
+    },
     Delimited(Dialect),
     JsonLines(json::Layout),
+    /// Rows that a program handed over. They never leave its process.
+    #[serde(skip)]
+    Memory(Arc<[RecordBatch]>),
 }
 
 /// A fixed piece of work: a file, or a range of its row groups.
@@ -43,12 +49,12 @@ pub struct Chunk {
     pub rows: u64,
 }
 
-/// The wanted columns of some rows, each in its file's own type; delimited files give text.
-pub struct Batch {
-    pub columns: Vec<ArrayRef>,
-    /// Within the file, from 0.
-    pub first_row: u64,
-    pub rows: usize,
+/// A chunk that is ready to be read.
+pub enum Opened {
+    /// For DataFusion to decode.
+    Parquet(ParquetChunk),
+    /// Every row once, in order. Delimited files give text.
+    Batches(Batches),
 }
 
 impl Format {
@@ -81,45 +87,31 @@ impl Chunk {
         Ok(Some((footer, groups)))
     }
 
-    /// Every row once, in order, with those of the wanted columns that the file itself has. Find them by name: there
-    /// may be others. It fails if the count of rows is not the survey's, and its errors name the file.
-    pub fn batches(&self, wanted: &[Wanted], footers: &Footers) -> Result<Batches> {
-        let (entry, location) = (&self.file.entry, self.file.entry.location.clone());
-        let opened = match &self.format {
-            Format::Parquet => parquet::read(entry, self.groups.clone(), wanted, footers),
-            Format::Ipc { is_stream } => ipc::read(entry, *is_stream, wanted),
-            Format::Delimited(dialect) => delimited::read(entry, dialect, wanted),
-            Format::JsonLines(layout) => json::read(entry, layout, wanted),
-        };
-        let (mut decoded, mut rows, declared) = (opened.map_err(|error| error.at(&location))?, 0, self.rows);
-        Ok(batches(move || {
-            let batch = decoded.next().transpose().map_err(|error| error.at(&location))?;
-            rows += batch.as_ref().map_or(0, |batch| batch.num_rows() as u64);
-            if rows > declared || (batch.is_none() && rows < declared) {
-                let why = format!("it is damaged: {rows} rows were read where {declared} were declared");
-                return Err(Error::invalid(why).at(&location));
-            }
-            Ok(batch)
+    /// Opens those of the wanted columns that the file itself has. Find them with [`Self::column`].
+    pub fn open(&self, wanted: &[Wanted], footers: &Footers) -> Result<Opened> {
+        let (entry, groups) = (&self.file.entry, self.groups.clone());
+        Ok(Opened::Batches(match &self.format {
+            Format::Parquet => return ParquetChunk::new(entry, groups, wanted, footers).map(Opened::Parquet),
+            Format::Ipc { is_stream } => ipc::read(entry, *is_stream, wanted)?,
+            Format::Delimited(dialect) => delimited::read(entry, dialect, wanted)?,
+            Format::JsonLines(layout) => json::read(entry, layout, wanted)?,
+            Format::Memory(batches) => Box::new(Vec::from(&batches[groups]).into_iter().map(Ok)),
         }))
     }
 
-    /// Visits [`Self::batches`] in small pieces, with a column for each that is wanted.
-    pub fn read(&self, wanted: &[Wanted], footers: &Footers, visit: &mut dyn FnMut(Batch) -> Result<()>) -> Result<()> {
-        let mut first_row = self.first_row;
-        for batch in self.batches(wanted, footers)? {
-            let batch = batch?;
-            for start in (0..batch.num_rows()).step_by(BATCH_ROWS) {
-                let rows = BATCH_ROWS.min(batch.num_rows() - start);
-                let column = |wanted: &Wanted| match batch.column_by_name(&wanted.name) {
-                    Some(column) => column.slice(start, rows),
-                    None => self.partition_column(wanted, rows),
-                };
-                let piece = Batch { columns: wanted.iter().map(column).collect(), first_row, rows };
-                visit(piece).map_err(|error| error.at(&self.file.entry.location))?;
-                first_row += rows as u64;
+    /// Fails unless a reading of the whole chunk gave as many rows as the survey counted.
+    pub fn check_rows(&self, rows: u64) -> Result<()> {
+        match self.rows {
+            declared if declared == rows => Ok(()),
+            declared => {
+                Err(Error::invalid(format!("it is damaged: {rows} rows were read where {declared} were declared")))
             }
         }
-        Ok(())
+    }
+
+    /// A column of one of the chunk's batches, in its file's own type; or else from its folders' names, or else nulls.
+    pub fn column(&self, batch: &RecordBatch, wanted: &Wanted) -> ArrayRef {
+        batch.column_by_name(&wanted.name).cloned().unwrap_or_else(|| self.partition_column(wanted, batch.num_rows()))
     }
 
     fn partition_column(&self, wanted: &Wanted, rows: usize) -> ArrayRef {

@@ -1,7 +1,7 @@
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
-use crate::object::location::Entry;
+use crate::object::location::{Entry, Location};
 
 pub(crate) const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 
@@ -16,6 +16,17 @@ pub struct InputFile {
 }
 
 impl InputFile {
+    /// What stands for rows in memory. Its version is new each time, so no checkpoint is resumed with other rows.
+    pub fn in_memory() -> Self {
+        let name = "Arrow batches".to_owned();
+        let entry = Entry {
+            location: Location::Local(name.clone().into()),
+            size: 0,
+            version: uuid::Uuid::new_v4().to_string(),
+        };
+        Self { entry, name, partitions: Vec::new() }
+    }
+
     /// The first `root_depth` segments of the file's path are the folder that was given as input.
     pub(super) fn new(entry: Entry, root_depth: usize) -> Self {
         let segments = entry.location.segments();

@@ -1,8 +1,8 @@
 //! One look at a file: its format, its columns and its rows.
 
-use std::io::BufRead;
+use std::{io::BufRead, sync::Arc};
 
-use arrow::datatypes::SchemaRef;
+use arrow::{array::RecordBatch, datatypes::SchemaRef};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -12,7 +12,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     format::{
-        contents::Contents,
+        contents::{Contents, rename_repeats},
         delimited, dialect,
         footer::Footers,
         ipc, json, parquet,
@@ -81,6 +81,26 @@ impl Survey {
             Kind::Delimited => delimited::survey(entry).map(|(dialect, found)| (Format::Delimited(dialect), found)),
         });
         found.map(survey).map_err(|error| error.at(&entry.location))
+    }
+
+    /// Rows in memory, as if they were one file. They are not copied.
+    pub fn of_batches(batches: &[RecordBatch]) -> Result<Survey> {
+        let schema = batches.first().ok_or_else(|| Error::invalid("there are no rows in the input"))?.schema();
+        if let Some(other) = batches.iter().position(|batch| batch.schema_ref().fields() != schema.fields()) {
+            return Err(Error::invalid(format!("batch {other} has other columns than the first")));
+        }
+        let mut names: Vec<String> = schema.fields().iter().map(|field| field.name().clone()).collect();
+        if let Some(&(first, _)) = rename_repeats(&mut names).first() {
+            return Err(Error::invalid(format!("two columns are named `{}`; rename one", names[first])));
+        }
+        // One large batch is cut up, so that threads can share it.
+        let step = CHUNK_ROWS as usize;
+        let pieces = batches.iter().flat_map(|batch| {
+            (0..batch.num_rows()).step_by(step).map(|start| batch.slice(start, step.min(batch.num_rows() - start)))
+        });
+        let pieces: Arc<[RecordBatch]> = pieces.collect();
+        let contents = Contents::new(schema, pieces.iter().map(|piece| piece.num_rows() as u64).collect());
+        Ok(Survey { format: Format::Memory(pieces), contents })
     }
 
     pub fn rows(&self) -> u64 {

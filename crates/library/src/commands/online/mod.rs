@@ -97,7 +97,7 @@ fn run(config: &OnlineConfig, options: &OnlineOptions, context: &Context, may_re
     let output = Output::new(target.clone(), *overwrite || written_before.is_some(), inputs)?;
     let files = options.source.prune(listed)?;
     let numeric = state.latest().map(|latest| &latest.numeric[..]);
-    let passes = Passes::open(options, &files, &output, numeric, runner, &context.session.resources)?;
+    let passes = Passes::open(options, &files, &output, numeric, runner)?;
 
     let gathered = passes.gather()?;
     let extent = extent(options, &gathered)?;

@@ -1,0 +1,95 @@
+//! The one shape that every pass over the input has.
+
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use levelset_store::{Error, Result};
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::job::Job;
+use crate::{
+    exec::{
+        function::{Accumulate, Merge, Stages},
+        node::Plan,
+        queue::{OnDone, Queue},
+    },
+    scan::{projection::Projection, slice::Slice},
+};
+
+/// A request for one pass. It is plain data, so that a worker can be sent it.
+///
+/// Each thread adds its batches to a partial result, and the results [merge](Merge). To add a pass, implement this
+/// and name the type in [`super::registry`]. A statistic of encoded rows needs neither: see [`super::statistic`].
+pub(crate) trait Aggregation: Merge + Serialize + DeserializeOwned + Send {
+    /// The aggregate function's name, in plans and on the wire.
+    fn name() -> String;
+
+    /// Makes the request ready to run on one process's copy of the job.
+    fn bind(self, job: &Job) -> Result<Pass<Self::Partial>>;
+}
+
+type Update<P> = dyn Fn(&mut P, usize, &[ArrayRef]) -> Result<()> + Send + Sync;
+
+/// An aggregation that is ready to run.
+pub(crate) struct Pass<P> {
+    /// Has one partition for each item.
+    pub input: Plan,
+    /// The result for no rows.
+    pub empty: Box<dyn Fn() -> P + Send + Sync>,
+    /// Adds the columns of one of an item's batches.
+    pub update: Box<Update<P>>,
+    /// Called after an item's last batch, also if it had none.
+    pub item_done: Box<dyn Fn(usize) + Send + Sync>,
+}
+
+/// The part of a pass that one process runs.
+pub(crate) struct Share {
+    pub items: Vec<u32>,
+    pub threads: usize,
+    pub on_done: OnDone,
+}
+
+impl<P: 'static> Pass<P> {
+    pub fn new(
+        input: Plan,
+        empty: impl Fn() -> P + Send + Sync + 'static,
+        update: impl Fn(&mut P, usize, &[ArrayRef]) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self { input, empty: Box::new(empty), update: Box::new(update), item_done: Box::new(|_| {}) }
+    }
+
+    /// A pass over the rows of a projection. `update` is given the chunk's position too.
+    pub fn over_rows(
+        job: &Job,
+        projection: &Projection,
+        empty: impl Fn() -> P + Send + Sync + 'static,
+        update: impl Fn(&mut P, usize, &Slice) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let table = job.table()?;
+        let chunks = table.chunks.clone();
+        Ok(Self::new(projection.plan(table)?, empty, move |partial, item, columns| {
+            update(partial, item, &Slice::new(columns, &chunks[item]))
+        }))
+    }
+}
+
+/// The plan that gives one partial result for each of this process's threads.
+pub(crate) fn partials<A: Aggregation>(request: A, job: &Job, share: Share, stages: &Stages<A>) -> Result<Plan> {
+    let (Pass { input, empty, update, item_done }, Share { items, threads, on_done }) = (request.bind(job)?, share);
+    let done = move |item: u32| {
+        item_done(item as usize);
+        on_done(item);
+    };
+    // A survey comes before there is a table, and names its files itself.
+    let chunks = job.table().map(|table| table.chunks.clone()).unwrap_or_default();
+    let locate = move |item: u32, error: Error| match chunks.get(item as usize) {
+        Some(chunk) => error.at(&chunk.file.entry.location),
+        None => error,
+    };
+    let queue = Queue::new(items, Arc::new(done), Box::new(locate));
+    let input = queue.clone().plan(input, threads);
+    let update = move |partial: &mut A::Partial, columns: &[ArrayRef]| {
+        queue.consume(columns, |item, columns| update(partial, item, columns))
+    };
+    stages.partial(input, Accumulate { empty, update: Box::new(update) })
+}

@@ -1,0 +1,10 @@
+//! What each pass adds up, and the state of the job that it runs on.
+
+pub mod aggregation;
+pub mod job;
+pub mod prevalence;
+pub mod profile;
+pub mod registry;
+pub mod statistic;
+pub mod survey;
+pub mod write;

@@ -1,0 +1,82 @@
+//! The first pass over labelled rows: ranges, counts of categories, and the sample.
+
+use std::sync::Arc;
+
+use levelset_methods::Profile;
+use levelset_store::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    aggregation::{Aggregation, Pass},
+    job::Job,
+};
+use crate::{
+    exec::{
+        cache::{ByChunk, Cache, RawChunk},
+        function::Merge,
+    },
+    rows::counts::RowCounts,
+    scan::slice::Slice,
+};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ProfileRows {
+    /// How many usable rows there will be, if that is known. It saves time in sampling.
+    pub expected_rows: Option<u64>,
+}
+
+impl Merge for ProfileRows {
+    type Partial = (RowCounts, Profile);
+
+    fn merge(partial: &mut Self::Partial, other: Self::Partial) {
+        partial.0.merge(&other.0);
+        partial.1.merge(other.1);
+    }
+
+    fn settle(partial: &mut Self::Partial) {
+        partial.1.settle();
+    }
+}
+
+impl Aggregation for ProfileRows {
+    fn name() -> String {
+        "profile_rows".to_owned()
+    }
+
+    /// The rows are kept, packed, if they fit, so that the next pass need not decode the files again.
+    fn bind(self, job: &Job) -> Result<Pass<Self::Partial>> {
+        let observed = job.observed()?;
+        let packing = Arc::new(Packing { cache: job.cache.clone(), unfinished: ByChunk::default() });
+        let empty = {
+            let observed = observed.clone();
+            move || {
+                let mut profile = Profile::new(&observed.config);
+                self.expected_rows.inspect(|&rows| profile.expect(rows, &observed.config));
+                (RowCounts::default(), profile)
+            }
+        };
+        let update = {
+            let (observed, packing) = (observed.clone(), packing.clone());
+            move |(counts, profile): &mut Self::Partial, chunk, slice: &Slice| {
+                let batch = profile.add_and_pack(&observed.observations.rows(slice, counts)?, &observed.config);
+                packing.unfinished.put(chunk, Some(packing.take(chunk).and_then(|kept| kept.with(batch))));
+                Ok(())
+            }
+        };
+        let item_done = Box::new(move |chunk| packing.cache.raw.put(chunk, packing.take(chunk)));
+        Ok(Pass { item_done, ..Pass::over_rows(job, observed.observations.projection(), empty, update)? })
+    }
+}
+
+/// The chunks that one attempt is reading. Only a whole chunk goes into the cache.
+struct Packing {
+    cache: Arc<Cache>,
+    /// None is a chunk that did not fit.
+    unfinished: ByChunk<Option<RawChunk>>,
+}
+
+impl Packing {
+    fn take(&self, chunk: usize) -> Option<RawChunk> {
+        self.unfinished.take(chunk).unwrap_or_else(|| Some(self.cache.begin_raw()))
+    }
+}

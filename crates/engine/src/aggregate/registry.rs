@@ -1,0 +1,64 @@
+//! How a worker finds a pass from its name.
+
+use bytes::Bytes;
+use levelset_methods::{Statistic, StatisticVisitor, visit_statistics};
+use levelset_store::{Error, Result};
+
+use super::{
+    aggregation::{Aggregation, Share, partials},
+    job::Job,
+    prevalence::CountPrevalence,
+    profile::ProfileRows,
+    statistic::SumRows,
+    survey::SurveyFiles,
+    write::WriteRows,
+};
+use crate::exec::{function::Stages, node::Plan, wire};
+
+/// An [`Aggregation`] on the wire.
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub name: String,
+    pub body: Bytes,
+}
+
+type Planner = fn(&Request, &Job, Share) -> Result<Plan>;
+
+struct Search<'a> {
+    name: &'a str,
+    found: Option<Planner>,
+}
+
+impl Request {
+    pub(crate) fn new<A: Aggregation>(aggregation: &A) -> Self {
+        Self { name: A::name(), body: wire::encode_named(aggregation) }
+    }
+
+    /// A worker's stage of the pass. Its one row is the merged result of its share, as bytes.
+    pub(crate) fn plan(&self, job: &Job, share: Share) -> Result<Plan> {
+        let mut search = Search { name: &self.name, found: None };
+        search.offer::<SurveyFiles>();
+        search.offer::<ProfileRows>();
+        search.offer::<WriteRows>();
+        search.offer::<CountPrevalence>();
+        visit_statistics(&mut search);
+        search.found.ok_or_else(|| Error::bug(format!("there is no pass `{:.80}`", self.name)))?(self, job, share)
+    }
+}
+
+impl Search<'_> {
+    fn offer<A: Aggregation>(&mut self) {
+        if A::name() == self.name {
+            self.found = Some(|request, job, share| {
+                let stages = Stages::new(A::name());
+                stages.reduce(partials(wire::decode::<A>(&request.body)?, job, share, &stages)?)
+            });
+        }
+    }
+}
+
+impl StatisticVisitor for Search<'_> {
+    fn visit<S: Statistic>(&mut self) {
+        self.offer::<SumRows<S>>();
+    }
+}

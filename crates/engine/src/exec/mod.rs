@@ -1,0 +1,9 @@
+//! Plan nodes, the aggregate function, memory and disk. Nothing here knows what a column means.
+
+pub mod cache;
+pub mod function;
+pub mod node;
+pub mod queue;
+pub mod sort;
+pub mod spill;
+pub mod wire;

@@ -1,0 +1,6 @@
+//! Users' SQL, as DataFusion expressions.
+
+mod arithmetic;
+pub mod formula;
+pub mod located;
+pub mod sql;

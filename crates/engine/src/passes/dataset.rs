@@ -1,0 +1,209 @@
+//! Labelled rows, profiled and ready to give a method the sums that it asks for.
+
+use std::sync::Arc;
+
+use levelset_methods::{
+    Aggregator, Feature, FeatureKind, Method, MethodConfig, MethodError, Profile, ResolvedConfig, Statistic, TimeConfig,
+};
+use levelset_model::{Model, PropertyName, Roles, Round, patch_count};
+use levelset_store::{Error, InputFile, Result, Table};
+use serde::Serialize;
+
+use super::source::Source;
+use crate::{
+    aggregate::{job::Update, profile::ProfileRows, statistic::SumRows},
+    exec::wire,
+    expr::formula,
+    rows::{
+        conformal::Scoring,
+        counts::RowCounts,
+        observe::{Observations, ObserveSpec},
+    },
+    run::{driver::Driver, runner::Runner},
+    scan::{
+        binding::{Binder, Use},
+        inputs::ScanSpec,
+        options::SourceOptions,
+    },
+};
+
+/// Which rows a method sees, and how. Checkpoints store it as JSON, under the names of the flags.
+#[derive(Clone, Debug, Serialize)]
+pub struct DatasetSpec {
+    #[serde(flatten)]
+    pub source: SourceOptions,
+    #[serde(flatten)]
+    pub roles: Roles,
+    pub property: PropertyName,
+    pub method: Method,
+    pub by: Vec<String>,
+    pub categorical: Vec<String>,
+    /// Names, and their SQL.
+    pub group: Vec<(String, String)>,
+    pub depth: usize,
+    pub holdout: f64,
+    pub holdout_where: Option<String>,
+    pub time: Option<TimeConfig>,
+    pub seed: u64,
+}
+
+/// Profiled rows, wherever they are held. A method asks it for sums.
+pub struct Dataset<'a> {
+    driver: Driver<'a>,
+    pub rows: RowCounts,
+    pub setup: Arc<ResolvedConfig>,
+    /// What the progress bar says of the next passes.
+    pub stage: &'static str,
+    /// None until the job has been given `resolved`.
+    rounds_sent: Option<usize>,
+}
+
+impl<'a> Dataset<'a> {
+    /// With a model to read the rows `through`, its output is what is summed.
+    pub fn open(
+        spec: &DatasetSpec,
+        files: &[InputFile],
+        through: Option<&Model>,
+        runner: &'a Runner,
+    ) -> Result<(Self, Profile)> {
+        Self::open_as(spec, files, through, None, runner, |_| None)
+    }
+
+    /// With a `scoring`, the labels are conformal scores, and `start` may choose every row's prediction from the profile.
+    pub fn open_as(
+        spec: &DatasetSpec,
+        files: &[InputFile],
+        through: Option<&Model>,
+        scoring: Option<Scoring>,
+        runner: &'a Runner,
+        start: impl FnOnce(&mut Profile) -> Option<f64>,
+    ) -> Result<(Self, Profile)> {
+        formula::bind(&spec.property)?;
+        let (source, mut driver) = Source::open(&spec.source, files, runner)?;
+        let DatasetSpec { property, roles, method, depth, holdout, holdout_where, time, seed, .. } = spec.clone();
+        let features = features(spec, &source.table)?;
+        let scan = ScanSpec::new(&spec.source, &source.table, &roles, &property, features.clone());
+        let mut observe = ObserveSpec {
+            scan,
+            roles: roles.clone(),
+            holdout_where,
+            time: time.clone(),
+            last_labelled: None,
+            seed,
+            through: through.cloned(),
+            scoring,
+        };
+        Observations::new(&observe, Some(&source.table))?;
+        let mut design = MethodConfig { property, roles, method, features, depth, holdout, time };
+        if through.is_some_and(|model| model.risk.is_some()) {
+            design.roles.risk_prediction.get_or_insert_default();
+        }
+        driver.push(Update::Observe(Box::new((observe.clone(), design.clone()))))?;
+
+        let mut profiled = profile(spec, &source, &driver)?;
+        // Only a pass over the rows shows which periods are the last, so a second leaves their labels out.
+        if let Some(delay) = spec.time.as_ref().map(|time| time.label_delay).filter(|&delay| delay > 0) {
+            observe.last_labelled = profiled.1.latest_period().map(|latest| latest.saturating_sub_unsigned(delay));
+            driver.push(Update::Observe(Box::new((observe.clone(), design.clone()))))?;
+            drop(profiled);
+            profiled = profile(spec, &source, &driver)
+                .map_err(|error| error.at(format_args!("after --label-delay {delay}")))?;
+        }
+        let (rows, mut profile) = profiled;
+        if let Some((scoring, start)) = observe.scoring.as_mut().zip(start(&mut profile)) {
+            scoring.start = Some(start);
+            driver.push(Update::Observe(Box::new((observe, design.clone()))))?;
+        }
+        let setup = Arc::new(ResolvedConfig::new(&design, &profile).map_err(Error::invalid)?);
+        Ok((Self { driver, rows, setup, stage: "summing", rounds_sent: None }, profile))
+    }
+
+    /// Edits the setup, here and wherever the rows are held. Call it before the setup is shared or any sum is asked for.
+    pub fn edit_setup(&mut self, edit: impl FnOnce(&mut ResolvedConfig)) {
+        edit(Arc::get_mut(&mut self.setup).expect("only the dataset holds its setup"));
+    }
+
+    /// Sums a statistic over the rows as they stand after `rounds`.
+    fn sum<S: Statistic>(&mut self, rounds: &[Round], statistic: S) -> Result<S::Partial> {
+        if self.rounds_sent.is_none() {
+            // A copy, as a worker's is: a property's SQL may fail on a method's trial moves, and that must not stop a pass.
+            self.driver.push(Update::Resolved(wire::decode(&wire::encode_named(&self.setup))?))?;
+        }
+        let sent = self.rounds_sent.get_or_insert(0);
+        for round in rounds.iter().skip(*sent) {
+            self.driver.push(Update::Round(round.clone()))?;
+            *sent += 1;
+        }
+        let stage = match patch_count(rounds) {
+            0 => self.stage.to_owned(),
+            patches => format!("{} after {} rounds, {patches} patches", self.stage, rounds.len()),
+        };
+        self.driver.run(&stage, SumRows { rounds: rounds.len(), statistic })
+    }
+}
+
+/// An error of the engine or of a method.
+pub struct Failure(pub Error);
+
+impl From<MethodError> for Failure {
+    fn from(error: MethodError) -> Self {
+        Self(Error::invalid(error))
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        failure.0
+    }
+}
+
+impl Aggregator for Dataset<'_> {
+    type Error = Failure;
+
+    fn aggregate<S: Statistic>(&mut self, rounds: &[Round], statistic: &S) -> std::result::Result<S::Partial, Failure> {
+        self.sum(rounds, statistic.clone()).map_err(Failure)
+    }
+}
+
+fn profile(spec: &DatasetSpec, source: &Source, driver: &Driver) -> Result<(RowCounts, Profile)> {
+    let run = |expected_rows| driver.run("profiling", ProfileRows { expected_rows });
+    let is_foreseeable = spec.source.filter.is_none() && spec.holdout_where.is_none() && spec.roles.split_by.is_none();
+    let profiled = run(is_foreseeable.then(|| source.rows()))?;
+    match if profiled.1.is_short() { run(None)? } else { profiled } {
+        (RowCounts { read: 0, .. }, _) => Err(spec.source.no_rows()),
+        (RowCounts { used: 0, missing, zero_weight, invalid, .. }, _) => Err(Error::invalid(format!(
+            "there are no rows to use: {missing} lack a label, prediction or weight, {zero_weight} have zero weight, and {invalid} are invalid"
+        ))),
+        (_, profile) if spec.holdout_where.is_some() && !profile.has_holdout() => {
+            Err(Error::invalid("no usable row meets --holdout-where, so the fit could not be checked"))
+        }
+        (rows, profile) => Ok((rows, profile)),
+    }
+}
+
+pub(crate) fn features(spec: &DatasetSpec, table: &Table) -> Result<Vec<Feature>> {
+    let binder = Binder::new(&table.schema, None);
+    let bind = |flag, names: &[String]| {
+        names.iter().map(|name| binder.inspect(flag, name, Use::Category)).collect::<Result<Vec<_>>>()
+    };
+    let (by, categorical) = (bind("--by", &spec.by)?, bind("--categorical", &spec.categorical)?);
+    if let Some(stray) = categorical.iter().find(|named| by.iter().all(|bound| bound.text != named.text)) {
+        return Err(Error::invalid(format!("--categorical names `{}`, which is not in --by", stray.text)));
+    }
+    let mut features: Vec<Feature> = Vec::new();
+    for bound in by {
+        let is_numeric = bound.holds_numbers(table) && categorical.iter().all(|named| named.text != bound.text);
+        if features.iter().all(|feature| feature.name != bound.text) {
+            features.push(Feature {
+                name: bound.text,
+                kind: if is_numeric { FeatureKind::Numeric } else { FeatureKind::Categorical },
+            });
+        }
+    }
+    features.extend(
+        spec.group
+            .iter()
+            .map(|(name, sql)| Feature { name: name.clone(), kind: FeatureKind::Group { sql: sql.clone() } }),
+    );
+    Ok(features)
+}

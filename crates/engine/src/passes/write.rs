@@ -1,0 +1,92 @@
+//! The pass that stages every row with its calibrated prediction, interval or set.
+
+use arrow::datatypes::{DataType, Field, SchemaRef};
+use levelset_methods::Feature;
+use levelset_model::{AnyModel, Column, Roles};
+use levelset_store::{InputFile, Output, Part, Result, Table, read::Chunk};
+
+use super::source::Source;
+use crate::{
+    aggregate::write::WriteRows,
+    expr::sql,
+    rows::{
+        append::OutputOptions,
+        calibrate::{ApplySpec, Calibrator},
+        conformal::answer_fields,
+        counts::RowCounts,
+    },
+    run::runner::Runner,
+    scan::{inputs::ScanSpec, options::SourceOptions},
+};
+
+/// MySQL, Hive and Snowflake write null to CSV as `\N`. Among names that stays text, which true nulls do not match.
+pub fn warn_of_null_markers(columns: &[Column]) {
+    for column in columns {
+        if let Column::Categorical { name, values } = column
+            && values.iter().any(|value| value == "\\N")
+        {
+            tracing::warn!(
+                "the model has the text `\\N` as a category of `{name}`, and nulls will not get its patches; \
+                 if it stands for null, fit with --by \"nullif({}, '\\N')\"",
+                sql::quoted(name)
+            );
+        }
+    }
+}
+
+/// Which rows to read, and where they go.
+pub struct WritePass<'a> {
+    pub source: &'a SourceOptions,
+    pub options: &'a OutputOptions,
+    pub output: &'a Output,
+}
+
+/// Output that is written, and that the caller must publish or abandon.
+pub struct Staged {
+    /// In the input's order.
+    pub parts: Vec<Part>,
+    pub schema: SchemaRef,
+    /// The names of the new columns.
+    pub columns: Vec<String>,
+    pub rows: RowCounts,
+    /// Rows whose prediction was brought inside the model's clamp before it moved.
+    pub clamped: u64,
+    /// For each of the model's columns, the rows with a category that it does not list.
+    pub unseen: Vec<u64>,
+}
+
+impl WritePass<'_> {
+    /// Stages the rows of `files`, with the columns that `model` adds.
+    pub fn run(&self, model: AnyModel, files: &[InputFile], runner: &Runner) -> Result<Staged> {
+        let (source, driver) = Source::open(self.source, files, runner)?;
+        self.output.check_capacity(&source.chunks, self.source.filter.is_some())?;
+        if !source.chunks.iter().all(Chunk::is_delimited) {
+            warn_of_null_markers(model.columns());
+        }
+        let spec = self.spec(model, &source.table)?;
+        Calibrator::new(&spec, Some(&source.table))?;
+        let (schema, columns) = (spec.append.schema.0.clone(), spec.append.added_names());
+        let (counts, chunks) = driver.run("writing", WriteRows(spec))?;
+        if counts.rows.read == 0 {
+            return Err(self.source.no_rows());
+        }
+        let parts = chunks.into_iter().flat_map(|(_, parts)| parts).collect();
+        Ok(Staged { parts, schema, columns, rows: counts.rows, clamped: counts.clamped, unseen: counts.unseen })
+    }
+
+    fn spec(&self, model: AnyModel, table: &Table) -> Result<ApplySpec> {
+        let (scan, added) = match &model {
+            AnyModel::Fitted(model) => {
+                let names = ["calibrated"].into_iter().chain(model.risk.as_ref().map(|_| "calibrated_risk"));
+                let added = names.map(|name| Field::new(name, DataType::Float64, true)).collect();
+                (ScanSpec::for_model(model, self.source, table), added)
+            }
+            AnyModel::Conformal(model) => {
+                let features = model.columns.iter().map(Feature::of).collect();
+                let scan = ScanSpec::new(self.source, table, &Roles::default(), &model.coverage.quantile(), features);
+                (scan, answer_fields(model, self.output.part_format()))
+            }
+        };
+        Ok(ApplySpec { scan, append: self.options.spec(table, self.output, added)?, model })
+    }
+}

@@ -1,0 +1,109 @@
+//! A chunk as output rows: every input column, and what the model makes of it.
+
+use std::sync::Arc;
+
+use arrow::{
+    array::{ArrayRef, Float64Array},
+    buffer::NullBuffer,
+};
+use levelset_model::{AnyModel, Inputs, Predictor, RoundTables};
+use levelset_store::{Error, Result, Table};
+use serde::{Deserialize, Serialize};
+
+use super::{append::AppendSpec, conformal::Answerer, counts::RowCounts};
+use crate::scan::{
+    binding::{Binder, as_model_knows},
+    inputs::{Scan, ScanSpec},
+    slice::Slice,
+};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ApplySpec {
+    pub scan: ScanSpec,
+    pub model: AnyModel,
+    pub append: AppendSpec,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Calibrated {
+    pub rows: RowCounts,
+    pub clamped: u64,
+    /// For each of the model's columns.
+    pub unseen: Vec<u64>,
+}
+
+impl Calibrated {
+    pub fn merge(&mut self, other: &Calibrated) {
+        self.rows.merge(&other.rows);
+        self.clamped += other.clamped;
+        self.unseen.resize(self.unseen.len().max(other.unseen.len()), 0);
+        self.unseen.iter_mut().zip(&other.unseen).for_each(|(count, other)| *count += other);
+    }
+}
+
+pub(crate) struct Calibrator {
+    pub scan: Scan,
+    model: Ready,
+    pub append: AppendSpec,
+}
+
+enum Ready {
+    Fitted(Predictor, Vec<RoundTables>),
+    Conformal(Box<Answerer>),
+}
+
+impl Calibrator {
+    pub fn new(spec: &ApplySpec, table: Option<&Table>) -> Result<Self> {
+        let mut binder = Binder::new(&as_model_knows(&spec.scan.schema.0, spec.model.columns()), table);
+        binder.bind_all(spec.append.format)?;
+        let (model, scan) = match &spec.model {
+            AnyModel::Fitted(model) => {
+                let (predictor, rounds) = Predictor::for_model(model).map_err(Error::invalid)?;
+                (Ready::Fitted(predictor, rounds), Scan::new(&spec.scan, binder)?)
+            }
+            AnyModel::Conformal(model) => {
+                let answerer = Answerer::new(model, spec.append.format, &mut binder)?;
+                (Ready::Conformal(Box::new(answerer)), Scan::without_prediction(&spec.scan, binder)?)
+            }
+        };
+        Ok(Self { scan, model, append: spec.append.clone() })
+    }
+
+    /// The output's columns for a slice: the input's, and then the new ones.
+    pub fn columns(&self, slice: &Slice, counts: &mut Calibrated) -> Result<Vec<ArrayRef>> {
+        let mut checker = self.scan.checker(slice);
+        let features = self.scan.features(&mut checker)?;
+        let (columns, clamped, unseen) = match &self.model {
+            Ready::Fitted(predictor, rounds) => {
+                let mut predictions = self.scan.predictions(&mut checker)?;
+                let risks = self.scan.risks(&mut checker)?;
+                checker.invalid.iter().for_each(|&row| predictions[row] = f64::NAN);
+                let inputs = Inputs { predictions: &predictions, risks: risks.as_deref(), features: &features };
+                let predicted = predictor.predict(rounds, inputs);
+                let columns = std::iter::once(predicted.values).chain(predicted.risks).map(nullable).collect();
+                (columns, predicted.clamped, predicted.unseen)
+            }
+            Ready::Conformal(answerer) => {
+                let (columns, unseen) = answerer.columns(&mut checker, &features)?;
+                (columns, 0, unseen)
+            }
+        };
+        let mut invalid = checker.invalid;
+        invalid.sort_unstable();
+        invalid.dedup();
+        // A row with an answer may still have no selected attribute.
+        let answers = columns.iter().take(if matches!(self.model, Ready::Fitted(..)) { columns.len() } else { 1 });
+        let nulls = answers.map(|column| column.null_count()).max().unwrap_or(0);
+        let mut rows = RowCounts::default();
+        rows.add(slice.len() as u64, (nulls - invalid.len()) as u64, 0, invalid.len() as u64);
+        counts.merge(&Calibrated { rows, clamped, unseen });
+        Ok([&slice.columns[..self.append.input_columns], &columns].concat())
+    }
+}
+
+/// NaN becomes null.
+pub(crate) fn nullable(values: Vec<f64>) -> ArrayRef {
+    let has_nan = values.iter().fold(false, |any, value| any | value.is_nan());
+    let present: Option<NullBuffer> = has_nan.then(|| values.iter().map(|value| !value.is_nan()).collect());
+    Arc::new(Float64Array::new(values.into(), present))
+}

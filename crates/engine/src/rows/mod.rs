@@ -1,0 +1,8 @@
+//! A batch of a scan as labelled rows, as conformal scores, or as output.
+
+pub mod append;
+pub mod calibrate;
+pub mod conformal;
+pub mod counts;
+pub mod observe;
+pub mod time;

@@ -1,0 +1,154 @@
+//! What most commands read of each row: the prediction, its risk, and the columns that make groups.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Float64Array};
+use levelset_methods::{Feature, FeatureKind};
+use levelset_model::{Model, PropertyName, Roles};
+use levelset_store::{Result, Table, WireSchema};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    binding::{Binder, Bound, Use, as_model_knows},
+    check::{Checker, LARGEST},
+    options::SourceOptions,
+    projection::Projection,
+    slice::Slice,
+};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct ScanSpec {
+    pub schema: WireSchema,
+    pub filter: Option<String>,
+    pub skip_invalid: bool,
+    pub prediction: String,
+    pub risk_prediction: Option<String>,
+    pub is_probability: bool,
+    pub features: Vec<Feature>,
+}
+
+impl ScanSpec {
+    pub fn new(
+        source: &SourceOptions,
+        table: &Table,
+        roles: &Roles,
+        property: &PropertyName,
+        features: Vec<Feature>,
+    ) -> Self {
+        Self {
+            schema: WireSchema(table.schema.clone()),
+            filter: source.filter.clone(),
+            skip_invalid: source.skip_invalid,
+            prediction: roles.prediction.clone(),
+            risk_prediction: roles.risk_prediction.clone(),
+            is_probability: property.is_probability(),
+            features,
+        }
+    }
+
+    /// Reads what a model predicts from.
+    pub fn for_model(model: &Model, source: &SourceOptions, table: &Table) -> Self {
+        let features = model.columns.iter().map(Feature::of).collect();
+        let schema = WireSchema(as_model_knows(&table.schema, &model.columns));
+        Self { schema, ..Self::new(source, table, &model.roles, &model.property, features) }
+    }
+}
+
+pub(crate) struct Scan {
+    pub projection: Projection,
+    prediction: Option<Bound>,
+    risk_prediction: Option<Bound>,
+    features: Vec<(Bound, Use)>,
+    skip_invalid: bool,
+    pub is_probability: bool,
+}
+
+impl Scan {
+    /// `binder` may already hold the columns of a command's own flags.
+    pub fn new(spec: &ScanSpec, mut binder: Binder) -> Result<Self> {
+        let prediction = binder.bind("--prediction", &spec.prediction, Use::Number)?;
+        Ok(Self { prediction: Some(prediction), ..Self::without_prediction(spec, binder)? })
+    }
+
+    /// For a caller that has bound the logged values itself, and does not ask for [`Self::predictions`].
+    pub fn without_prediction(spec: &ScanSpec, mut binder: Binder) -> Result<Self> {
+        spec.filter.iter().try_for_each(|sql| binder.filter(sql))?;
+        let risk_prediction = spec
+            .risk_prediction
+            .as_ref()
+            .map(|text| binder.bind("--risk-prediction", text, Use::Number))
+            .transpose()?;
+        let feature = |feature: &Feature| {
+            let (flag, text, usage) = match &feature.kind {
+                FeatureKind::Categorical => ("--by", &feature.name, Use::Category),
+                FeatureKind::Numeric => ("--by", &feature.name, Use::Number),
+                FeatureKind::Group { sql } => ("--group", sql, Use::Predicate),
+            };
+            Ok((binder.bind(flag, text, usage)?, usage))
+        };
+        let features = spec.features.iter().map(feature).collect::<Result<_>>()?;
+        Ok(Self {
+            projection: binder.projection,
+            prediction: None,
+            risk_prediction,
+            features,
+            skip_invalid: spec.skip_invalid,
+            is_probability: spec.is_probability,
+        })
+    }
+
+    pub fn checker<'a>(&self, slice: &'a Slice<'a>) -> Checker<'a> {
+        Checker::new(slice, self.skip_invalid)
+    }
+
+    pub fn predictions(&self, checker: &mut Checker) -> Result<Vec<f64>> {
+        let prediction = self.prediction.as_ref().expect("the scan was made with a prediction");
+        let sql = prediction.as_sql();
+        let mend = |value: f64| match value {
+            1.0..=100.0 => format!(
+                "is not a probability. If it is in percent, use --prediction '{sql} / 100'; if it is no probability, set --property"
+            ),
+            _ if value.is_finite() => format!(
+                "is not a probability. If it is a logit, use --prediction '1 / (1 + exp(-{sql}))'; if it is a mean, set --property"
+            ),
+            _ => "is not a finite number".to_owned(),
+        };
+        self.in_range(checker, prediction, mend, |_| String::new())
+    }
+
+    pub fn risks(&self, checker: &mut Checker) -> Result<Option<Vec<f64>>> {
+        let read = |bound| self.in_range(checker, bound, |_| "is not a finite number".to_owned(), |_| String::new());
+        self.risk_prediction.as_ref().map(read).transpose()
+    }
+
+    /// Reads labels or predictions, which must lie in the property's range.
+    pub fn in_range(
+        &self,
+        checker: &mut Checker,
+        bound: &Bound,
+        fault_of_number: impl Fn(f64) -> String,
+        mend_for_text: impl Fn(&str) -> String,
+    ) -> Result<Vec<f64>> {
+        match self.is_probability {
+            true => checker.probabilities(bound, fault_of_number, mend_for_text),
+            false => checker.numbers(bound, |value| value.abs() <= LARGEST, fault_of_number, mend_for_text),
+        }
+    }
+
+    /// Typed as [`levelset_model::Coder::encode`] asks.
+    pub fn features(&self, checker: &mut Checker) -> Result<Vec<ArrayRef>> {
+        let slice = checker.slice;
+        let feature = |(bound, usage): &(Bound, Use)| -> Result<ArrayRef> {
+            Ok(match usage {
+                Use::Category => bound.categories(slice)?,
+                Use::Predicate => Arc::new(bound.test(slice)?),
+                Use::Number => {
+                    let mend =
+                        |_: &str| format!(". If its values are categories, fit with --categorical '{}'", bound.text);
+                    Arc::new(Float64Array::from(checker.numbers(bound, |_| true, |_| String::new(), mend)?))
+                }
+            })
+        };
+        self.features.iter().map(feature).collect()
+    }
+}

@@ -1,0 +1,13 @@
+//! The input as a table, flags bound to its columns, and the plan that filters and projects it.
+
+pub mod binding;
+pub mod check;
+pub mod form;
+pub mod inputs;
+pub mod options;
+pub mod parquet;
+pub mod partitions;
+pub mod projection;
+pub mod pruning;
+pub mod slice;
+pub mod table;

@@ -1,0 +1,235 @@
+//! A job's input as one DataFusion table, whatever its files' formats.
+
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use arrow::{
+    array::{ArrayRef, AsArray, RecordBatch, UInt64Array},
+    datatypes::{DataType, Field, Int64Type, Schema, SchemaRef, UInt64Type},
+};
+use async_trait::async_trait;
+use datafusion::{
+    catalog::{Session, TableProvider},
+    common::{Statistics, tree_node::TreeNodeRecursion},
+    datasource::{
+        TableType,
+        source::{DataSource, DataSourceExec},
+    },
+    error::Result as PlanResult,
+    execution::{SendableRecordBatchStream, TaskContext, TryEmitter, async_try_stream},
+    logical_expr::{Expr, TableProviderFilterPushDown},
+    physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr, projection::ProjectionExprs},
+    physical_plan::{DisplayFormatType, stream::RecordBatchStreamAdapter},
+};
+use futures::{StreamExt, TryStreamExt};
+use levelset_store::{
+    Error, Result,
+    read::{BATCH_ROWS, Chunk, Footers, Opened, Wanted},
+};
+
+use super::{
+    form::{Form, TableColumn},
+    parquet,
+    pruning::Pruning,
+};
+use crate::{error::to_datafusion, exec::node::Plan};
+
+/// The table has one partition for each chunk. Its first columns are the input's, as SQL sees them. Then come the
+/// same columns in each other [`Form`], and last each row's number within its file.
+#[derive(Clone)]
+pub(crate) struct InputTable {
+    /// The input's own columns.
+    pub stored: SchemaRef,
+    pub chunks: Arc<[Chunk]>,
+    pub footers: Arc<Footers>,
+    schema: SchemaRef,
+    rows_read: Arc<AtomicU64>,
+}
+
+impl InputTable {
+    /// `rows_read` counts the rows that scans decode.
+    pub fn new(stored: SchemaRef, chunks: Arc<[Chunk]>, footers: Arc<Footers>, rows_read: Arc<AtomicU64>) -> Self {
+        let forms = Form::ALL.into_iter().flat_map(|form| stored.fields().iter().map(move |field| form.field(field)));
+        let fields: Vec<Field> = forms.chain([Field::new(":row", DataType::UInt64, false)]).collect();
+        Self { schema: Arc::new(Schema::new(fields)), stored, chunks, footers, rows_read }
+    }
+
+    pub fn position(&self, column: TableColumn) -> usize {
+        column.form as usize * self.stored.fields().len() + column.index
+    }
+
+    pub fn row_number_position(&self) -> usize {
+        self.schema.fields().len() - 1
+    }
+
+    /// None for the row number.
+    fn column_at(&self, position: usize) -> Option<TableColumn> {
+        let width = self.stored.fields().len();
+        Some(TableColumn { form: *Form::ALL.get(position.checked_div(width)?)?, index: position % width })
+    }
+}
+
+impl fmt::Debug for InputTable {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "chunks={}, rows={}", self.chunks.len(), self.chunks.iter().map(|chunk| chunk.rows).sum::<u64>())
+    }
+}
+
+#[async_trait]
+impl TableProvider for InputTable {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> PlanResult<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        _limit: Option<usize>,
+    ) -> PlanResult<Plan> {
+        let projection = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
+        let mut wanted: Vec<Wanted> = Vec::new();
+        let mut places = std::collections::HashMap::new();
+        let mut place = |column: TableColumn| {
+            let at = *places.entry(column.index).or_insert_with(|| {
+                wanted.push(Wanted { name: self.stored.field(column.index).name().clone(), keep_dictionary: false });
+                wanted.len() - 1
+            });
+            wanted[at].keep_dictionary |= column.form == Form::Category;
+            (column, at)
+        };
+        let columns = projection.iter().map(|&position| self.column_at(position).map(&mut place)).collect();
+        Ok(DataSourceExec::from_data_source(ChunkSource(Arc::new(Projected {
+            table: self.clone(),
+            schema: Arc::new(self.schema.project(&projection)?),
+            pruning: Pruning::new(filters, &self.schema, state)?,
+            columns,
+            wanted,
+        }))))
+    }
+}
+
+/// Reads a chunk in its file's own types, and gives its columns in the forms that were asked for.
+#[derive(Clone)]
+struct ChunkSource(Arc<Projected>);
+
+struct Projected {
+    table: InputTable,
+    schema: SchemaRef,
+    /// For each field, its column and that column's place in `wanted`. None is the row number.
+    columns: Vec<Option<(TableColumn, usize)>>,
+    wanted: Vec<Wanted>,
+    pruning: Pruning,
+}
+
+impl Projected {
+    async fn read(
+        &self,
+        chunk: &Chunk,
+        context: Arc<TaskContext>,
+        mut output: TryEmitter<RecordBatch, Error>,
+    ) -> Result<()> {
+        let (mut batches, is_pruned) = match chunk.open(&self.wanted, &self.table.footers)? {
+            Opened::Parquet(stored) => {
+                let predicate = self.pruning.for_chunk(&stored);
+                let is_pruned = predicate.is_some();
+                (parquet::read(stored, predicate, context)?, is_pruned)
+            }
+            Opened::Batches(batches) => (futures::stream::iter(batches).boxed(), false),
+        };
+        let mut rows_read = 0;
+        while let Some(whole) = batches.try_next().await? {
+            for start in (0..whole.num_rows()).step_by(BATCH_ROWS) {
+                let batch = whole.slice(start, BATCH_ROWS.min(whole.num_rows() - start));
+                let (first, rows) = (chunk.first_row + rows_read, batch.num_rows() as u64);
+                let numbers = match batch.columns().last().filter(|_| is_pruned) {
+                    Some(within) => {
+                        within.as_primitive::<Int64Type>().unary::<_, UInt64Type>(|row| chunk.first_row + row as u64)
+                    }
+                    None => UInt64Array::from(Vec::from_iter(first..first + rows)),
+                };
+                rows_read += rows;
+                self.table.rows_read.fetch_add(rows, Ordering::Relaxed);
+                output.emit(self.convert(chunk, &batch, Arc::new(numbers))?).await;
+            }
+        }
+        if is_pruned { Ok(()) } else { chunk.check_rows(rows_read) }
+    }
+
+    fn convert(&self, chunk: &Chunk, batch: &RecordBatch, numbers: ArrayRef) -> Result<RecordBatch> {
+        let stored: Vec<ArrayRef> = self.wanted.iter().map(|wanted| chunk.column(batch, wanted)).collect();
+        let convert = |column: &Option<(TableColumn, usize)>| {
+            let Some((TableColumn { form, index }, at)) = *column else { return Ok(numbers.clone()) };
+            let field = self.table.stored.field(index);
+            let converted = form.convert(&stored[at], field, chunk.decimal_commas());
+            converted.map_err(|error| error.at(format_args!("column `{}`", field.name())))
+        };
+        Ok(RecordBatch::try_new(self.schema.clone(), self.columns.iter().map(convert).collect::<Result<_>>()?)?)
+    }
+}
+
+impl fmt::Debug for ChunkSource {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let names: Vec<&str> = self.0.schema.fields().iter().map(|field| field.name().as_str()).collect();
+        write!(f, "{:?}, projection=[{}]{}", self.0.table, names.join(", "), self.0.pruning)
+    }
+}
+
+impl DataSource for ChunkSource {
+    fn open(&self, partition: usize, context: Arc<TaskContext>) -> PlanResult<SendableRecordBatchStream> {
+        let source = self.0.clone();
+        let batches = async_try_stream(move |output| async move {
+            source.read(&source.table.chunks[partition], context, output).await
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.0.schema.clone(), batches.map_err(to_datafusion))))
+    }
+
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{self:?}")
+    }
+
+    fn output_partitioning(&self) -> Partitioning {
+        Partitioning::UnknownPartitioning(self.0.table.chunks.len())
+    }
+
+    fn eq_properties(&self) -> EquivalenceProperties {
+        EquivalenceProperties::new(self.0.schema.clone())
+    }
+
+    fn partition_statistics(&self, _: Option<usize>) -> PlanResult<Arc<Statistics>> {
+        Ok(Arc::new(Statistics::new_unknown(&self.0.schema)))
+    }
+
+    fn with_fetch(&self, _: Option<usize>) -> Option<Arc<dyn DataSource>> {
+        None
+    }
+
+    fn fetch(&self) -> Option<usize> {
+        None
+    }
+
+    fn try_swapping_with_projection(&self, _: &ProjectionExprs) -> PlanResult<Option<Arc<dyn DataSource>>> {
+        Ok(None)
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> PlanResult<TreeNodeRecursion>,
+    ) -> PlanResult<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+}
