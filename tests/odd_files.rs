@@ -139,18 +139,29 @@ fn nested_values_that_differ_between_files_are_merged() {
 }
 
 #[test]
-fn text_that_cannot_be_read_stops_only_a_job_that_needs_it() {
+fn text_that_is_not_utf8_stops_only_a_job_that_needs_it() {
     let sandbox = Sandbox::new();
-    for (value, cause) in
-        [(&b"s\xfcd"[..], "UTF-8"), (br#""24\" screen""#, "backslash"), (br#""{\"a\":1}""#, "backslash")]
-    {
-        sandbox.write("t.csv", [b"p,y,title\n0.5,0,plain\n0.5,1,", value, b"\n"].concat());
-        sandbox.model("t.csv", "--label y --prediction p");
-        sandbox.run(&format!("{AUDIT} --input t.csv --by title")).fails(2, &["`title`", cause]);
-        sandbox.run("apply --input t.csv --model model.json --output out.csv").fails(2, &["`title`", cause]);
+    sandbox.write("t.csv", b"p,y,title\n0.5,0,plain\n0.5,1,s\xfcd\n");
+    sandbox.model("t.csv", "--label y --prediction p");
+    sandbox.run(&format!("{AUDIT} --input t.csv --by title")).fails(2, &["`title`", "line 3", "UTF-8"]);
+    sandbox.run("apply --input t.csv --model model.json --output out.csv").fails(2, &["`title`", "UTF-8"]);
+}
+
+#[test]
+fn a_backslash_escapes_a_quote_only_where_the_standard_cannot_be_meant() {
+    let sandbox = Sandbox::new();
+    for (written, meant) in [
+        (r#""24\" screen""#, r#"24" screen"#),
+        (r#""the \"big\", red \\ one""#, r#"the "big", red \ one"#),
+        (r#""24\"""#, r#"24""#),
+        (r#""{\"a\":1}""#, r#"{"a":1}"#),
+        (r#""C:\dir\""#, r"C:\dir\"),
+        (r#""a\""b""""#, r#"a\"b""#),
+        (r#"say \"hi\""#, r#"say \"hi\""#),
+    ] {
+        sandbox.write("t.csv", format!("p,y,title\n{}", format!("0.5,1,{written}\n0.5,0,plain\n").repeat(2)));
+        assert_eq!(&applied(&sandbox, "t.csv")["title"], &texts([meant, "plain"].repeat(2)));
     }
-    sandbox.write("t.csv", "p,y,title\n0.5,1,\"C:\\dir\\\"\n0.5,0,\"a\\\"\"b\"\"\"\n");
-    assert_eq!(&applied(&sandbox, "t.csv")["title"], &texts(["C:\\dir\\", "a\\\"b\""]));
 }
 
 #[test]
@@ -160,7 +171,6 @@ fn the_cause_of_a_missing_column_is_named() {
         ("a,0.31,1\nb,0.2,0\n", "no header"),
         ("\"p\" \"y\"\n\"1\" 0.31 1\n\"2\" 0.2 0\n", "write.table"),
         ("\"p\"\t\"y\"\n\"1\"\t0.31\t1\n\"2\"\t0.2\t0\n", "row.names"),
-        ("title,p,y\nplain,0.1,0\n\"the \\\"big\\\", red one\",0.5,1\n", "backslash"),
     ] {
         sandbox.write("t.txt", content);
         sandbox.run(&format!("{AUDIT} --input t.txt")).fails(2, &["t.txt", cause]);

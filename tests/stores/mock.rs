@@ -136,6 +136,12 @@ fn serve(mut stream: &TcpStream, state: &Mutex<State>) -> std::io::Result<()> {
     let Reply::Plain(code, headers, body) = ruled.unwrap_or_else(|| state.lock().unwrap().answer(&request)) else {
         unreachable!()
     };
+    // A refusal of a bulk deletion names the key.
+    let asked = String::from_utf8_lossy(&request.body);
+    let body = match asked.split_once("<Key>").and_then(|(_, rest)| rest.split_once('<')) {
+        Some((key, _)) => String::from_utf8(body).unwrap().replace("{key}", key).into_bytes(),
+        None => body,
+    };
     let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
     let common =
         format!("connection: close\r\netag: \"v\"\r\nlast-modified: {MODIFIED}\r\ncontent-length: {}", body.len());

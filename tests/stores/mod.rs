@@ -129,7 +129,7 @@ fn missing_permissions_are_found_before_any_work() {
     let (sandbox, store) = start();
     let before = store.keys();
     let denied =
-        "<DeleteResult><Error><Key>k</Key><Code>AccessDenied</Code><Message>No</Message></Error></DeleteResult>";
+        "<DeleteResult><Error><Key>{key}</Key><Code>AccessDenied</Code><Message>No</Message></Error></DeleteResult>";
     store.rule(move |request| request.query.contains_key("delete").then(|| xml(200, denied)));
     let apply = format!("{APPLY} --input s3://b/team/logs --output s3://b/out");
     sandbox.run(&apply).fails(2, &["permission to delete"]);

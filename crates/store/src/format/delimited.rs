@@ -20,7 +20,7 @@ use super::{
     text_stream::open_text,
 };
 use crate::{
-    error::{Error, Result},
+    error::{Error, ErrorKind, Result},
     object::location::Entry,
 };
 
@@ -28,9 +28,6 @@ const BATCH_BYTES: usize = 64 << 20;
 
 /// Read after the last line. It is a record of its own unless a quote is still open.
 const END: &str = "\u{4}end";
-
-const BACKSLASHES: &str = "a quote is escaped with a backslash, as Spark does by default; \
-                           write the file with option(\"escape\", \"\\\"\"), or as Parquet";
 
 /// The rows below the header, without blank ones and repeated headers.
 struct Rows {
@@ -47,12 +44,18 @@ struct Rows {
 impl Rows {
     fn open(entry: &Entry, dialect: &Dialect) -> Result<Self> {
         let text = Box::new(open_text(entry)?.chain(&b"\n"[..]).chain(END.as_bytes()));
-        let watched = BackslashWatch { text, delimiter: dialect.delimiter, last: [0; 2], has_escaped_quote: false };
+        let watched = BackslashWatch {
+            text,
+            delimiter: dialect.delimiter,
+            last: [0; 2],
+            has_backslash: false,
+            has_escaped_quote: false,
+        };
         let mut header = dialect.names.clone();
         dialect.repeats.iter().for_each(|&(first, later)| header[later] = header[first].clone());
         header.truncate(dialect.named);
         Ok(Self {
-            reader: records(watched, dialect.delimiter),
+            reader: records(watched, dialect.delimiter, dialect.escape),
             dialect: dialect.clone(),
             header,
             to_skip: dialect.skipped,
@@ -99,7 +102,7 @@ impl Rows {
         // A quote that is never closed, or in TSV was never meant as one, swallows the rows after it.
         let text = record.as_slice();
         if text.ends_with(END) || (self.dialect.delimiter == b'\t' && text.contains('\t') && text.contains('\n')) {
-            let mend = if text.contains("\\\"") { BACKSLASHES } else { "close it, or write it as \"\" within quotes" };
+            let mend = "close it, or write it as \"\" within quotes";
             return Err(Error::invalid(format!("line {line} opens a quote that runs over other rows; {mend}")));
         }
         Ok(Some((line, record)))
@@ -110,9 +113,7 @@ impl Rows {
         if found >= self.dialect.named && record.iter().skip(expected).all(|field| field.trim().is_empty()) {
             return Ok(());
         }
-        let cause = if record.iter().any(has_stray_quote) && record.as_slice().contains('\\') {
-            BACKSLASHES
-        } else if found == expected + 1 && line <= self.dialect.skipped as u64 + 1 {
+        let cause = if found == expected + 1 && line <= self.dialect.skipped as u64 + 1 {
             "a column name is missing. R's write.table leaves out that of the row names, unless row.names = FALSE"
         } else {
             "look for a missing quote or column name, a note or a cut-off row"
@@ -131,6 +132,7 @@ struct BackslashWatch {
     text: Box<dyn Read + Send>,
     delimiter: u8,
     last: [u8; 2],
+    has_backslash: bool,
     has_escaped_quote: bool,
 }
 
@@ -138,6 +140,7 @@ impl Read for BackslashWatch {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let len = self.text.read(out)?;
         if self.last.contains(&b'\\') || out[..len].contains(&b'\\') {
+            self.has_backslash = true;
             for &byte in &out[..len] {
                 self.has_escaped_quote |=
                     self.last == *b"\\\"" && ![b'"', b'\r', b'\n', self.delimiter].contains(&byte);
@@ -148,22 +151,60 @@ impl Read for BackslashWatch {
     }
 }
 
-pub fn survey(entry: &Entry) -> Result<(Dialect, Contents)> {
-    let mut dialect = sniff(entry)?;
-    let mut rows = Rows::open(entry, &dialect)?;
-    let mut facts = vec![TextFacts::default(); dialect.names.len()];
-    let (mut count, mut differing, mut with_stray_quotes) = (0, BTreeSet::new(), BTreeSet::new());
+/// What one pass over the rows found.
+struct Tally {
+    rows: u64,
+    facts: Vec<TextFacts>,
+    /// The first column of each repeated name whose columns differ.
+    differing: BTreeSet<usize>,
+    /// Fields that look as if `\"` had ended them early.
+    stray_quotes: u64,
+}
+
+fn tally(rows: &mut Rows) -> Result<Tally> {
+    let (facts, repeats) = (vec![TextFacts::default(); rows.dialect.names.len()], rows.dialect.repeats.clone());
+    let mut tally = Tally { rows: 0, facts, differing: BTreeSet::new(), stray_quotes: 0 };
     while let Some(record) = rows.next_row()? {
-        count += 1;
-        facts.iter_mut().zip(record).for_each(|(facts, field)| facts.add(field));
-        differing.extend(dialect.repeats.iter().filter(|&&(a, b)| record.get(a) != record.get(b)).map(|&(a, _)| a));
+        tally.rows += 1;
+        tally.facts.iter_mut().zip(record).for_each(|(facts, field)| facts.add(field));
+        tally.differing.extend(repeats.iter().filter(|&&(a, b)| record.get(a) != record.get(b)).map(|&(a, _)| a));
         if record.as_slice().contains('\\') {
-            let stray = record.iter().enumerate().filter(|(_, field)| field.contains('\\') && has_stray_quote(field));
-            with_stray_quotes.extend(stray.map(|(column, _)| column));
+            tally.stray_quotes +=
+                record.iter().filter(|field| field.contains('\\') && has_stray_quote(field)).count() as u64;
         }
     }
-    with_stray_quotes.retain(|_| rows.reader.get_ref().has_escaped_quote);
+    Ok(tally)
+}
 
+/// Reads the file by the standard or, only where its quotes break that, as Spark writes it.
+fn tally_as_quoted(entry: &Entry) -> Result<(Rows, Tally)> {
+    let dialect = sniff(entry)?;
+    let mut rows = Rows::open(entry, &dialect)?;
+    let standard = tally(&mut rows);
+    let breaks_the_standard = rows.reader.get_ref().has_escaped_quote;
+    let is_suspect = match &standard {
+        Ok(found) => found.stray_quotes > 0,
+        Err(error) => error.kind == ErrorKind::Invalid && rows.reader.get_ref().has_backslash,
+    };
+    if !is_suspect {
+        return Ok((rows, standard?));
+    }
+    let mut escaped_rows = Rows::open(entry, &Dialect { escape: Some(b'\\'), ..dialect })?;
+    // A field that ends in `\""` seems to stay open, and swallows rows up to the next quote.
+    let is_mended = |standard: &Tally, escaped: &Tally| {
+        escaped.stray_quotes < standard.stray_quotes && (breaks_the_standard || escaped.rows > standard.rows)
+    };
+    match (standard, tally(&mut escaped_rows)) {
+        (Ok(standard), Ok(escaped)) if !is_mended(&standard, &escaped) => Ok((rows, standard)),
+        (_, Ok(escaped)) => Ok((escaped_rows, escaped)),
+        (Ok(standard), Err(error)) if error.kind == ErrorKind::Invalid && !breaks_the_standard => Ok((rows, standard)),
+        (Err(error), _) if !breaks_the_standard => Err(error),
+        (_, Err(error)) => Err(error),
+    }
+}
+
+pub fn survey(entry: &Entry) -> Result<(Dialect, Contents)> {
+    let (Rows { mut dialect, not_utf8, .. }, Tally { rows, facts, differing, .. }) = tally_as_quoted(entry)?;
     // Between commas, and beside decimal points, "1,2" is a list.
     let has_points = dialect.delimiter == b',' && facts.iter().any(TextFacts::shows_decimal_points);
     dialect.decimal_commas = !has_points && facts.iter().any(TextFacts::shows_decimal_commas);
@@ -171,15 +212,18 @@ pub fn survey(entry: &Entry) -> Result<(Dialect, Contents)> {
     let mut fields: Vec<Field> = dialect.names.iter().zip(&facts).map(typed).collect();
     while fields.len() > dialect.named && fields.pop_if(|field| field.data_type().is_null()).is_some() {}
 
-    let not_utf8 = |(column, line)| (column, format!("line {line} is not UTF-8 text; save the file as UTF-8"));
-    let escaped = with_stray_quotes.into_iter().map(|column| (column, BACKSLASHES.to_owned()));
-    let unreadable = rows.not_utf8.into_iter().map(not_utf8).chain(escaped);
+    let unreadable = |(column, line): (usize, u64)| {
+        Some((fields.get(column)?.name().clone(), format!("line {line} is not UTF-8 text; save the file as UTF-8")))
+    };
     let contents = Contents {
-        unreadable: unreadable.filter_map(|(column, why)| Some((fields.get(column)?.name().clone(), why))).collect(),
+        unreadable: not_utf8.into_iter().filter_map(unreadable).collect(),
         ambiguous: differing.into_iter().map(|column| dialect.names[column].clone()).collect(),
-        hint: header_hint(&fields).map(str::to_owned),
+        hint: header_hint(&fields).map(str::to_owned).or_else(|| {
+            let above = dialect.skipped.checked_sub(1).filter(|&above| above > 0)?;
+            Some(format!("the {above} shorter rows at its top were taken for a title, and the next for the header"))
+        }),
         text_facts: facts,
-        ..Contents::new(Arc::new(Schema::new(fields)), vec![count])
+        ..Contents::new(Arc::new(Schema::new(fields)), vec![rows])
     };
     Ok((dialect, contents))
 }

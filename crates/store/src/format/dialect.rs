@@ -20,6 +20,8 @@ const HEAD_RECORDS: usize = 100;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Dialect {
     pub delimiter: u8,
+    /// Within quotes, it makes the next byte text.
+    pub escape: Option<u8>,
     /// Records up to and including the header.
     pub skipped: usize,
     pub names: Vec<String>,
@@ -32,8 +34,8 @@ pub(crate) struct Dialect {
     pub decimal_commas: bool,
 }
 
-pub(super) fn records<R: Read>(text: R, delimiter: u8) -> csv::Reader<R> {
-    ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text)
+pub(super) fn records<R: Read>(text: R, delimiter: u8, escape: Option<u8>) -> csv::Reader<R> {
+    ReaderBuilder::new().delimiter(delimiter).escape(escape).has_headers(false).flexible(true).from_reader(text)
 }
 
 fn filled(record: &StringRecord) -> usize {
@@ -66,7 +68,7 @@ pub fn sniff(entry: &Entry) -> Result<Dialect> {
     let sniffed = csv_nose::Sniffer::new().quote(csv_nose::Quote::Some(b'"')).sniff_bytes(&head).ok();
     let delimiter =
         sniffed.map(|found| found.dialect.delimiter).filter(|found| b",;\t|".contains(found)).unwrap_or(b',');
-    let top = records(&head[..], delimiter).into_byte_records().take(HEAD_RECORDS);
+    let top = records(&head[..], delimiter, None).into_byte_records().take(HEAD_RECORDS);
     let top: Vec<StringRecord> = top
         .map(|record| record.map(StringRecord::from_byte_record_lossy))
         .collect::<csv::Result<_>>()
@@ -96,6 +98,7 @@ pub fn sniff(entry: &Entry) -> Result<Dialect> {
     let mut names: Vec<String> = header.iter().enumerate().map(name).collect();
     Ok(Dialect {
         delimiter,
+        escape: None,
         skipped: position.map_or(0, |at| at + 1),
         repeats: rename_repeats(&mut names),
         names,

@@ -100,8 +100,16 @@ impl Service {
         let len: usize = content.iter().map(|block| block.len()).sum();
         let mut headers = head.headers;
         headers.insert(http::header::CONTENT_LENGTH, len.into());
-        let request = self.uploader().map_err(failed)?.request(head.method, head.uri.to_string()).headers(headers);
-        let reply = silence::upload(content, self.silence, |body| request.body(body).send()).await?.map_err(failed)?;
+        let uploader = self.uploader().map_err(failed)?;
+        let send = |body| {
+            uploader.request(head.method.clone(), head.uri.to_string()).headers(headers.clone()).body(body).send()
+        };
+        // By the time that an upload is found silent, `object_store` may have stopped repeating it.
+        let reply = match silence::upload(content.clone(), self.silence, send).await {
+            Ok(reply) => reply,
+            Err(_) => silence::upload(content, self.silence, send).await?,
+        };
+        let reply = reply.map_err(failed)?;
         let reply: http::Response<reqwest::Body> = reply.into();
         Ok(reply.map(|body| object_store::client::HttpResponseBody::new(body.map_err(failed))))
     }

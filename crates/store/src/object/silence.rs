@@ -13,11 +13,16 @@ use http_body::{Body, Frame, SizeHint};
 use object_store::client::{HttpError, HttpErrorKind, HttpResponseBody};
 use tokio::{
     sync::watch,
-    time::{Instant, Sleep, sleep, timeout},
+    time::{Sleep, sleep, timeout},
 };
 
 /// An upload shows progress each time that the connection takes this much.
 pub(super) const STEP_BYTES: usize = 64 << 10;
+
+/// The system takes up to this much of an upload at once, and then sends it unseen. So silence counts only after the
+/// time that this needs, at `DRAINED_BYTES` for each timeout.
+const BUFFERED_BYTES: usize = 4 << 20;
+const DRAINED_BYTES: usize = 2 << 20;
 
 pub(super) fn timed_out(limit: Duration) -> HttpError {
     let message = format!("timed out: the store was silent for {limit:?}");
@@ -33,17 +38,19 @@ pub(super) async fn upload<T, Sent: Future<Output = T>>(
     let steps = content.into_iter().flat_map(|block| {
         (0..block.len()).step_by(STEP_BYTES).map(move |at| block.slice(at..block.len().min(at + STEP_BYTES)))
     });
-    let (moved, mut progress) = watch::channel(());
+    let (handed_over, mut progress) = watch::channel(0);
     let body = futures::stream::iter(steps).map(move |step| {
-        moved.send_replace(());
+        handed_over.send_modify(|bytes| *bytes += step.len());
         Ok::<_, Infallible>(step)
     });
-    let began = Instant::now();
     let silence = async {
-        while let Ok(changed) = timeout(limit, progress.changed()).await {
-            if changed.is_err() {
-                // All is handed over, but on a slow link the system's buffers take a while to drain.
-                return sleep(limit + began.elapsed()).await;
+        loop {
+            let buffered = BUFFERED_BYTES.min(*progress.borrow_and_update());
+            let allowed = limit.mul_f64(1.0 + buffered as f64 / DRAINED_BYTES as f64);
+            match timeout(allowed, progress.changed()).await {
+                Ok(Ok(())) => {}
+                Ok(Err(_all_handed_over)) => return sleep(allowed).await,
+                Err(_) => return,
             }
         }
     };

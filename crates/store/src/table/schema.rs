@@ -200,7 +200,7 @@ fn common_type(a: &DataType, b: &DataType, are_json: bool) -> Option<DataType> {
     let is_whole = |data_type: &DataType| data_type.is_integer() || *data_type == Boolean;
     let is_number = |data_type: &DataType| data_type.is_numeric() || *data_type == Boolean;
     Some(match (plain_type(a), plain_type(b)) {
-        _ if a.equals_datatype(b) && (a == b || !matches!(a, Struct(_))) => a.clone(),
+        _ if a.equals_datatype(b) && members(a) == members(b) => a.clone(),
         (a, b) if a == b => a.clone(),
         (a, b) if is_whole(a) && is_whole(b) => Int64,
         (Decimal128(_, a), Decimal128(_, b)) => Decimal128(38, *a.max(b)),
@@ -220,6 +220,22 @@ fn common_type(a: &DataType, b: &DataType, are_json: bool) -> Option<DataType> {
         _ if are_json => Utf8,
         _ => return None,
     })
+}
+
+/// The names of the structs' members within a type. Those of a list's item and a map's entry mean nothing.
+fn members(data_type: &DataType) -> Vec<&String> {
+    use DataType::*;
+    match data_type {
+        Struct(fields) => {
+            fields.iter().flat_map(|own| members(own.data_type()).into_iter().chain([own.name()])).collect()
+        }
+        List(item) | LargeList(item) | FixedSizeList(item, _) => members(item.data_type()),
+        Map(entry, _) => match entry.data_type() {
+            Struct(pair) => pair.iter().flat_map(|part| members(part.data_type())).collect(),
+            _ => Vec::new(),
+        },
+        _ => Vec::new(),
+    }
 }
 
 fn common_field(own: &Field, other: Option<&Field>, are_json: bool) -> Option<Field> {
