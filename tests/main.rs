@@ -27,3 +27,4 @@ mod sql;
 mod stored;
 mod stores;
 mod support;
+mod time;

@@ -42,6 +42,10 @@ pub use fit::{
     fitter::Fitter,
     progress::Progress,
     report::{FitFigures, FitReport, RiskReport},
+    time::{
+        report::{ForwardModel, TimeReport},
+        state::BacktestStep,
+    },
 };
 pub use profile::{columns::Pooled, family::MAX_GROUPING_SETS, first_pass::Profile, resolved::ResolvedConfig};
 pub use registry::{StatisticVisitor, visit_statistics};

@@ -7,6 +7,7 @@ use crate::{
     fit::{
         boost::exact::Forest,
         cell::statistics::{GridScores, Move},
+        time::{forward_sums::ForwardSums, period_sums::PeriodSums},
     },
 };
 
@@ -22,6 +23,8 @@ pub fn visit_statistics(visitor: &mut impl StatisticVisitor) {
     visitor.visit::<Forest>();
     visitor.visit::<GridScores>();
     visitor.visit::<Move>();
+    visitor.visit::<PeriodSums>();
+    visitor.visit::<ForwardSums>();
     visitor.visit::<AuditStatistic>();
     visitor.visit::<WindowCounts>();
     visitor.visit::<CutCounts>();

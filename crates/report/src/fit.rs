@@ -19,6 +19,7 @@ const MOST_COLUMNS: usize = 15;
 pub(crate) struct FitView {
     tiles: Vec<Tile>,
     losses: Chart,
+    is_over_time: bool,
     updates: Option<(Chart, bool)>,
     /// Columns, with their share in percent.
     importance: Vec<(String, f64)>,
@@ -27,8 +28,14 @@ pub(crate) struct FitView {
 
 /// What the fit achieved, in a sentence.
 pub(crate) fn finding(fit: &FitReport) -> String {
-    if !fit.improved {
+    if fit.patches == 0 {
         return "The model changes nothing.".to_owned();
+    }
+    if fit.time.is_some() && fit.holdout.rows == 0 {
+        return format!(
+            "The model has {}, but the periods are too few to check them.",
+            counted(fit.patches, "patch", "patches")
+        );
     }
     let held_out = fit.holdout.loss_before.zip(fit.holdout.loss_after);
     let (before, after) = held_out.unwrap_or((fit.fit.loss_before, fit.fit.loss_after));
@@ -38,11 +45,16 @@ pub(crate) fn finding(fit: &FitReport) -> String {
         "With {}, the {} on {} rows went from {} to {}{}.",
         counted(fit.patches, "patch", "patches"),
         fit.loss,
-        if held_out.is_some() { "held-out" } else { "the fitting" },
+        if held_out.is_some() { unseen(fit) } else { "the fitting" },
         rounded(before, 5),
         rounded(after, 5),
         error.unwrap_or_default()
     )
+}
+
+/// What to call the rows that checked the fit.
+fn unseen(fit: &FitReport) -> &'static str {
+    if fit.time.is_some() { "later" } else { "held-out" }
 }
 
 impl FitView {
@@ -64,7 +76,7 @@ impl FitView {
                 Some(fit.fit.loss_before),
             ),
         ];
-        let held_out = format!("{}, {} held-out rows", fit.loss, words::count(fit.holdout.rows));
+        let held_out = format!("{}, {} {} rows", fit.loss, words::count(fit.holdout.rows), unseen(fit));
         tiles.extend(fit.holdout.loss_after.map(|loss| tile(held_out, rounded(loss, 5), fit.holdout.loss_before)));
         tiles.extend(fit.risk.iter().map(|risk| {
             tile(format!("of the patches move the {}", risk.name), words::count(risk.patches as u64), None)
@@ -94,6 +106,7 @@ impl FitView {
         let importance = fit.column_importance.iter().flatten().take(MOST_COLUMNS);
         Self {
             tiles,
+            is_over_time: fit.time.is_some(),
             losses: Chart::by_round(
                 losses.into_iter().flatten().collect(),
                 &format!("change in {}", fit.loss),

@@ -71,7 +71,8 @@ pub fn page(input: &Input, story: Story) -> String {
         }
         Story::Fit { fit, model, before, after } => {
             let (class, word) = if fit.improved { ("pass", "improved") } else { ("unsure", "not improved") };
-            let after_the_fit = fit.improved.then(|| aside("Audit after, mostly on the rows that were fitted", after));
+            let after_the_fit =
+                (fit.patches > 0).then(|| aside("Audit after, mostly on the rows that were fitted", after));
             let asides = [aside("Audit before", before)].into_iter().chain(after_the_fit).collect();
             (
                 "Fit",

@@ -14,6 +14,8 @@ use crate::{
 pub const EXAMPLES: &str = "\
 Examples:
   levelset fit --input logs/ --label late --prediction p_late --by carrier,origin,hour --model model.json
+  levelset fit --input logs/ --label late --prediction p_late --by carrier,origin,hour \\
+      --time day --horizon 7 --model next-week.json
   levelset fit --input 'logs/*.csv.gz' --property quantile:0.9 --label delay --prediction delay_q90 \\
       --by carrier,month --group 'red-eye=hour < 6' --split-by day --model q90.json
   levelset fit --input pnl.parquet --property quantile-cvar:0.975 --label loss --prediction var \\
@@ -103,16 +105,26 @@ fn losses(report: &FitReport) -> Table {
         vec![name.to_owned(), HumanCount(rows).to_string(), rounded(before, 5), rounded(after, 5), change]
     };
     let Holdout { rows, loss_before, loss_after, .. } = report.holdout;
-    let held_out = loss_before.zip(loss_after).map(|(before, after)| row("held-out rows", rows, before, after));
+    let name = if report.time.is_some() { "forward check" } else { "held-out rows" };
+    let held_out = loss_before.zip(loss_after).map(|(before, after)| row(name, rows, before, after));
     let fitting = row("fitting rows", report.fit.rows, report.fit.loss_before, report.fit.loss_after);
-    table(&[report.loss, "rows", "before", "after", "change"], std::iter::once(fitting).chain(held_out))
+    let steps = report.backtest.iter().flatten().filter(|_| report.patches > 0).map(|step| {
+        let name =
+            if step.from == step.to { format!("  {}", step.from) } else { format!("  {} to {}", step.from, step.to) };
+        row(&name, step.rows, step.loss_before, step.loss_after)
+    });
+    table(&[report.loss, "rows", "before", "after", "change"], std::iter::once(fitting).chain(held_out).chain(steps))
 }
 
 fn holdout_verdict(report: &FitReport) -> Option<String> {
-    let (gain, error) = report.holdout.gain.zip(report.holdout.gain_standard_error).filter(|_| report.improved)?;
-    let verdict = if gain > CLEAR_GAIN * error { "a clear gain" } else { "within chance" };
+    let (gain, error) = report.holdout.gain.zip(report.holdout.gain_standard_error).filter(|_| report.patches > 0)?;
+    let (what, how, is_clear) = match &report.time {
+        Some(time) => ("Forward", format!(", over {} periods", time.periods_scored), time.gain_is_clear),
+        None => ("Held-out", String::new(), gain > CLEAR_GAIN * error),
+    };
+    let verdict = if is_clear { "a clear gain" } else { "within chance" };
     Some(format!(
-        "Held-out gain in {}: {} ± {} (one standard error), {verdict}.",
+        "{what} gain in {}: {} ± {} (one standard error{how}), {verdict}.",
         report.loss,
         rounded(gain, 3),
         rounded(error, 2)

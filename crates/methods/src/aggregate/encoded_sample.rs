@@ -75,7 +75,12 @@ impl EncodedSample {
 
     /// Even bands, and one more for the rows at either end of the clamp, whose true level is unknown.
     pub fn band_edges(&self, levels: &[Level], scale: &Scale) -> Vec<Level> {
-        let mut edges = self.even_edges(levels, EVEN_BANDS);
+        self.edges_with_ends(levels, scale, EVEN_BANDS)
+    }
+
+    /// The same for any number of even bands.
+    pub fn edges_with_ends(&self, levels: &[Level], scale: &Scale, bands: usize) -> Vec<Level> {
+        let mut edges = self.even_edges(levels, bands);
         let (lowest, highest) = scale.level_range();
         for end in [lowest, highest] {
             let rows: f64 =

@@ -35,7 +35,7 @@ impl ResolvedConfig {
 }
 
 /// The loss of a fold and, if it is held out, the spread of each row's gain d over its input.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct LossSums {
     weight: ExactSum,
     loss: ExactSum,
@@ -93,6 +93,21 @@ impl LossSums {
             .for_each(|(sum, other)| sum.merge(other));
     }
 
+    pub fn total(all: &[LossSums]) -> Self {
+        let mut total = Self::default();
+        all.iter().for_each(|sums| total.merge(sums));
+        total
+    }
+
+    fn scatter(&self) -> Scatter {
+        Scatter::of(self.clusters.iter().map(|[weight, gain]| [gain.value(), weight.value()]))
+    }
+
+    /// How many clusters of equal weight the rows are worth.
+    pub fn clusters(&self) -> f64 {
+        self.scatter().concentration.recip()
+    }
+
     pub fn loss(&self) -> Option<f64> {
         self.mean(&self.loss)
     }
@@ -115,7 +130,7 @@ impl LossSums {
                 concentration: zeroth / (total * total),
             }
         } else {
-            Scatter::of(self.clusters.iter().map(|[weight, gain]| [gain.value(), weight.value()]))
+            self.scatter()
         };
         Some(scatter.variance()?.sqrt() / total)
     }

@@ -9,3 +9,4 @@ pub(crate) mod record_batch;
 pub(crate) mod statistic;
 pub(crate) mod tables;
 pub(crate) mod terms;
+pub(crate) mod trial_rounds;

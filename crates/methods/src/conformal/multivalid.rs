@@ -37,8 +37,11 @@ impl<A: Aggregator> Calibration<'_, A> {
             return Err(self.too_little_data().into());
         }
 
-        let mut fitter =
-            Fitter { manner: Manner::Eager, ..Fitter::new(resolved.clone(), self.profile, Progress::default()) };
+        let mut fitter = Fitter {
+            manner: Manner::Eager,
+            timeline: None,
+            ..Fitter::new(resolved.clone(), self.profile, Progress::default())
+        };
         while fitter.progress.stage.number == 0 {
             fitter.step(self.passes.aggregator)?;
         }

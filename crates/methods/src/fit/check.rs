@@ -60,13 +60,25 @@ pub struct GroupGaps {
 }
 
 /// Why the published model has the rounds that it has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
+    /// The model has patches, and rows that it did not see bear them out.
     Improved,
+    /// With `--time`: the model has patches, but the forward check showed no gain or could not be made.
+    Unconfirmed,
+    /// No group was off, so the model is empty.
     NothingToPatch,
+    /// No round lowered the loss, so the model is empty.
     NoRoundHelped,
+    /// The patches were clearly worse on rows that they did not see, so the model is empty.
     WorseOnHoldout,
+}
+
+impl Verdict {
+    pub(crate) fn keeps_rounds(self) -> bool {
+        matches!(self, Verdict::Improved | Verdict::Unconfirmed)
+    }
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

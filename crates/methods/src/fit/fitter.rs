@@ -8,8 +8,9 @@ use super::{
     boost,
     cell::Cell,
     check::Verdict,
-    progress::{Progress, StageProgress, Stepped},
+    progress::{Progress, Stepped},
     span::{self, Manner},
+    time::{self, timeline::Timeline},
 };
 use crate::{
     aggregate::{
@@ -38,6 +39,8 @@ pub struct Fitter {
     pub(crate) progress: Progress,
     /// How `span` works within groups alone.
     pub(crate) manner: Manner,
+    /// With `--time`.
+    pub(crate) timeline: Option<Timeline>,
 }
 
 #[derive(Clone, Copy)]
@@ -61,6 +64,7 @@ impl Fitter {
             cells = encoder.resolved.part_names().iter().map(cell).collect();
         }
         Self {
+            timeline: Timeline::of(&encoder.resolved).filter(|_| cells.is_empty()),
             encoder,
             sample,
             fold_rows: profile.folds.each_ref().map(|fold| fold.rows),
@@ -76,6 +80,9 @@ impl Fitter {
 
     /// Goes on to the next held-out check. Call it until the progress is over.
     pub fn step<A: Aggregator>(&mut self, aggregator: &mut A) -> Result<(), A::Error> {
+        if let Some(timeline) = &self.timeline {
+            return time::step(&self.encoder, &mut self.sample, timeline, &mut self.progress, aggregator);
+        }
         let parts = self.encoder.resolved.part_names();
         if parts.len() > 1 {
             self.read(Part::Risk, 0, aggregator)?;
@@ -107,11 +114,7 @@ impl Fitter {
             let before = if progress.stage_rounds() == 0 { progress.settled_stages } else { 0 };
             progress.settled_stages = before + usize::from(is_settled);
         }
-        progress.stage = StageProgress {
-            number: progress.stage.number + 1,
-            first_round: progress.rounds.len(),
-            ..Default::default()
-        };
+        progress.begin_next_stage();
         Ok(())
     }
 
@@ -150,7 +153,10 @@ impl Fitter {
     }
 
     pub(crate) fn choose(&self) -> (usize, Verdict) {
-        self.progress.history.choose(!self.cells.is_empty())
+        match self.progress.time.as_ref().and_then(|time| time.checked.as_ref()) {
+            Some(checked) => (usize::from(checked.verdict.keeps_rounds()), checked.verdict),
+            None => self.progress.history.choose(!self.cells.is_empty()),
+        }
     }
 
     /// Gets a part's figures after some rounds, unless a stage's own pass did.

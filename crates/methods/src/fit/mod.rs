@@ -10,3 +10,4 @@ pub(crate) mod progress;
 pub(crate) mod report;
 pub(crate) mod span;
 pub(crate) mod support;
+pub(crate) mod time;

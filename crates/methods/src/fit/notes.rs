@@ -2,7 +2,7 @@
 
 use levelset_model::{Part, Risk, describe_group};
 
-use super::{check::Verdict, fitter::Fitter};
+use super::{check::Verdict, fitter::Fitter, time::report::time_notes};
 use crate::{
     aggregate::{encoder::Encoder, part::PartSpec},
     profile::{columns::Pooled, family::MIN_GROUP_ROWS},
@@ -29,6 +29,9 @@ pub(crate) fn on_fit(fitter: &Fitter, outcome: Verdict) -> Vec<String> {
     let Fitter { encoder, fold_rows, progress, .. } = fitter;
     let config = &encoder.resolved.config;
     let pooled = encoder.resolved.pooled.iter().map(on_pooled).chain(encoder.resolved.fences.notes());
+    if let Some((time, timeline)) = config.time.as_ref().zip(fitter.timeline.as_ref()) {
+        return pooled.chain(time_notes(time, timeline, outcome)).collect();
+    }
     let shortfalls: Vec<String> = (progress.parts.iter().zip([None, config.property.risk()]))
         .filter_map(|(part, risk)| {
             Some(risk.map_or(String::new(), |risk| format!("For the {}: ", risk.name())) + part.shortfall.as_ref()?)

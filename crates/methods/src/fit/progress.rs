@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use levelset_model::{Level, Part, Round, Support};
 use serde::{Deserialize, Serialize};
 
-use super::{boost::tree::Tree, check::History};
+use super::{boost::tree::Tree, check::History, time::state::TimeProgress};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Progress {
@@ -20,6 +20,8 @@ pub struct Progress {
     pub(crate) supports: [Option<Support>; 2],
     /// How many rows or clusters of equal weight the fitting rows are worth.
     pub(crate) independent_units: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) time: Option<TimeProgress>,
     pub(crate) is_over: bool,
 }
 
@@ -73,6 +75,11 @@ impl Progress {
 
     pub(crate) fn patches_before_stage(&self, part: Part) -> usize {
         part.patches_in(&self.rounds[..self.stage.first_round])
+    }
+
+    pub(crate) fn begin_next_stage(&mut self) {
+        self.stage =
+            StageProgress { number: self.stage.number + 1, first_round: self.rounds.len(), ..Default::default() };
     }
 
     pub(crate) fn stage_rounds(&self) -> usize {

@@ -12,6 +12,10 @@ use super::{
     check::{GroupGaps, Holdout, RoundCheck, Verdict},
     fitter::Fitter,
     notes,
+    time::{
+        report::{ForwardModel, TimeReport, forward_models},
+        state::BacktestStep,
+    },
 };
 use crate::{aggregate::part::PartSpec, config::Method, error::MethodError, profile::columns::Pooled};
 
@@ -33,6 +37,15 @@ pub struct FitReport {
     pub tolerance: Option<f64>,
     pub fit: FitFigures,
     pub holdout: Holdout,
+    /// With `--time`: the periods, and what the forward check showed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<TimeReport>,
+    /// With `--time`: each step of the forward check, earliest first. It is empty if the periods are too few.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backtest: Option<Vec<BacktestStep>>,
+    /// The model of each of those steps.
+    #[serde(skip)]
+    pub forward_models: Vec<ForwardModel>,
     pub worst_groups: Vec<GroupGaps>,
     pub rounds: Vec<RoundCheck>,
     pub pooled: Vec<Pooled>,
@@ -72,6 +85,13 @@ pub struct RiskReport {
     pub cell: Option<CellReport>,
 }
 
+impl FitReport {
+    /// Whether `--gate` lets the model through: it improved, or it has patches and too few periods to check them.
+    pub fn passes_gate(&self) -> bool {
+        self.improved || (self.outcome == Verdict::Unconfirmed && self.backtest.as_ref().is_some_and(Vec::is_empty))
+    }
+}
+
 impl Fitter {
     pub fn finish(mut self) -> Result<(Model, FitReport), MethodError> {
         let (kept, outcome) = self.choose();
@@ -93,16 +113,18 @@ impl Fitter {
             column_importance =
                 Some(influence::column_importance(&self.encoder, &rows, &compiled[..kept_rounds.len()]));
             let sizes = influence::update_sizes(&self.encoder, rows, rounds, compiled);
-            checks.iter_mut().skip(1).for_each(|check| check.update_size = Some(sizes[check.round - 1]));
-            let are_falling = influence::are_falling(&sizes, rounds);
-            notes.extend((!are_falling).then(|| NOT_FALLING.to_owned()));
+            // With `--time` the rounds are not checked one by one, and the last is not of trees.
+            if self.timeline.is_none() {
+                checks.iter_mut().skip(1).for_each(|check| check.update_size = Some(sizes[check.round - 1]));
+                updates_are_falling = Some(influence::are_falling(&sizes, rounds));
+            }
+            notes.extend((updates_are_falling == Some(false)).then(|| NOT_FALLING.to_owned()));
             let is_full = [Part::First, Part::Risk].iter().any(|part| part.patches_in(kept_rounds) >= MAX_PATCHES);
             notes.extend(
                 is_full.then(|| "The trees stopped at their limit of leaves; more might have helped.".to_owned()),
             );
-            updates_are_falling = Some(are_falling);
         }
-        let Fitter { encoder, fold_rows, cells, progress, .. } = &self;
+        let Fitter { encoder, fold_rows, cells, progress, timeline, .. } = &self;
         let (resolved, history) = (&encoder.resolved, &progress.history);
         let (before, after) = (&history.checks[0], &history.checks[kept]);
         let model = Model { support: progress.supports[usize::from(kept > 0)].clone(), ..resolved.model(kept_rounds) };
@@ -128,6 +150,9 @@ impl Fitter {
             }
         });
         let (read_before, read_after, worst_groups, cell) = figures(Part::First);
+        let over_time = timeline.as_ref().zip(progress.time.as_ref());
+        let checked = over_time.and_then(|(timeline, state)| Some((timeline, state.checked.as_ref()?)));
+        let backtest = checked.map(|(_, checked)| checked.backtest.clone());
         let report = FitReport {
             improved: outcome == Verdict::Improved,
             outcome,
@@ -145,7 +170,7 @@ impl Fitter {
                 multicalibration_error_after: read_after.fit_error,
             },
             holdout: Holdout {
-                rows: fold_rows[2],
+                rows: backtest.as_ref().map_or(fold_rows[2], |steps| steps.iter().map(|step| step.rows).sum()),
                 loss_before: before.holdout_loss,
                 loss_after: after.holdout_loss,
                 gain: after.holdout_gain,
@@ -153,6 +178,9 @@ impl Fitter {
                 multicalibration_error_before: read_before.holdout_error,
                 multicalibration_error_after: read_after.holdout_error,
             },
+            time: checked.and_then(|(timeline, checked)| TimeReport::new(resolved, timeline, checked)),
+            backtest,
+            forward_models: over_time.map_or(Vec::new(), |(timeline, state)| forward_models(resolved, timeline, state)),
             worst_groups,
             rounds: checks,
             pooled: resolved.pooled.clone(),

@@ -34,7 +34,7 @@ impl Progress {
     }
 }
 
-fn measure(context: PartContext, bands: &[Level], fitting: &Tables, clusters: Option<&Tables>) -> Support {
+pub(super) fn measure(context: PartContext, bands: &[Level], fitting: &Tables, clusters: Option<&Tables>) -> Support {
     let family = context.family;
     let inflation = |set| clusters.map_or(1.0, |clusters| inflation(family, set, fitting, clusters));
     let mut support = Support { bands: bands.to_vec(), ..Support::default() };

@@ -23,6 +23,9 @@ pub(crate) const USUAL_BANDS: usize = 10;
 /// The same for an audit: ten even bands, and one at each end.
 pub(crate) const AUDIT_BANDS: usize = 12;
 
+/// A fit over time joins its periods into at most this many blocks, and each group has sums for each.
+pub(crate) const PERIOD_BLOCKS: usize = 32;
+
 /// How many bands a pair's other part has: alone, and crossed with a group.
 pub(crate) const OTHER_BANDS: (usize, usize) = (12, 3);
 
@@ -35,7 +38,7 @@ const CELLS_PER_SET: (usize, usize) = (128, 1 << 15);
 /// Merged tables of sums stay within the second-level cache.
 const MERGED_ENTRIES: usize = 1 << 14;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Family {
     pub views: Vec<View>,
     /// The first has no axes: it is all rows.
@@ -94,14 +97,26 @@ impl Family {
         is_whole: bool,
         slots: usize,
     ) -> Result<Self, MethodError> {
+        let cells: usize = self.grouping_sets.iter().map(Grid::cells).sum();
+        let is_small = is_whole || cells * (coarse + 1) <= WANTED_CELLS;
+        self.crossed_where(column, (bands, coarse), |set| is_small || set.axes.len() < 2, slots)
+    }
+
+    /// The same for any column of bands, and only those grouping sets that are wanted.
+    pub fn crossed_where(
+        &self,
+        column: usize,
+        (bands, coarse): (usize, usize),
+        is_wanted: impl Fn(&Grid) -> bool,
+        slots: usize,
+    ) -> Result<Self, MethodError> {
         let (mut views, mut grouping_sets) = (self.views.clone(), self.grouping_sets.clone());
         let mut view = |classes: usize| {
             let class_of = (0..=bands).map(|code| (code * classes).div_ceil(bands) as Code).collect();
             View { column, class_of, classes: classes + 1 }.intern(&mut views)
         };
         let (alone, with_others) = (view(bands), view(coarse));
-        let is_small = is_whole || grouping_sets.iter().map(Grid::cells).sum::<usize>() * (coarse + 1) <= WANTED_CELLS;
-        for set in self.grouping_sets.iter().filter(|set| is_small || set.axes.len() < 2) {
+        for set in self.grouping_sets.iter().filter(|set| is_wanted(set)) {
             let other = if set.axes.is_empty() { alone } else { with_others };
             grouping_sets.push(Grid::new(set.axes.iter().map(|axis| axis.view).chain([other]), &views));
         }

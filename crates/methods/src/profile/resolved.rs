@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     columns::{self, Pooled},
-    family::{AUDIT_BANDS, Family, OTHER_BANDS, USUAL_BANDS},
+    family::{AUDIT_BANDS, Family, OTHER_BANDS, PERIOD_BLOCKS, USUAL_BANDS},
     first_pass::{Extent, Profile},
     joint_score::JointScore,
     outliers::Fences,
@@ -94,6 +94,7 @@ impl ResolvedConfig {
         let (columns, counts): (Vec<_>, Vec<_>) =
             described.into_iter().map(|(column, counts, _)| (column, counts)).unzip();
         let slots = match config.method {
+            Method::Span { .. } | Method::Boost { .. } if config.time.is_some() => PERIOD_BLOCKS,
             Method::Span { .. } | Method::Boost { .. } => USUAL_BANDS,
             Method::Audit { .. } => AUDIT_BANDS,
             Method::Cell { levels, .. } => usize::from(levels),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use levelset_model::{Code, RoundTables, Track, period::Period};
+use levelset_model::{Code, RoundTables, Track, period::Period, selection::gather};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -51,6 +51,24 @@ pub struct EncodedRows {
 }
 
 impl EncodedRows {
+    /// The rows at these positions.
+    pub(crate) fn gather(&self, rows: &[u32]) -> Self {
+        let track = |track: &Track| Track {
+            inputs: gather(&track.inputs, rows),
+            input_levels: gather(&track.input_levels, rows),
+            shifts: gather(&track.shifts, rows),
+        };
+        Self {
+            codes: self.codes.iter().map(|codes| gather(codes, rows)).collect(),
+            labels: gather(&self.labels, rows),
+            weights: gather(&self.weights, rows),
+            clusters: if self.clusters.is_empty() { Vec::new() } else { gather(&self.clusters, rows) },
+            periods: if self.periods.is_empty() { Vec::new() } else { gather(&self.periods, rows) },
+            tracks: self.tracks.iter().map(track).collect(),
+            ..*self
+        }
+    }
+
     pub(crate) fn truncated(mut self, rows: usize) -> Self {
         self.codes.iter_mut().chain([&mut self.clusters]).for_each(|codes| codes.truncate(rows));
         [&mut self.labels, &mut self.weights].into_iter().for_each(|values| values.truncate(rows));

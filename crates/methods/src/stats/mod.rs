@@ -5,6 +5,7 @@ pub(crate) mod buckets;
 pub(crate) mod exact_sum;
 pub(crate) mod hash;
 pub(crate) mod scatter;
+pub(crate) mod shrinkage;
 pub(crate) mod student;
 pub(crate) mod unit;
 pub(crate) mod weights;

@@ -14,4 +14,5 @@ mod pairs;
 mod prevalence;
 mod rates;
 mod span;
+mod time;
 mod world;

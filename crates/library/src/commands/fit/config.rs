@@ -75,7 +75,7 @@ pub struct FitConfig {
     #[cfg_attr(feature = "clap", arg(long, value_name = "LO,HI", value_parser = parse::range))]
     #[cfg_attr(feature = "clap", arg(allow_hyphen_values = true, help_heading = "Method"))]
     pub range: Option<(f64, f64)>,
-    /// The share of rows to check the fit on; 0 for none.
+    /// The share of rows to check the fit on; 0 for none. With --time, later periods do that.
     #[cfg_attr(feature = "clap", arg(long, value_name = "SHARE", default_value_t = Self::default().holdout))]
     #[cfg_attr(feature = "clap", arg(value_parser = parse::number(check::share), help_heading = "Method"))]
     pub holdout: f64,
@@ -153,10 +153,21 @@ impl FitConfig {
         check::range(self.range)?;
         let (property, roles) = self.property.resolve(self.roles.resolve(None)?, None)?;
         let method = self.method(property.risk().is_some())?;
+        let time = self.periods.resolve(self.horizon)?;
+        if time.is_some() {
+            check::refuse_if(
+                self.method == FitMethod::Cell,
+                "--method cell cannot allow for periods; with --time, use span or boost",
+            )?;
+            check::refuse_if(
+                self.holdout_where.is_some(),
+                "with --time, later periods check the fit, so leave out --holdout-where",
+            )?;
+        }
         Ok(DatasetSpec {
-            holdout: self.holdout,
+            holdout: if time.is_some() { 0.0 } else { self.holdout },
             holdout_where: self.holdout_where.clone(),
-            time: self.periods.resolve(self.horizon)?,
+            time,
             seed: self.seed,
             ..self.groups.dataset(&self.input, property, roles, method)?
         })

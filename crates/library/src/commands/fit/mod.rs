@@ -78,7 +78,7 @@ fn fit(config: &FitConfig, context: &Context) -> Result<FitSummary> {
 
     runner.interrupt.check()?;
     let (model, report) = fitter.finish().map_err(Error::invalid)?;
-    let model_written = report.improved || !config.gate;
+    let model_written = report.passes_gate() || !config.gate;
     let json = model_written.then(|| publishable(model.to_json())).transpose()?;
     state.finish(json.map(|json| (&target, json.into())))?;
     if let Some(page) = page {

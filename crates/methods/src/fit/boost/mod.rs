@@ -32,6 +32,7 @@ use crate::{
         statistic::Aggregator,
         terms::Terms,
     },
+    rows::block::EncodedRows,
     stats::exact_sum::ExactSum,
 };
 
@@ -43,6 +44,37 @@ const CONFIRMED_TO_GO_ON: usize = 4;
 /// Under a log link, trees may move a row by a factor of e⁴, or as far as `span` has found the need to.
 const LOOSENINGS: u32 = 2;
 
+/// The rows that a round of trees takes its shapes from.
+pub(crate) struct Teaching {
+    pub rows: PartRows,
+    /// How many rows of the input each stands for.
+    pub counts: Vec<f64>,
+    /// Their levels in a pair's other part.
+    pub other_levels: Option<Vec<Level>>,
+    pub window: f64,
+    /// If not, a pass over all rows gives the leaves their values.
+    pub is_all_rows: bool,
+    /// Whether far more rows will confirm the trees.
+    pub is_slight: bool,
+}
+
+impl Teaching {
+    /// `rows` are the sample's, after the rounds so far.
+    pub fn new(encoder: &Encoder, sample: &EncodedSample, spec: &PartSpec, rows: EncodedRows) -> Self {
+        let context = encoder.context(spec);
+        let other_levels = levels_from(context, &rows.tracks).into_iter().nth(1);
+        let rows = encoder.part_rows(spec, rows);
+        Self {
+            window: sample.window(&rows, context.scale),
+            rows,
+            counts: sample.counts.clone(),
+            other_levels,
+            is_all_rows: sample.inflation.is_none(),
+            is_slight: sample.is_slight(),
+        }
+    }
+}
+
 /// One pass to check the last round, and one round of trees.
 pub(crate) fn step<A: Aggregator>(
     encoder: &Encoder,
@@ -51,44 +83,46 @@ pub(crate) fn step<A: Aggregator>(
     progress: &mut Progress,
     aggregator: &mut A,
 ) -> Result<Stepped, A::Error> {
-    let (spec, encoded) = (PartSpec::of(part), sample.after(encoder, &progress.rounds)?);
-    let context = encoder.context(&spec);
-    let other_levels = levels_from(context, &encoded.tracks).into_iter().nth(1);
-    let rows = encoder.part_rows(&spec, encoded);
-    let (window, done) = (sample.window(&rows, context.scale), progress.stage_rounds());
-    sum_and_check(
-        context,
-        Banding::full(&sample.band_edges(&rows.levels(), context.scale), window),
-        progress,
-        aggregator,
-    )?;
+    let (spec, rows) = (PartSpec::of(part), sample.after(encoder, &progress.rounds)?);
+    let (context, teaching) = (encoder.context(&spec), Teaching::new(encoder, sample, &spec, rows));
+    let edges = sample.band_edges(&teaching.rows.levels(), context.scale);
+    sum_and_check(context, Banding::full(&edges, teaching.window), progress, aggregator)?;
+    grow(context, teaching, progress, aggregator)
+}
 
+/// Adds a round of trees to the progress, unless the stage has had enough.
+pub(crate) fn grow<A: Aggregator>(
+    context: PartContext,
+    Teaching { rows, counts, other_levels, window, is_all_rows, is_slight }: Teaching,
+    progress: &mut Progress,
+    aggregator: &mut A,
+) -> Result<Stepped, A::Error> {
+    let (part, done) = (context.spec.part, progress.stage_rounds());
     let loosenings = progress.parts[part as usize].loosenings.max(LOOSENINGS);
     let max_shift = span::max_shift(context.scale, loosenings);
-    let Some(units) = typical_terms(context, &rows, &sample.counts, window) else { return Ok(Stepped::Reached) };
+    let Some(units) = typical_terms(context, &rows, &counts, window) else { return Ok(Stepped::Reached) };
     let settings = Settings { context, window, max_shift: max_shift.unwrap_or(1 << 29), units };
     let leaves = patch_count(&progress.rounds[progress.stage.first_round..]);
     let state = &mut progress.stage.trees;
-    let planned = *state
-        .planned
-        .get_or_insert_with(|| stopping::tree_count(settings, &rows, &sample.counts, other_levels.as_deref()));
+    let planned =
+        *state.planned.get_or_insert_with(|| stopping::tree_count(settings, &rows, &counts, other_levels.as_deref()));
     let (first, teaching) = (done * TREES_PER_ROUND, rows.labels.len());
     let owed = planned.saturating_sub(first).min(TREES_PER_ROUND);
-    if (owed == 0 && (sample.inflation.is_none() || state.is_spent)) || leaves >= MAX_PATCHES || done == MAX_ROUNDS {
+    if (owed == 0 && (is_all_rows || state.is_spent)) || leaves >= MAX_PATCHES || done == MAX_ROUNDS {
         return Ok(Stepped::Reached);
     }
 
     let first_shifts = rows.shifts.clone();
-    let mut chain = Chain::new(settings, rows, sample.counts.clone(), other_levels, teaching);
+    let mut chain = Chain::new(settings, rows, counts, other_levels, teaching);
     chain.begin_round();
-    let count = if sample.inflation.is_none() { owed } else { TREES_PER_ROUND };
+    let count = if is_all_rows { owed } else { TREES_PER_ROUND };
     let trees: Vec<(Tree, Vec<Level>)> =
-        (first..first + count).map(|number| chain.grow(number, number >= planned && sample.is_slight())).collect();
-    let patches: Vec<_> = if sample.inflation.is_none() {
+        (first..first + count).map(|number| chain.grow(number, number >= planned && is_slight)).collect();
+    let patches: Vec<_> = if is_all_rows {
         trees.iter().flat_map(|(tree, shifts)| chain.binning.patches(context, tree, shifts)).collect()
     } else {
         let trees = std::iter::once(state.deep.clone()).chain(trees.into_iter().map(|(tree, _)| tree)).collect();
-        let forest = Forest { spec: spec.clone(), binning: chain.binning.clone(), trees, window };
+        let forest = Forest { spec: context.spec.clone(), binning: chain.binning.clone(), trees, window };
         let tables = aggregator.aggregate(&progress.rounds, &forest)?;
         chain.rows.shifts = first_shifts;
         let refitted = refit::refit(settings, chain, &forest, &ForestSums::new(&forest, tables, units)?, owed);

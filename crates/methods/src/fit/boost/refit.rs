@@ -35,8 +35,8 @@ pub(super) fn refit(
     sums: &ForestSums,
     planned: usize,
 ) -> Refitted {
-    // Rows of one key would confirm each other.
-    let is_testable = !settings.context.config.is_clustered();
+    // Rows of one key or period would confirm each other.
+    let is_testable = !settings.context.config.is_clustered() && settings.context.config.time.is_none();
     let mut refitted = Refitted { patches: Vec::new(), confirmed: 0, deep: Tree::default() };
     let first_terms = chain.terms(0..chain.teaching);
     let (deep, deep_leaves) = deepen(settings, forest, sums);

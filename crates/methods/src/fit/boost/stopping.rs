@@ -9,7 +9,8 @@ use crate::{aggregate::part::PartRows, rows::folds::CLUSTERS, stats::hash::mix};
 /// A part gets no more rounds of trees once they have this many leaves.
 pub(crate) const MAX_PATCHES: usize = 10_000;
 
-const FOLDS: usize = 4;
+/// A row's fold is its cluster, modulo this.
+pub(crate) const TREE_FOLDS: usize = 4;
 const MOST_COPIES: f64 = (1 << 18) as f64;
 
 /// With this many rows, half of the folds say enough.
@@ -61,7 +62,7 @@ fn count_by_folds(settings: Settings, rows: &PartRows, counts: &[f64], other_lev
     let cluster_of = |row: usize| rows.clusters.get(row).copied().unwrap_or((row % CLUSTERS) as u16);
     let trial = |fold: usize| {
         let (mut order, held): (Vec<u32>, Vec<u32>) =
-            (0..len as u32).partition(|&row| usize::from(cluster_of(row as usize)) % FOLDS != fold);
+            (0..len as u32).partition(|&row| usize::from(cluster_of(row as usize)) % TREE_FOLDS != fold);
         let (teaching, clusters) = (order.len(), held.iter().map(|&row| cluster_of(row as usize)).collect());
         order.extend(held);
         let chain = Chain::new(
@@ -74,7 +75,7 @@ fn count_by_folds(settings: Settings, rows: &PartRows, counts: &[f64], other_lev
         (teaching > 0).then(|| Trial { start: chain.validation_losses(), chain, clusters, leaves: 0 })
     };
     let mut trials: Vec<Trial> =
-        (0..if len < AMPLE_ROWS { FOLDS } else { FOLDS / 2 }).into_par_iter().filter_map(trial).collect();
+        (0..if len < AMPLE_ROWS { TREE_FOLDS } else { TREE_FOLDS / 2 }).into_par_iter().filter_map(trial).collect();
 
     let (mut best, mut best_gain, mut is_clear, mut grown) = (0, 0.0, false, 0);
     while grown < best + TREES_PER_ROUND.max(best / 4) && trials.first().is_some_and(|trial| trial.leaves < MAX_PATCHES)
@@ -88,7 +89,7 @@ fn count_by_folds(settings: Settings, rows: &PartRows, counts: &[f64], other_lev
                 .collect();
             let gain: f64 = gains.iter().sum();
             let spread: f64 = gains.iter().map(|own| (own - gain / gains.len() as f64).powi(2)).sum();
-            is_clear |= gains.len() > FOLDS && gain > CLEARLY * spread.sqrt();
+            is_clear |= gains.len() > TREE_FOLDS && gain > CLEARLY * spread.sqrt();
             if gain > best_gain * (1.0 + LEAST_FURTHER_GAIN) {
                 (best, best_gain) = (grown, gain);
             }

@@ -1,0 +1,249 @@
+//! Fitting the effects of all factors to the sums of one pass: each factor in turn, given the others.
+
+use super::{
+    factors::Factor,
+    overlap::{Overlap, Sampled, SortedSample},
+    panel::{Panel, Reading},
+    period_sums::FactorSums,
+    timeline::Timeline,
+};
+use crate::{
+    aggregate::tables::lane,
+    profile::family::MIN_GROUP_ROWS,
+    stats::shrinkage::{Shrunk, shrink},
+};
+
+/// A first step is at most this many windows: 1 on the logit scale. A cell that goes that far gets a longer one.
+const FIRST_STEP_WINDOWS: f64 = 3.4;
+const MOST_STEPS: usize = 16;
+const LARGEST_EFFECT: f64 = (1 << 26) as f64;
+
+/// A factor with less evidence than this is left at zero, which keeps the model small.
+const LEAST_EVIDENCE: f64 = 1.0;
+
+/// A cell that has this share of the weight of its periods, as a weekday has, cannot be told from their shocks.
+const WHOLE_PERIODS: f64 = 0.9;
+
+/// A cell's slope counts this many more rows of the usual slope, since a few rows' can be zero.
+const USUAL_SLOPE_ROWS: f64 = 4.0;
+
+/// A cell's variance is drawn to the usual one as if by this many more events.
+const USUAL_EVENTS: f64 = 2.0;
+
+/// What a fit has found so far.
+#[derive(Clone)]
+pub(super) struct Effects {
+    /// By factor, then cell, in levels. The last cell holds the rows that are in no group, and stays at zero.
+    pub shifts: Vec<Vec<f64>>,
+    /// What each factor's last fit showed.
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Finding {
+    pub shock_variance: f64,
+    /// The log of a likelihood ratio against the factor having no effect.
+    pub evidence: f64,
+    /// For each cell, the sum of the slopes of its rows.
+    pub slopes: Vec<f64>,
+}
+
+/// What is known of all rows, from a pass at the effects `shifts`.
+pub(super) struct Pass<'a> {
+    pub sample: &'a SortedSample<'a>,
+    pub factors: &'a [Factor],
+    pub timeline: &'a Timeline,
+    pub sums: Vec<FactorSums>,
+    pub shifts: Vec<Vec<f64>>,
+    pub window: f64,
+    /// The sample's terms at those effects.
+    pub terms: Vec<[f64; 4]>,
+}
+
+/// A cell's rows as they now stand, per unit of weight.
+#[derive(Clone, Copy, Default)]
+struct Rates {
+    weight: f64,
+    /// How far the mean of V has moved since the pass.
+    change: f64,
+    slope: f64,
+    variance: f64,
+}
+
+struct Backfit<'a> {
+    pass: &'a Pass<'a>,
+    blocks: usize,
+    overlap: Overlap<'a>,
+    effects: Effects,
+    /// For each factor, how often its half-life is halved.
+    halvings: Vec<usize>,
+    weight_per_event: f64,
+}
+
+impl Effects {
+    pub fn zero(factors: &[Factor]) -> Self {
+        let shifts = factors.iter().map(|factor| vec![0.0; factor.cells + 1]).collect();
+        Self { shifts, findings: vec![Finding::default(); factors.len()] }
+    }
+}
+
+impl Pass<'_> {
+    /// The effects that this many of the first blocks call for, after some sweeps through the factors from `start`.
+    pub fn fit(&self, blocks: usize, start: Effects, sweeps: usize) -> Effects {
+        let shifts = self.sample.shifts(self.factors, &start.shifts);
+        let overlap = Overlap::new(self.sample, blocks, self.window, &self.terms, shifts);
+        let (halvings, weight_per_event) = (vec![0; self.factors.len()], overlap.weight_per_event());
+        let mut backfit = Backfit { pass: self, blocks, overlap, effects: start, halvings, weight_per_event };
+        for sweep in 0..sweeps {
+            (0..self.factors.len()).for_each(|factor| backfit.settle(factor, sweep == 0));
+        }
+        backfit.effects
+    }
+}
+
+fn total(blocks: &[[f64; 4]]) -> [f64; 4] {
+    blocks.iter().fold([0.0; 4], |total, sums| std::array::from_fn(|lane| total[lane] + sums[lane]))
+}
+
+impl Backfit<'_> {
+    /// Newton steps for one factor, each within a reach that doubles while it binds and halves when a step turns back.
+    fn settle(&mut self, factor: usize, chooses_half_life: bool) {
+        let first_reach = FIRST_STEP_WINDOWS * self.pass.window;
+        let mut reaches = vec![first_reach; self.effects.shifts[factor].len()];
+        let mut last_steps = vec![0.0; reaches.len()];
+        for number in 0..MOST_STEPS {
+            let (cells, sampled) = self.overlap.by_cell(&self.pass.factors[factor]);
+            let wanted = self.wanted(factor, &sampled, &reaches, chooses_half_life && number == 0);
+            let shifts = &mut self.effects.shifts[factor];
+            let step = |cell: usize| (wanted[cell] - shifts[cell]).max(-reaches[cell]).min(reaches[cell]);
+            let steps: Vec<f64> = (0..shifts.len()).map(step).collect();
+            if steps.iter().all(|&step| step == 0.0) {
+                return;
+            }
+            shifts.iter_mut().zip(&steps).for_each(|(shift, step)| *shift += step);
+            self.overlap.shift(&cells, &steps);
+            if steps.iter().all(|step| step.abs() < 0.7 * first_reach) {
+                return;
+            }
+            for ((reach, step), last) in reaches.iter_mut().zip(&steps).zip(&last_steps) {
+                match step * last < 0.0 {
+                    true => *reach = (*reach / 4.0).max(first_reach),
+                    false => *reach = reach.max(2.0 * step.abs()),
+                }
+            }
+            last_steps = steps;
+        }
+    }
+
+    /// The sums of a factor's large cells in the blocks that are fitted on.
+    fn histories(&self, factor: usize) -> impl Iterator<Item = (usize, &[[f64; 4]])> {
+        let FactorSums { cells, sums } = &self.pass.sums[factor];
+        cells.iter().copied().zip(sums.chunks_exact(self.pass.timeline.blocks()).map(|sums| &sums[..self.blocks]))
+    }
+
+    /// `moved` is how far the cell's own effect is from that of the pass, and `usual` has the rates of all rows.
+    fn rates(&self, exact: [f64; 4], sampled: Sampled, moved: f64, usual: Option<Rates>) -> Rates {
+        let (context, weight) = (self.pass.sample.context, exact[lane::WEIGHT]);
+        // A ratio of slopes, drawn towards the ratio of weights.
+        let floor = usual.map_or(0.0, |usual| 0.25 * usual.slope).max(1e-100);
+        let size = |sums: [f64; 4]| sums[lane::SLOPE].max(0.0) + floor * sums[lane::WEIGHT];
+        let is_sampled = sampled.at_pass[lane::WEIGHT] > 0.0;
+        let leverage = if is_sampled { size(exact) / size(sampled.at_pass) } else { 0.0 };
+        let change = |lane: usize| leverage * (sampled.now[lane] - sampled.at_pass[lane]);
+        let now = |lane: usize| (exact[lane] + change(lane)).max(0.0);
+        let gap_change = if is_sampled { change(lane::GAP) } else { moved * exact[lane::SLOPE] };
+        let (mut slope, mut variance) = (now(lane::SLOPE), now(lane::VARIANCE));
+        if let Some(usual) = usual.filter(|_| !context.property.has_label_units()) {
+            slope = (slope + USUAL_SLOPE_ROWS * usual.slope) * weight / (weight + USUAL_SLOPE_ROWS);
+        }
+        match usual {
+            // Wrong predictions can promise less variance than the events that happened must have.
+            _ if context.has_known_variance => variance = variance.max((exact[lane::GAP] + gap_change).abs() / 2.0),
+            // With skewed labels, a group that missed the large ones by chance looks both biased and calm.
+            Some(usual) => {
+                let (events, pooled) = (weight / self.weight_per_event, usual.variance * slope / usual.slope);
+                variance = variance.max((events * variance + USUAL_EVENTS * pooled) / (events + USUAL_EVENTS));
+            }
+            None => {}
+        }
+        Rates {
+            weight,
+            change: gap_change / weight,
+            slope: slope / weight,
+            variance: variance / weight + self.overlap.noise,
+        }
+    }
+
+    /// For each block, the further shift that a cell needed.
+    fn readings(&self, history: &[[f64; 4]], rates: Rates, reach: f64) -> impl Iterator<Item = Reading> {
+        // Where V is nearly flat, Newton's step would go far beyond the reach.
+        let slope = rates.slope.max((total(history)[lane::GAP] / rates.weight + rates.change).abs() / reach);
+        // No shift is known to better than a level.
+        let precision = (slope * slope / rates.variance).min(1e6);
+        let reading = move |sums: &[f64; 4]| match sums[lane::WEIGHT] {
+            weight if weight > 0.0 && slope > 0.0 => {
+                Reading { shift: -(sums[lane::GAP] / weight + rates.change) / slope, precision: weight * precision }
+            }
+            _ => Reading::default(),
+        };
+        history.iter().map(reading)
+    }
+
+    /// The effects that a factor's cells should have, given those of the others.
+    fn wanted(&mut self, factor: usize, sampled: &[Sampled], reaches: &[f64], chooses_half_life: bool) -> Vec<f64> {
+        let all_rows = &self.pass.sums[0].sums[..self.blocks];
+        let [at_pass, now] = [|one: &Sampled| one.at_pass, |one: &Sampled| one.now]
+            .map(|sums| total(&sampled.iter().map(sums).collect::<Vec<_>>()));
+        let usual = self.rates(total(all_rows), Sampled { at_pass, now }, 0.0, None);
+        // What moved all rows of a period is taken out first, and never published.
+        let overall = Panel { periods: self.blocks, readings: self.readings(all_rows, usual, f64::MAX).collect() };
+        let overall_variance = overall.shock_variance();
+        let shocks = if factor == 0 { vec![0.0; self.blocks] } else { overall.shocks(overall_variance) };
+        let mean_shock = shocks.iter().sum::<f64>() / self.blocks as f64;
+
+        let (own, mut least_variance) = (&self.effects.shifts[factor], 0.0);
+        let (mut panel, mut fitted) = (Panel { periods: self.blocks, readings: Vec::new() }, Vec::new());
+        for (cell, history) in self.histories(factor) {
+            let exact = total(history);
+            if factor > 0 && exact[lane::WEIGHT] < MIN_GROUP_ROWS - 0.5 {
+                continue;
+            }
+            let rates = self.rates(exact, sampled[cell], own[cell] - self.pass.shifts[factor][cell], Some(usual));
+            let filled = history.iter().zip(all_rows).filter(|(_, all)| all[lane::WEIGHT] > 0.0);
+            let filled: f64 = filled.map(|(own, all)| own[lane::WEIGHT].powi(2) / all[lane::WEIGHT]).sum();
+            let is_whole = filled > WHOLE_PERIODS * rates.weight;
+            let first = panel.readings.len();
+            let readings = self.readings(history, rates, reaches[cell]).zip(&shocks);
+            panel.readings.extend(readings.map(|(reading, &shock)| Reading {
+                shift: own[cell] + reading.shift - if is_whole { mean_shock } else { shock },
+                ..reading
+            }));
+            if !panel.readings[first..].iter().any(|reading| reading.precision > 1e-100) {
+                panel.readings.truncate(first);
+                continue;
+            }
+            least_variance = if is_whole && factor > 0 { overall_variance } else { least_variance };
+            fitted.push((cell, rates));
+        }
+
+        let mut shock_variance = panel.shock_variance().max(least_variance);
+        if chooses_half_life {
+            self.halvings[factor] = panel.halvings(shock_variance, self.pass.timeline.lead);
+        }
+        if self.halvings[factor] > 0 {
+            shock_variance = panel.local_shock_variance().max(least_variance).min(shock_variance);
+        }
+        let Shrunk { means, evidence } = shrink(&panel.estimates(shock_variance, self.halvings[factor]));
+        let (mut wanted, mut slopes) = (vec![0.0; own.len()], vec![0.0; own.len()]);
+        for ((cell, Rates { slope, weight, .. }), mean) in fitted.into_iter().zip(means) {
+            // A cell that has been moved far may now have no slope, so it is judged by what it had at first too.
+            let moved_slope =
+                slope.max(if own[cell].abs() > FIRST_STEP_WINDOWS * self.pass.window { usual.slope } else { 0.0 });
+            if evidence > LEAST_EVIDENCE && !self.pass.sample.context.tolerates(mean * moved_slope, 1.0, slope) {
+                (wanted[cell], slopes[cell]) = (mean.clamp(-LARGEST_EFFECT, LARGEST_EFFECT), moved_slope * weight);
+            }
+        }
+        self.effects.findings[factor] = Finding { shock_variance, evidence, slopes };
+        wanted
+    }
+}

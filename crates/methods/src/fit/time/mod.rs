@@ -1,0 +1,95 @@
+//! Fitting with `--time`: a model for the periods to come. `docs/time.md` describes the method.
+//!
+//! Rows of a period share its luck, so each group's shift is shrunk by how much it varies between periods. The same
+//! fit is first made at several earlier cuts, and those models are scored on what came next.
+
+mod backfit;
+mod factors;
+mod forward_check;
+pub(crate) mod forward_sums;
+mod overlap;
+mod panel;
+pub(crate) mod period_sums;
+pub(crate) mod report;
+mod shrunk_round;
+pub(crate) mod state;
+pub(crate) mod timeline;
+mod trees;
+
+use levelset_model::Part;
+
+use self::{shrunk_round::Start, state::ForwardPart, timeline::Timeline};
+use super::progress::{Progress, Stepped};
+use crate::{
+    aggregate::{encoded_sample::EncodedSample, encoder::Encoder, statistic::Aggregator},
+    config::Method,
+    profile::resolved::ResolvedConfig,
+};
+
+#[derive(Clone, Copy)]
+enum Stage {
+    /// One part of each model of the forward check.
+    Forward(Part),
+    /// The published model's trees, a round at each step.
+    Trees(Part),
+    /// Its shrunk round.
+    Shrunk(Part),
+}
+
+fn stages(resolved: &ResolvedConfig, timeline: &Timeline) -> Vec<Stage> {
+    let (parts, mut stages) = (resolved.part_names(), Vec::new());
+    if !timeline.steps.is_empty() {
+        stages.extend(parts.iter().map(|&part| Stage::Forward(part)));
+    }
+    // One period cannot show how periods differ.
+    for &part in parts.iter().filter(|_| timeline.blocks() > 1) {
+        stages.extend(has_trees(resolved).then_some(Stage::Trees(part)));
+        stages.push(Stage::Shrunk(part));
+    }
+    stages
+}
+
+fn has_trees(resolved: &ResolvedConfig) -> bool {
+    matches!(resolved.config.method, Method::Boost { .. })
+}
+
+/// Goes on to where the progress can next be saved.
+pub(crate) fn step<A: Aggregator>(
+    encoder: &Encoder,
+    sample: &mut EncodedSample,
+    timeline: &Timeline,
+    progress: &mut Progress,
+    aggregator: &mut A,
+) -> Result<(), A::Error> {
+    match stages(&encoder.resolved, timeline).get(progress.stage.number) {
+        Some(&Stage::Forward(part)) => {
+            let state = progress.time.get_or_insert_default();
+            let blocks: Vec<usize> = timeline.steps.iter().map(|step| step.blocks).collect();
+            let trees = match has_trees(&encoder.resolved) {
+                true => {
+                    trees::of_first_blocks(encoder, sample, timeline, (part, state.rounds(0)), blocks[0], aggregator)?
+                }
+                false => Vec::new(),
+            };
+            let start = Start { part, rounds: &[], earlier: [state.rounds(0), trees.clone()].concat() };
+            let shrunk = shrunk_round::fit(encoder, sample, timeline, start, &blocks, aggregator)?;
+            state.parts.push(ForwardPart { trees, shrunk });
+        }
+        Some(&Stage::Trees(part)) => {
+            if let Stepped::Going = trees::step(encoder, sample, timeline, part, progress, aggregator)? {
+                return Ok(());
+            }
+        }
+        Some(&Stage::Shrunk(part)) => {
+            let start = Start { part, rounds: &progress.rounds, earlier: Vec::new() };
+            let rounds = shrunk_round::fit(encoder, sample, timeline, start, &[timeline.blocks()], aggregator)?;
+            progress.rounds.extend(rounds.into_iter().filter(|round| !round.patches.is_empty()));
+        }
+        None => {
+            forward_check::check(encoder, sample, timeline, progress, aggregator)?;
+            progress.is_over = true;
+        }
+    }
+    progress.begin_next_stage();
+    Ok(())
+}
