@@ -19,6 +19,8 @@ mod library;
 mod listing;
 mod odd_files;
 mod online;
+mod output_types;
+mod partitions;
 mod places;
 mod prevalence;
 mod properties;

@@ -38,7 +38,7 @@ pub use levelset_model::{
     Link, Model, PropertyName, WeightKind,
     conformal::{Class, Coverage},
 };
-pub use levelset_store::{PassedOver, Reason};
+pub use levelset_store::{PartitionCounts, PassedOver, Reason};
 
 pub use crate::{
     commands::{

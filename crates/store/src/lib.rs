@@ -12,7 +12,7 @@ mod output;
 mod table;
 
 pub use error::{Error, ErrorKind, Result};
-pub use format::{pandas_types::PandasType, text::TextFacts, values, wire_schema::WireSchema};
+pub use format::{pandas_types::PandasType, parquet_types::is_enum, text::TextFacts, values, wire_schema::WireSchema};
 pub use object::{
     connections::{Connections, Entered},
     location::{Entry, Location},
@@ -22,6 +22,7 @@ pub use output::{
     copy_column_chunks::ColumnChunkCopier,
     parts::{Part, PartFormat, PartWriter},
     places::Places,
+    replace_partitions::PartitionCounts,
 };
 pub use table::{
     input_file::InputFile,

@@ -12,6 +12,7 @@ use crate::{
 pub const EXAMPLES: &str = "\
 Examples:
   levelset apply --input new/ --model model.json --output calibrated/
+  levelset apply --input logs/ --where \"day = '2025-03-01'\" --model model.json --output calibrated/ --partition-by day --replace-partitions
   levelset apply --input today.csv --model model.json --output today.calibrated.csv --overwrite";
 
 impl JobCommand for ApplyConfig {
@@ -33,6 +34,9 @@ fn text(summary: &ApplySummary, config: &ApplyConfig) -> String {
         printable(&summary.columns.join("`, `")),
         place(&config.output.output)
     )];
+    lines.extend(summary.partitions.map(|counts| {
+        format!("Partitions: {} added, {} replaced, {} kept.", counts.added, counts.replaced, counts.kept)
+    }));
     let remarks = [
         (rows.missing, "Rows left null for lack of a prediction".to_owned()),
         (rows.invalid, "Rows left null for an invalid value".to_owned()),

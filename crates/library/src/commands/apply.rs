@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use levelset_cluster::ClusterSummary;
 use levelset_engine::{RowCounts, WritePass};
-use levelset_store::{PassedOver, Places, Result};
+use levelset_store::{Error, PartitionCounts, PassedOver, Places, Result};
 use serde::{Deserialize, Serialize};
 
+#[cfg(feature = "clap")]
+use crate::config::parse;
 use crate::{
     config::{check::location, input::InputConfig, output::OutputConfig},
     job::{Context, Job},
@@ -35,6 +37,12 @@ pub struct ApplyConfig {
     #[serde(flatten)]
     #[cfg_attr(feature = "clap", command(flatten))]
     pub output: OutputConfig,
+    /// With --partition-by: replace the partitions that this run has rows for, and keep the others.
+    #[cfg_attr(feature = "clap", arg(long, value_parser = parse::switch(), help_heading = "Result"))]
+    pub replace_partitions: bool,
+    /// Leave _manifest.json out of an output folder, as polars needs to scan the folder without a glob.
+    #[cfg_attr(feature = "clap", arg(long, value_parser = parse::switch(), help_heading = "Result"))]
+    pub no_manifest: bool,
 }
 
 /// What [`Job::apply`] wrote. A skipped row is written too, with a null.
@@ -51,6 +59,9 @@ pub struct ApplySummary {
     pub clamped: u64,
     /// For each column, how many rows had a category that the model does not list.
     pub unseen: BTreeMap<String, u64>,
+    /// With `replace_partitions`, how many partitions were added, replaced and kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partitions: Option<PartitionCounts>,
     /// What lay among the input and was not read, by reason.
     pub passed_over: Vec<PassedOver>,
     /// What the workers did, if the session has any.
@@ -66,29 +77,40 @@ impl Job<'_> {
 }
 
 fn apply(config: &ApplyConfig, context: &Context) -> Result<ApplySummary> {
-    let (source, options, runner) = (config.input.resolve()?, config.output.resolve()?, &context.runner);
+    let (source, mut options, runner) = (config.input.resolve()?, config.output.resolve()?, &context.runner);
+    if config.replace_partitions && options.partition_by.is_empty() {
+        return Err(Error::invalid("--replace-partitions needs --partition-by"));
+    }
+    options.overwrite |= config.replace_partitions;
     let model_url = location("--model", &config.model)?;
     let mut model = load_any_model(&model_url)?;
     redirect(&mut model, &config.prediction, &config.risk_prediction)?;
     let names: Vec<String> = model.columns().iter().map(|column| column.name().to_owned()).collect();
     let listed =
         context.list(&source, Places::default().reads("the model", [&model_url]).writes_rows(&options.target))?;
-    let output = options.open(listed.iter().map(|file| &file.entry.location).chain([&model_url]))?;
+    let mut output = options.open(listed.iter().map(|file| &file.entry.location).chain([&model_url]))?;
+    if config.replace_partitions {
+        output = output.replacing_partitions(&options.partition_by)?;
+    }
+    if config.no_manifest {
+        output = output.without_manifest();
+    }
     let files = source.prune(listed)?;
 
     let pass = WritePass { source: &source, options: &options, output: &output };
     let published = pass.run(model, &files, runner).and_then(|staged| {
         runner.interrupt.check()?;
         runner.observer.begin("publishing", 1);
-        output.publish(&staged.parts, &staged.schema).map(|()| staged)
+        output.publish(&staged.parts, &staged.schema).map(|partitions| (staged, partitions))
     });
-    let staged = published.inspect_err(|_| output.abandon())?;
+    let (staged, partitions) = published.inspect_err(|_| output.abandon())?;
     Ok(ApplySummary {
         files: files.len(),
         rows: staged.rows,
         columns: staged.columns,
         clamped: staged.clamped,
         unseen: names.into_iter().zip(staged.unseen).filter(|(_, rows)| *rows > 0).collect(),
+        partitions,
         passed_over: context.passed_over(),
         workers: context.workers(),
     })

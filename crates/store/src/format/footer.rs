@@ -2,11 +2,9 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use bytes::Bytes;
 use parquet::{
     arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions},
-    basic::{LogicalType, Type as PhysicalType},
     file::metadata::{FooterTail, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader},
     schema::types::{SchemaDescriptor, Type, TypePtr},
 };
@@ -14,6 +12,7 @@ use parquet::{
 use super::{
     batches::decoding,
     contents::{check_column_count, rename_repeats},
+    parquet_types::readable_schema,
 };
 use crate::{
     error::{Error, Result},
@@ -60,10 +59,7 @@ fn read_footer(entry: &Entry) -> Result<Footer> {
     // The writer's own Arrow schema is a hint. It may hold a type that ours lacks, such as polars' Int128.
     let inferred =
         open(ArrowReaderOptions::new()).or_else(|_| open(ArrowReaderOptions::new().with_skip_arrow_metadata(true)))?;
-    let stored = inferred.parquet_schema().root_schema().get_fields();
-    let fields: Vec<Field> =
-        inferred.schema().fields().iter().zip(stored).map(|(field, stored)| readable(field, stored)).collect();
-    let schema = Schema::new_with_metadata(fields, inferred.schema().metadata().clone());
+    let schema = readable_schema(&inferred);
     Ok(Footer { metadata: open(ArrowReaderOptions::new().with_schema(Arc::new(schema)))?, repeated })
 }
 
@@ -118,25 +114,4 @@ fn renamed(column: &Type, name: &str) -> Result<TypePtr> {
             .build(),
     };
     Ok(Arc::new(built?))
-}
-
-/// The field, in a type that the decoder gets right.
-fn readable(field: &Field, stored: &Type) -> Field {
-    let is_stored_as = |physical: PhysicalType| stored.is_primitive() && stored.get_physical_type() == physical;
-    let mut field = field.clone();
-    // The writer takes this note, which the reader leaves out.
-    if matches!(stored.get_basic_info().logical_type_ref(), Some(LogicalType::Time(time)) if time.is_adjusted_to_u_t_c)
-    {
-        field.metadata_mut().insert("adjusted_to_utc".into(), String::new());
-    }
-    field.clone().with_data_type(match field.data_type() {
-        // In nanoseconds, Spark's 9999-12-31 would wrap around.
-        DataType::Timestamp(_, zone) if is_stored_as(PhysicalType::INT96) => {
-            DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
-        }
-        // As milliseconds, it would be written back as a bare integer.
-        DataType::Date64 if is_stored_as(PhysicalType::INT32) => DataType::Date32,
-        DataType::Dictionary(_, values) if **values == DataType::Boolean => DataType::Boolean,
-        other => other.clone(),
-    })
 }

@@ -11,6 +11,7 @@ pub(crate) mod json_shape;
 mod nested;
 pub(crate) mod pandas_types;
 pub(crate) mod parquet;
+pub(crate) mod parquet_types;
 pub(crate) mod text;
 pub(crate) mod text_stream;
 pub mod values;

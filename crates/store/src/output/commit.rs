@@ -2,12 +2,13 @@
 
 use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
-use serde_json::json;
 
 use super::{
+    manifest::{Listed, Manifest, part_name},
     old_files::{MANIFEST, SUCCESS, check_outside_tables, old_files},
     parts::{self, Part, PartFormat},
     places::Places,
+    replace_partitions::{self, PartitionCounts, Replacement},
 };
 use crate::{
     error::{Error, Result},
@@ -26,6 +27,9 @@ pub struct Output {
     staging_root: Location,
     run: String,
     overwrite: bool,
+    /// The columns that the folder is partitioned by, if only some of its partitions are replaced.
+    replaced_by: Option<Vec<String>>,
+    has_manifest: bool,
 }
 
 impl Output {
@@ -53,7 +57,7 @@ impl Output {
         check_outside_tables(if single_file.is_some() { &parent } else { &target })?;
 
         let run = uuid::Uuid::new_v4().simple().to_string()[..12].to_owned();
-        let output = Self { target, single_file, staging_root, run, overwrite };
+        let output = Self { target, single_file, staging_root, run, overwrite, replaced_by: None, has_manifest: true };
         let old = output.replaceable_files()?;
         if !old.is_empty() {
             // A folder within the target may be mounted elsewhere too.
@@ -61,6 +65,17 @@ impl Output {
         }
         output.check_permissions()?;
         Ok(output)
+    }
+
+    /// Replaces only the partitions that the run has rows for. Open the output with `overwrite` for this.
+    pub fn replacing_partitions(self, columns: &[String]) -> Result<Self> {
+        let output = Self { replaced_by: Some(columns.to_vec()), ..self };
+        output.replaceable_files().map(|_| output)
+    }
+
+    /// Leaves `_manifest.json` out of a folder, for readers that take every file in it for Parquet.
+    pub fn without_manifest(self) -> Self {
+        Self { has_manifest: false, ..self }
     }
 
     pub fn is_folder(&self) -> bool {
@@ -105,24 +120,28 @@ impl Output {
     fn replaceable_files(&self) -> Result<Vec<Location>> {
         let refuse = |why: &str| Err(Error::invalid(why).at(&self.target));
         let (file, old) = (self.target.stat()?, old_files(&self.target)?);
-        // The marker tells a rerun that the folder is its own unfinished work.
-        let is_unfinished = old.contains(&self.target.join(PROMOTING));
+        // The marker tells a rerun that the folder is its own unfinished work, unless it was for some partitions only.
+        let is_unfinished = !self.overwrite
+            && replace_partitions::interrupted(&self.target, &old)?.is_some_and(|listed| listed.is_empty());
         if self.is_folder() && file.is_some() {
             refuse("it is a file, and a folder is to be written")
         } else if !self.is_folder() && !old.is_empty() {
             refuse("it is a folder, and a file is to be written")
         } else if (file.is_some() || !old.is_empty()) && !self.overwrite && !is_unfinished {
             refuse("it already exists; give --overwrite to replace it")
+        } else if let Some(columns) = &self.replaced_by {
+            replace_partitions::check_layout(&self.target, &old, columns).map(|()| old)
         } else {
             Ok(old)
         }
     }
 
     /// `parts` are the winning attempts, in order. Anything else in staging is never published.
-    pub fn publish(&self, parts: &[Part], schema: &SchemaRef) -> Result<()> {
-        let old = self.replaceable_files()?;
+    /// It returns counts if only some partitions were replaced.
+    pub fn publish(&self, parts: &[Part], schema: &SchemaRef) -> Result<Option<PartitionCounts>> {
+        let (old, mut counts) = (self.replaceable_files()?, None);
         match (self.single_file, &self.target) {
-            (None, _) => self.promote(parts, &old)?,
+            (None, _) => counts = self.promote(parts, old)?,
             (Some(format), Location::Cloud { .. }) => parts::join(parts, format, schema, &self.target)?,
             (Some(format), Location::Local(_)) => {
                 // In staging, what a killed job leaves of it goes with the next run.
@@ -135,25 +154,44 @@ impl Output {
         if let Err(error) = self.staging_root.delete_folder() {
             tracing::warn!("the output is whole, but its staged parts remain: {error}");
         }
-        Ok(())
+        Ok(counts)
     }
 
-    fn promote(&self, parts: &[Part], old: &[Location]) -> Result<()> {
+    fn promote(&self, parts: &[Part], old: Vec<Location>) -> Result<Option<PartitionCounts>> {
+        let listed = |(index, part): (usize, &Part)| Listed {
+            path: format!("{}{}", part.folder, part_name(index, &self.run)),
+            rows: part.rows,
+        };
+        let new: Vec<Listed> = parts.iter().enumerate().map(listed).collect();
+        let is_partial = self.replaced_by.is_some();
+        let (Replacement { deleted, kept, counts }, claim) = if is_partial {
+            let old = replace_partitions::recover(&self.target, old)?;
+            (replace_partitions::plan(&self.target, old, &new)?, replace_partitions::marker(&self.run, &new))
+        } else {
+            (Replacement { deleted: old, ..Replacement::default() }, self.run.clone())
+        };
         let marker = self.target.join(PROMOTING);
-        marker.put(Bytes::from(self.run.clone()))?;
+        let check_claim = || match marker.read()? == claim {
+            true => Ok(()),
+            false => Err(Error::transient("another run began to replace it meanwhile").at(&self.target)),
+        };
+
+        marker.put(Bytes::from(claim.clone()))?;
         self.target.join(SUCCESS).delete()?;
-        let name = |(index, part): (usize, &Part)| format!("{}part-{index:06}-{}.parquet", part.folder, self.run);
-        let named: Vec<(&Part, String)> = parts.iter().zip(parts.iter().enumerate().map(name)).collect();
-        concurrently(&named, |(part, name)| part.staged.promote(&self.target.join(name)))?;
-        concurrently(old, |file| if *file == marker { Ok(()) } else { file.delete() })?;
-        if marker.read()? != self.run {
-            return Err(Error::transient("another run began to replace it meanwhile").at(&self.target));
+        let moves: Vec<(&Part, &Listed)> = parts.iter().zip(&new).collect();
+        concurrently(&moves, |(part, file)| part.staged.promote(&self.target.join(&file.path)))?;
+        if is_partial {
+            // Another run would have taken this one for dead, and removed its new files.
+            check_claim()?;
         }
-        let files: Vec<_> = named.iter().map(|(part, name)| json!({"path": name, "rows": part.rows})).collect();
-        let manifest = json!({"rows": parts.iter().map(|part| part.rows).sum::<u64>(), "files": files});
-        self.target.join(MANIFEST).put(format!("{manifest:#}\n").into())?;
+        concurrently(&deleted, |file| if *file == marker { Ok(()) } else { file.delete() })?;
+        check_claim()?;
+        if self.has_manifest {
+            self.target.join(MANIFEST).put(Manifest::of([kept, new].concat()).to_json().into())?;
+        }
         self.target.join(SUCCESS).put(Bytes::new())?;
-        marker.delete()
+        marker.delete()?;
+        Ok(is_partial.then_some(counts))
     }
 
     /// Removes this run's staged parts after a failure, as far as the store allows.
@@ -181,7 +219,15 @@ mod tests {
             let file = InputFile { entry, name: String::new(), partitions: Vec::new() };
             let chunk = Chunk { file, format: Format::Parquet, groups: 0..2, first_row: 0, rows: 1 << 20 };
             let (single_file, staging_root) = (Some(PartFormat::Parquet), target.clone());
-            let output = Output { target, single_file, staging_root, run: String::new(), overwrite: false };
+            let output = Output {
+                target,
+                single_file,
+                staging_root,
+                run: String::new(),
+                overwrite: false,
+                replaced_by: None,
+                has_manifest: true,
+            };
             output.check_capacity(&vec![chunk; files], false).is_ok()
         };
         assert!(fits("o.parquet", 16_383, 1 << 30) && !fits("o.parquet", 16_384, 1));

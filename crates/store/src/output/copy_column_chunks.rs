@@ -6,7 +6,6 @@ use arrow::{array::ArrayRef, datatypes::SchemaRef};
 use bytes::Bytes;
 use parquet::{
     arrow::{
-        ArrowSchemaConverter,
         arrow_reader::ArrowReaderMetadata,
         arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves},
         parquet_to_arrow_schema,
@@ -18,7 +17,10 @@ use parquet::{
     schema::types::{ColumnDescPtr, SchemaDescriptor},
 };
 
-use super::parts::{Part, PartWriter, as_written, parquet_writer};
+use super::{
+    parquet_writer::{parquet_schema, parquet_writer},
+    parts::{Part, PartWriter, as_written},
+};
 use crate::{
     error::{Error, Result},
     format::footer::Footers,
@@ -51,7 +53,7 @@ impl ColumnChunkCopier {
         if are_small || !groups.iter().all(fits) {
             return Ok(None);
         }
-        let layout = ArrowSchemaConverter::new().convert(schema)?;
+        let layout = parquet_schema(schema)?;
         let is_sound = |&leaf: &usize| groups.iter().all(|group| is_whole(group.column(leaf), group.num_rows()));
         let sources = like_leaves(&footer, schema, &layout)?.into_iter().map(|leaf| leaf.filter(is_sound)).collect();
         Ok(Some(Self {
@@ -193,7 +195,7 @@ mod tests {
     #[test]
     fn bounds_are_copied_unless_an_old_writer_took_them() {
         let schema = Schema::new(vec![Field::new("shop", DataType::Utf8, true)]);
-        let leaf = ArrowSchemaConverter::new().convert(&schema).unwrap().column(0);
+        let leaf = parquet_schema(&schema).unwrap().column(0);
         for is_old in [false, true] {
             let bounds = Statistics::byte_array(Some("a".into()), Some("z".into()), None, Some(0), is_old);
             let column = ColumnChunkMetaData::builder(leaf.clone()).set_statistics(bounds.clone()).build().unwrap();

@@ -2,6 +2,10 @@
 
 pub(crate) mod commit;
 pub(crate) mod copy_column_chunks;
+mod manifest;
 mod old_files;
+mod parquet_writer;
+mod partition;
 pub(crate) mod parts;
 pub(crate) mod places;
+pub(crate) mod replace_partitions;

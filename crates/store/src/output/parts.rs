@@ -8,29 +8,19 @@ use arrow::{
     datatypes::SchemaRef,
 };
 use parquet::{
-    arrow::ArrowWriter,
-    basic::Compression,
     column::writer::ColumnCloseResult,
-    file::{
-        metadata::{ColumnChunkMetaData, ParquetMetaDataReader, RowGroupMetaData},
-        properties::{EnabledStatistics, WriterProperties},
-    },
+    file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader, RowGroupMetaData},
 };
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
+use super::{parquet_writer::parquet_writer, partition::folder_name};
 use crate::{
     error::{Error, Result},
     format::values,
     object::location::Location,
-    table::input_file::NULL_PARTITION,
 };
 
 const MAX_PARTITIONS: usize = 10_000;
-
-/// Numbers with more values than this gain little from a dictionary, and filling it is most of the cost of writing them.
-const NUMBER_DICTIONARY_BYTES: usize = 1 << 16;
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PartFormat {
@@ -56,6 +46,7 @@ pub struct PartWriter {
     pending: BTreeMap<String, Vec<RecordBatch>>,
     pending_bytes: usize,
     parts: Vec<Part>,
+    has_warned: bool,
 }
 
 impl PartWriter {
@@ -69,6 +60,7 @@ impl PartWriter {
             pending: BTreeMap::new(),
             pending_bytes: 0,
             parts: Vec::new(),
+            has_warned: false,
         }
     }
 
@@ -91,7 +83,7 @@ impl PartWriter {
         Ok(self.parts)
     }
 
-    fn partition(&self, batch: RecordBatch) -> Result<Vec<(String, RecordBatch)>> {
+    fn partition(&mut self, batch: RecordBatch) -> Result<Vec<(String, RecordBatch)>> {
         if self.partition_by.is_empty() {
             return Ok(Vec::from_iter((batch.num_rows() > 0).then(|| (String::new(), batch))));
         }
@@ -102,16 +94,13 @@ impl PartWriter {
             let values = keys.iter().map(|key| key.is_valid(row).then(|| key.as_string::<i32>().value(row)));
             members.entry(values.collect()).or_default().push(row as u32);
         }
+        if !self.has_warned && members.keys().flatten().any(|value| *value == Some("")) {
+            self.has_warned = true;
+            tracing::warn!("--partition-by writes the empty string as null, since Spark cannot read a folder for it");
+        }
         let kept: Vec<usize> = (0..batch.num_columns()).filter(|column| !self.partition_by.contains(column)).collect();
         let (schema, rest) = (batch.schema(), batch.project(&kept)?);
-        let segment = |(&column, value): (&usize, Option<&str>)| {
-            let value = match value {
-                // Other readers take a bare NULL for null.
-                Some("NULL") => "%4EULL".to_owned(),
-                value => utf8_percent_encode(value.unwrap_or(NULL_PARTITION), ESCAPED).to_string(),
-            };
-            format!("{}={value}/", utf8_percent_encode(schema.field(column).name(), ESCAPED))
-        };
+        let segment = |(&column, value): (&usize, Option<&str>)| folder_name(schema.field(column).name(), value);
         let split = |(values, rows): (Vec<Option<&str>>, Vec<u32>)| {
             Ok((
                 self.partition_by.iter().zip(values).map(segment).collect(),
@@ -147,17 +136,6 @@ impl PartWriter {
         self.parts.push(Part { staged, folder, rows });
         Ok(())
     }
-}
-
-pub(crate) fn parquet_writer<W: Write + Send>(out: W, schema: SchemaRef) -> Result<ArrowWriter<W>> {
-    let numbers = schema.fields().iter().filter(|field| field.data_type().is_primitive());
-    // Copied columns have no page index, and readers want one for all columns or none.
-    let plain =
-        WriterProperties::builder().set_statistics_enabled(EnabledStatistics::Chunk).set_offset_index_disabled(true);
-    let properties = numbers.fold(plain, |properties, field| {
-        properties.set_column_dictionary_page_size_limit(field.name().as_str().into(), NUMBER_DICTIONARY_BYTES)
-    });
-    Ok(ArrowWriter::try_new(out, schema, Some(properties.set_compression(Compression::SNAPPY).build()))?)
 }
 
 pub(crate) fn as_written(column: ColumnChunkMetaData, group: &RowGroupMetaData) -> ColumnCloseResult {

@@ -9,6 +9,7 @@ use crate::{
     error::{Error, Result},
     format::{
         json_shape::MOST_KEYS,
+        parquet_types::KEPT_KEYS,
         text::TextFacts,
         values::{is_text, plain_type},
     },
@@ -102,9 +103,15 @@ impl Table {
             field.clone().with_data_type(data_type).with_nullable(is_nullable).with_metadata(merged.notes.clone())
         };
         let fields: Vec<Field> = order.into_iter().map(field).collect();
-        // Of the files' notes only pandas' is kept. Other writers' would hide a new column.
+        // Most of the files' notes would hide a new column. pandas' is kept, and a few that all files agree on.
         let note = pandas::merged_note(counted().map(|(_, survey)| &**survey.schema()), &fields);
-        let schema = Arc::new(Schema::new_with_metadata(fields, note.into_iter().collect()));
+        let agreed = |key: &str| {
+            let mut notes = counted().map(|(_, survey)| survey.schema().metadata().get(key));
+            let first = notes.next()??;
+            notes.all(|note| note == Some(first)).then(|| (key.to_owned(), first.clone()))
+        };
+        let notes = note.into_iter().chain(KEPT_KEYS.into_iter().filter_map(agreed)).collect();
+        let schema = Arc::new(Schema::new_with_metadata(fields, notes));
         let hint = |(index, survey): (usize, &Survey)| {
             Some(format!("{}: {}", files[index].entry.location, survey.contents.hint.as_ref()?))
         };
