@@ -17,6 +17,7 @@ mod golden;
 mod inputs;
 mod library;
 mod listing;
+mod monitor;
 mod odd_files;
 mod online;
 mod output_types;

@@ -35,6 +35,7 @@ pub use crate::{
     },
     passes::{
         dataset::{Dataset, DatasetSpec, Failure},
+        monitor::monitor,
         online,
         prevalence::PrevalencePass,
         write::{Staged, WritePass, warn_of_null_markers},

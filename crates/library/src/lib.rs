@@ -32,6 +32,7 @@ pub use levelset_methods::{
     FitReport, Tolerance,
     audit::{AuditReport, Verdict},
     conformal::{ConformalReport, Plan},
+    monitor::{Alarm, Figure, MonitorReport, PeriodFigures},
     prevalence::{Estimate, ValueEstimate},
 };
 pub use levelset_model::{
@@ -54,6 +55,7 @@ pub use crate::{
             FitSummary,
             config::{FitConfig, FitMethod},
         },
+        monitor::{MonitorConfig, MonitorSummary},
         online::{
             OnlineSummary, StateSummary,
             config::{OnlineConfig, OnlineMethod},

@@ -1,8 +1,8 @@
 //! The HTML page that `--report` asks for.
 
 use levelset_engine::{DatasetSpec, RowCounts, Runner};
-use levelset_methods::FitReport;
-use levelset_model::{AnyModel, Model};
+use levelset_methods::{FitReport, monitor::MonitorReport};
+use levelset_model::{AnyModel, Model, conformal::ConformalModel};
 use levelset_report::{Input, MOST_BYTES, MOST_GROUPS, Story};
 use levelset_store::{Error, InputFile, Location, Result};
 
@@ -66,13 +66,29 @@ impl Page {
         audited: &Audited,
         is_of_calibration_rows: bool,
     ) -> Result<()> {
-        let conformal = match model {
-            Some(AnyModel::Conformal(model)) => Some(&**model),
-            _ => None,
-        };
         let story = Story::Audit { audit: &audited.report, before: audited.before.as_ref(), is_of_calibration_rows };
-        let input = Input { conformal, ..input(spec, audited.files, audited.rows) };
+        let input = Input { conformal: conformal(model), ..input(spec, audited.files, audited.rows) };
         self.0.put(levelset_report::page(&input, story).into())
+    }
+
+    pub fn write_monitor(
+        &self,
+        spec: &DatasetSpec,
+        model: Option<&AnyModel>,
+        files: usize,
+        rows: RowCounts,
+        report: &MonitorReport,
+    ) -> Result<()> {
+        let mut input = Input { conformal: conformal(model), ..input(spec, files, rows) };
+        input.skipped[0].1 = "Skipped: no time, prediction or weight";
+        self.0.put(levelset_report::monitor::page(&input, report).into())
+    }
+}
+
+fn conformal(model: Option<&AnyModel>) -> Option<&ConformalModel> {
+    match model? {
+        AnyModel::Conformal(model) => Some(model),
+        AnyModel::Fitted(_) => None,
     }
 }
 

@@ -6,13 +6,16 @@ mod completions;
 mod conformal;
 mod export;
 mod fit;
+mod monitor;
 mod online;
 mod prevalence;
 mod properties;
 mod worker;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use levelset::{ApplyConfig, AuditConfig, ConformalConfig, Error, FitConfig, OnlineConfig, PrevalenceConfig};
+use levelset::{
+    ApplyConfig, AuditConfig, ConformalConfig, Error, FitConfig, MonitorConfig, OnlineConfig, PrevalenceConfig,
+};
 
 use crate::{
     ending::{Ending, Outcome},
@@ -49,6 +52,9 @@ pub enum Command {
     /// Say whether predictions are right for every group, and where they are not
     #[command(after_help = audit::EXAMPLES)]
     Audit(Box<JobFlags<AuditConfig>>),
+    /// Say whether the latest periods are unusual for this log, and in which groups
+    #[command(after_help = monitor::EXAMPLES)]
+    Monitor(Box<JobFlags<MonitorConfig>>),
     /// Print a model as a SQL query
     #[command(after_help = export::EXAMPLES)]
     Export(Box<export::Flags>),
@@ -84,6 +90,7 @@ impl Command {
             Command::Fit(flags) => &**flags,
             Command::Apply(flags) => &**flags,
             Command::Audit(flags) => &**flags,
+            Command::Monitor(flags) => &**flags,
             Command::Export(flags) => &**flags,
             Command::Prevalence(flags) => &**flags,
             Command::Conformal(flags) => &**flags,

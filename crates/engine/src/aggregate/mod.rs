@@ -2,6 +2,7 @@
 
 pub mod aggregation;
 pub mod job;
+pub mod monitor;
 pub mod prevalence;
 pub mod profile;
 pub mod registry;

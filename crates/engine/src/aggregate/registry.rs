@@ -7,6 +7,7 @@ use levelset_store::{Error, Result};
 use super::{
     aggregation::{Aggregation, Share, partials},
     job::Job,
+    monitor::WatchRows,
     prevalence::CountPrevalence,
     profile::ProfileRows,
     statistic::SumRows,
@@ -41,6 +42,7 @@ impl Request {
         search.offer::<ProfileRows>();
         search.offer::<WriteRows>();
         search.offer::<CountPrevalence>();
+        search.offer::<WatchRows>();
         visit_statistics(&mut search);
         search.found.ok_or_else(|| Error::bug(format!("there is no pass `{:.80}`", self.name)))?(self, job, share)
     }

@@ -89,6 +89,7 @@ impl<'a> Dataset<'a> {
             holdout_where,
             time: time.clone(),
             last_labelled: None,
+            keeps_incomplete: false,
             seed,
             through: through.cloned(),
             scoring,
@@ -110,6 +111,9 @@ impl<'a> Dataset<'a> {
                 .map_err(|error| error.at(format_args!("after --label-delay {delay}")))?;
         }
         let (rows, mut profile) = profiled;
+        if observe.scoring.is_none() {
+            profile.fence_outliers(&design);
+        }
         if let Some((scoring, start)) = observe.scoring.as_mut().zip(start(&mut profile)) {
             scoring.start = Some(start);
             driver.push(Update::Observe(Box::new((observe, design.clone()))))?;

@@ -1,6 +1,7 @@
 //! What commands call. Each opens the input, and drives one pass or several.
 
 pub mod dataset;
+pub mod monitor;
 pub mod online;
 pub mod prevalence;
 pub mod source;

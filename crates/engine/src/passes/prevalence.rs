@@ -74,6 +74,7 @@ impl PrevalencePass<'_> {
             holdout_where: None,
             time: None,
             last_labelled: None,
+            keeps_incomplete: false,
             seed: 0,
             through: None,
             scoring: None,

@@ -12,11 +12,24 @@ pub struct RowCounts {
     pub missing: u64,
     pub zero_weight: u64,
     pub invalid: u64,
+    /// Those of the skipped rows whose labels are still coming, by `--label-delay`.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub pending: u64,
+}
+
+fn is_zero(rows: &u64) -> bool {
+    *rows == 0
 }
 
 impl RowCounts {
+    /// The share of rows that were skipped, among those whose labels should have come.
+    pub fn skipped_share(&self) -> f64 {
+        (self.skipped - self.pending) as f64 / (self.read - self.pending).max(1) as f64
+    }
+
     pub(crate) fn merge(&mut self, other: &RowCounts) {
         self.add(other.read, other.missing, other.zero_weight, other.invalid);
+        self.pending += other.pending;
     }
 
     pub(crate) fn add(&mut self, read: u64, missing: u64, zero_weight: u64, invalid: u64) {

@@ -33,6 +33,8 @@ pub(crate) struct ObserveSpec {
     pub time: Option<TimeConfig>,
     /// Rows of later periods count as lacking their labels.
     pub last_labelled: Option<Period>,
+    /// Keeps every row that has a period. A label may then be NaN, and a NaN prediction marks a skipped row.
+    pub keeps_incomplete: bool,
     pub seed: u64,
     /// Its output then stands in for the logged predictions.
     pub through: Option<Model>,
@@ -54,6 +56,7 @@ pub(crate) struct Observations {
     holdout_where: Option<Bound>,
     time: Option<PeriodReader>,
     last_labelled: Period,
+    keeps_incomplete: bool,
     seed: u64,
     /// The scan reads its columns after the job's own features.
     through: Option<(Predictor, Vec<RoundTables>)>,
@@ -82,6 +85,7 @@ impl Observations {
             holdout_where: optional("--holdout-where", &spec.holdout_where, Use::Predicate)?,
             time: spec.time.as_ref().map(|time| PeriodReader::new(&mut binder, time)).transpose()?,
             last_labelled: spec.last_labelled.unwrap_or(Period::MAX),
+            keeps_incomplete: spec.keeps_incomplete,
             seed: spec.seed,
             through: spec.through.as_ref().map(Predictor::for_model).transpose().map_err(Error::invalid)?,
             own_features: spec.scan.features.len(),
@@ -125,10 +129,16 @@ impl Observations {
                 .map(|held| held.values().iter().collect()),
             periods: None,
         };
+        let mut has_period = Vec::new();
         if let Some(periods) = self.time.as_ref().map(|time| time.read(&mut checker)).transpose()? {
             let waiting = rows.labels.iter_mut().zip(&periods);
             let waiting = waiting.filter(|(_, period)| period.is_none_or(|period| period > self.last_labelled));
             waiting.for_each(|(label, _)| *label = f64::NAN);
+            counts.pending += periods.iter().flatten().filter(|&&period| period > self.last_labelled).count() as u64;
+            if self.keeps_incomplete {
+                has_period = periods.iter().map(Option::is_some).collect();
+                mark_skipped(&mut rows.predictions, &has_period);
+            }
             let latest = periods.iter().flatten().copied().max();
             rows.periods =
                 Some(RowPeriods { values: periods.into_iter().map(Option::unwrap_or_default).collect(), latest });
@@ -141,7 +151,8 @@ impl Observations {
         }
 
         let weights = rows.weights.as_deref().unwrap_or_default();
-        let roles = [&rows.labels, &rows.predictions, rows.risks.as_deref().unwrap_or_default(), weights];
+        let labels = if self.keeps_incomplete { &[] } else { &rows.labels[..] };
+        let roles = [labels, &rows.predictions, rows.risks.as_deref().unwrap_or_default(), weights];
         let is_any_missing = roles.iter().any(|values| values.iter().any_wide(|value| value.is_nan()));
         if checker.invalid.is_empty() && !is_any_missing && !weights.iter().any_wide(|&weight| weight == 0.0) {
             counts.add(slice.len() as u64, 0, 0, 0);
@@ -161,6 +172,9 @@ impl Observations {
         let missing = drop_unless(&roles, |value| !value.is_nan());
         let zero_weight = drop_unless(&[weights], |weight| weight > 0.0);
         counts.add(slice.len() as u64, missing, zero_weight, invalid);
+        if self.keeps_incomplete {
+            mark_skipped(&mut rows.predictions, &std::mem::replace(&mut usable, has_period));
+        }
         let kept = BooleanArray::from(usable);
         Ok(Rows {
             predictions: keep(&rows.predictions, &kept),
@@ -220,6 +234,10 @@ impl Observations {
         let texts = keys.values().as_string::<i32>();
         keys.keys_iter().map(|key| hash(key.filter(|&key| texts.is_valid(key)).map(|key| texts.value(key)))).collect()
     }
+}
+
+fn mark_skipped(predictions: &mut [f64], usable: &[bool]) {
+    predictions.iter_mut().zip(usable).filter(|(_, usable)| !**usable).for_each(|(value, _)| *value = f64::NAN);
 }
 
 /// The first label seen is usually the common outcome, and a hint must not invert the labels.

@@ -4,13 +4,10 @@ use levelset_cluster::ClusterSummary;
 use levelset_engine::{DatasetSpec, RowCounts};
 use levelset_methods::{
     Method, Tolerance,
-    audit::{AuditReport, Verdict},
+    audit::{AuditReport, Shortage, Verdict},
 };
-use levelset_model::{
-    AnyModel, Model, PropertyName, Roles,
-    conformal::{ConformalModel, ConformalRoles, Score},
-};
-use levelset_store::{Error, Location, PassedOver, Places, Result};
+use levelset_model::{AnyModel, PropertyName};
+use levelset_store::{Location, PassedOver, Places, Result};
 use serde::{Deserialize, Serialize};
 
 #[cfg(feature = "clap")]
@@ -21,11 +18,12 @@ use crate::{
         check,
         groups::{GroupConfig, with_groups_of},
         input::InputConfig,
+        judged, missing,
         roles::{PropertyConfig, RoleConfig},
+        time::PeriodConfig,
         tolerance,
     },
     job::{Context, Job},
-    model_file::load_any_model,
     report::Page,
 };
 
@@ -54,6 +52,10 @@ pub struct AuditConfig {
     #[serde(flatten)]
     #[cfg_attr(feature = "clap", command(flatten))]
     pub groups: GroupConfig,
+    /// With a time, only a gap that lasts through the periods' luck fails.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub time: PeriodConfig,
 
     /// The largest gap to ignore, as 0.002 or as a share of the observed mean [default: 1%]
     #[cfg_attr(feature = "clap", arg(long, value_name = "T", help_heading = "Result"))]
@@ -62,6 +64,9 @@ pub struct AuditConfig {
     /// Exit with 1 unless the verdict is pass.
     #[cfg_attr(feature = "clap", arg(long, value_parser = parse::switch(), help_heading = "Result"))]
     pub gate: bool,
+    /// Do not pass if more than this share of the rows is skipped.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "SHARE", help_heading = "Result"))]
+    pub max_missing: Option<f64>,
     /// How many groups the summary lists; all are tested.
     #[cfg_attr(feature = "clap", arg(long, value_name = "N", default_value_t = Self::default().max_groups))]
     #[cfg_attr(feature = "clap", arg(help_heading = "Result"))]
@@ -83,8 +88,10 @@ impl Default for AuditConfig {
             roles: RoleConfig::default(),
             property: PropertyConfig::default(),
             groups: GroupConfig::default(),
+            time: PeriodConfig::default(),
             tolerance: None,
             gate: false,
+            max_missing: None,
             max_groups: 1000,
             seed: 0,
             report: None,
@@ -131,7 +138,12 @@ fn audit(config: &AuditConfig, context: &Context) -> Result<AuditSummary> {
     let model_url: Option<Location> = config.model.as_deref().map(str::parse).transpose()?;
     let places = Places::default().reads("the model", &model_url).writes("--report", page.as_ref().map(Page::location));
     let files = spec.source.prune(context.list(&spec.source, places)?)?;
-    let audited = audits::audit(&spec, &files, model.as_ref(), config.max_groups as usize, &context.runner)?;
+    let mut audited = audits::audit(&spec, &files, model.as_ref(), config.max_groups as usize, &context.runner)?;
+    if let Some(note) = missing::excess(config.max_missing, audited.rows.skipped_share()) {
+        audited.report.verdict = audited.report.verdict.max(Verdict::InsufficientData);
+        audited.report.shortage = Some(Shortage::Rows(audited.rows.skipped_share()));
+        audited.report.notes.insert(0, note);
+    }
     if let Some(page) = page {
         page.write_audit(&spec, model.as_ref(), &audited, false).map_err(|error| error.at("--report"))?;
     }
@@ -152,54 +164,12 @@ fn audit(config: &AuditConfig, context: &Context) -> Result<AuditSummary> {
 impl AuditConfig {
     fn resolve(&self) -> Result<(DatasetSpec, Option<AnyModel>)> {
         check::within("--max-groups", Some(self.max_groups), 1..=100_000)?;
-        let mut model = self.model.as_ref().map(|url| load_any_model(&url.parse()?)).transpose()?;
-        let (property, roles) = match &mut model {
-            Some(AnyModel::Conformal(model)) => self.of_coverage(model)?,
-            Some(AnyModel::Fitted(model)) => self.of_predictions(Some(model))?,
-            None => self.of_predictions(None)?,
-        };
+        missing::check(self.max_missing)?;
+        let (property, roles, model) = judged::resolve(self.model.as_deref(), &self.roles, &self.property)?;
         let method = Method::Audit { tolerance: tolerance::resolve(self.tolerance)? };
         let mut spec = self.groups.dataset(&self.input, property, roles, method)?;
-        spec.seed = self.seed;
+        (spec.time, spec.seed) = (self.time.resolve(None)?, self.seed);
         let spec = model.iter().fold(spec, |spec, model| with_groups_of(spec, model.columns()));
         Ok((spec, model))
-    }
-
-    /// Fields that name other columns change the model's own.
-    fn of_coverage(&self, model: &mut ConformalModel) -> Result<(PropertyName, Roles)> {
-        let PropertyConfig { property, risk_prediction, identification, risk_score } = &self.property;
-        if [property, risk_prediction, identification, risk_score].iter().any(|flag| flag.is_some()) {
-            return Err(Error::invalid(
-                "a conformal model is audited for coverage; leave out --property and its flags",
-            ));
-        }
-        match (&mut model.score, &self.roles.prediction, &self.roles.label) {
-            (Score::Given { .. }, _, Some(_)) => {
-                return Err(Error::invalid("this model reads a score, and no label; leave out --label"));
-            }
-            (Score::Distance { prediction, .. }, Some(given), _) => prediction.clone_from(given),
-            (_, Some(_), _) => {
-                return Err(Error::invalid("--prediction needs a model of intervals, and this one is not"));
-            }
-            _ => {}
-        }
-        model.roles.label = self.roles.label.clone().or(model.roles.label.take());
-        let ConformalRoles { weight, weights_are, split_by, .. } = model.roles.clone();
-        let known = Roles { weight, weights_are, split_by, ..Roles::default() };
-        Ok((model.coverage.quantile(), self.roles.resolve(Some(&known))?))
-    }
-
-    fn of_predictions(&self, model: Option<&Model>) -> Result<(PropertyName, Roles)> {
-        let (property, roles) = self.property.resolve(self.roles.resolve(model.map(|model| &model.roles))?, model)?;
-        match (model, property.risk()) {
-            (Some(model), _) if model.property != property => Err(Error::invalid(format!(
-                "the model is for `{}`, not `{property}`; leave out --property",
-                model.property
-            ))),
-            (None, Some(risk)) if roles.risk_prediction.is_none() => {
-                Err(Error::invalid(format!("there is no {} to audit; give --risk-prediction or --model", risk.name())))
-            }
-            _ => Ok((property, roles)),
-        }
     }
 }

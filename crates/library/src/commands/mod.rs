@@ -5,6 +5,7 @@ pub(crate) mod audit;
 pub(crate) mod conformal;
 pub(crate) mod export;
 pub(crate) mod fit;
+pub(crate) mod monitor;
 pub(crate) mod online;
 pub(crate) mod prevalence;
 pub(crate) mod worker;

@@ -3,6 +3,8 @@
 pub(crate) mod check;
 pub(crate) mod groups;
 pub(crate) mod input;
+pub(crate) mod judged;
+pub(crate) mod missing;
 pub(crate) mod output;
 #[cfg(feature = "clap")]
 pub(crate) mod parse;

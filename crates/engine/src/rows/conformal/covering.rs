@@ -37,7 +37,7 @@ impl Covering {
         let answers = self.predictor.predict(inputs).answers;
         let finite_or = |size: f64, otherwise: f64| if size.is_finite() { size } else { otherwise };
         let judged = |(row, &label): (usize, &f64)| {
-            if label.is_nan() || logged[0][row].is_nan() {
+            if logged[0][row].is_nan() {
                 return (f64::NAN, f64::NAN);
             }
             let (is_covered, size) = match &answers {
@@ -51,7 +51,8 @@ impl Covering {
                 Answers::Thresholds(most) => (label <= most[row], finite_or(most[row], self.largest_finite)),
                 Answers::Tests { outliers, .. } => (!outliers[row], 0.0),
             };
-            (if is_covered { size } else { size + size.abs().max(1.0) }, size)
+            let judged = if is_covered { size } else { size + size.abs().max(1.0) };
+            (if label.is_nan() { label } else { judged }, size)
         };
         labels.iter().enumerate().map(judged).unzip()
     }
