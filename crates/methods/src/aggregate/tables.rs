@@ -117,6 +117,15 @@ impl Tables {
         self.units[lane].value(self.sums[grid][(cell * self.slots + slot) * self.lanes() + lane])
     }
 
+    /// For each slot of a table with two lanes, their sums over these cells.
+    pub fn pairs(&self, grid: usize, cells: &[usize]) -> Vec<[f64; 2]> {
+        let mut steps = vec![0i64; 2 * self.slots];
+        for &cell in cells {
+            steps.iter_mut().zip(&self.sums[grid][2 * cell * self.slots..]).for_each_wide(|(sum, own)| *sum += own);
+        }
+        steps.chunks(2).map(|pair| [self.units[0].value(pair[0]), self.units[1].value(pair[1])]).collect()
+    }
+
     /// A lane's sum over all slots of a cell.
     pub fn total(&self, grid: usize, cell: usize, lane: usize) -> f64 {
         (0..self.slots).map(|slot| self.get(grid, cell, slot, lane)).sum()

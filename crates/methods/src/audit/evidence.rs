@@ -155,13 +155,8 @@ impl<'a> Judge<'a> {
     pub fn bands(&self, group: &Group) -> Bands {
         let cells = self.scope.family.cells_of(group);
         let totals = |band: usize| cells.iter().map(|&cell| GapSums::at(self.sums, group.set, cell, band)).sum();
-        let stretches = |tables: &Tables| {
-            let sum =
-                |slot: usize, lane: usize| cells.iter().map(|&cell| tables.get(group.set, cell, slot, lane)).sum();
-            let stretch =
-                move |first: usize| Clusters(std::array::from_fn(|at| [sum(first + at, 0), sum(first + at, 1)]));
-            (0..tables.slots).step_by(CLUSTERS).map(stretch).collect()
-        };
+        let stretches =
+            |tables: &Tables| tables.pairs(group.set, &cells).as_chunks().0.iter().copied().map(Clusters).collect();
         let clusters = self.sums.clusters.each_ref().map(|tables| tables.as_ref().map_or(Vec::new(), stretches));
         Bands { by_band: (0..self.banding.band_count()).map(totals).collect(), clusters }
     }
@@ -222,7 +217,7 @@ impl<'a> Judge<'a> {
                     *leader = (score, bands.clone());
                 }
                 // Clusters can undo any leader.
-                promising.extend((scores[0] > PROMISING && is_clustered).then_some(bands));
+                promising.extend((scores[0] > PROMISING * self.inflations[group.set] && is_clustered).then_some(bands));
             }
         }
 

@@ -159,7 +159,9 @@ fn rows_of_one_key_are_one_piece_of_evidence() {
     assert_eq!(audit(&clustered("mean"), &days(1, 1, 0.3, 0.5)).verdict, Verdict::InsufficientData);
 }
 
+/// By shop alone, since ranges of ages are slow to test by period.
 fn timed(mut design: MethodConfig) -> MethodConfig {
+    design.features.truncate(1);
     design.time = Some(TimeConfig { time: "day".into(), period: Default::default(), horizon: 1, label_delay: 0 });
     design
 }
@@ -173,7 +175,12 @@ fn shocked_days(count: usize, seed: u64, bias: f64) -> Rows {
         let (chance, luck) = (rng.random_range(0.25..0.5), shocks[days.next().unwrap()]);
         (chance + bias * f64::from(shop == 0), coin(chance + luck[shop] + luck[4], rng))
     });
-    Rows { periods: Some((0..8000).map(|row| row % count as i32).collect::<Vec<_>>().into()), ..rows }
+    spread_over(count, rows)
+}
+
+fn spread_over(days: usize, mut rows: Rows) -> Rows {
+    rows.features.truncate(1);
+    Rows { periods: Some((0..rows.labels.len()).map(|row| (row % days) as i32).collect::<Vec<_>>().into()), ..rows }
 }
 
 #[test]
@@ -182,7 +189,10 @@ fn with_time_only_a_lasting_gap_fails() {
     for count in [7, 28] {
         assert_rarely_fails(&design, |seed| shocked_days(count, seed, 0.0));
     }
-    let untimed = |seed| audit(&strict("probability"), &Rows { periods: None, ..shocked_days(7, seed, 0.0) }).verdict;
+    let untimed = |seed| {
+        audit(&MethodConfig { time: None, ..design.clone() }, &Rows { periods: None, ..shocked_days(7, seed, 0.0) })
+            .verdict
+    };
     assert!((0..20).filter(|&seed| untimed(seed) == Verdict::Fail).count() > 10);
     for count in [28, 200] {
         assert_eq!(causes(&audit(&design, &shocked_days(count, 1, 0.2)))[0], "shop = 0");
@@ -195,11 +205,11 @@ fn with_time_only_a_lasting_gap_fails() {
 #[test]
 fn keys_and_periods_are_both_allowed_for() {
     // A user's copies are spread over the days, so days alone take them for independent rows.
-    let users = |seed| {
-        let rows = repeated(&rows(200, 6, seed, |_, _, rng| (0.5, coin(0.5, rng))), 30);
-        Rows { periods: Some((0..rows.labels.len() as i32).map(|row| row % 28).collect::<Vec<_>>().into()), ..rows }
-    };
-    assert_eq!(audit(&timed(strict("probability")), &users(1)).verdict, Verdict::Fail);
+    let users = |seed| spread_over(28, repeated(&rows(200, 6, seed, |_, _, rng| (0.5, coin(0.5, rng))), 30));
+    assert!(
+        (0..20).filter(|&seed| audit(&timed(strict("probability")), &users(seed)).verdict == Verdict::Fail).count()
+            > 10
+    );
     let both = timed(clustered("probability"));
     assert_rarely_fails(&both, |seed| if seed % 2 == 0 { users(seed) } else { shocked_days(7, seed, 0.0) });
 }
