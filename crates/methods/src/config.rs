@@ -5,6 +5,8 @@ use std::str::FromStr;
 use levelset_model::{Column, Link, PropertyName, Roles, WeightKind, period::PeriodUnit};
 use serde::{Deserialize, Serialize};
 
+/// What a method is to do, before any row has been seen. Profiling turns it into a
+/// [`ResolvedConfig`](crate::ResolvedConfig).
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MethodConfig {
     pub property: PropertyName,
@@ -45,6 +47,7 @@ impl MethodConfig {
     }
 }
 
+/// The method that a job runs, with its own settings. `docs/methods.md` describes each.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Method {
@@ -63,6 +66,7 @@ impl Method {
         if matches!(self, Method::Boost { .. }) && columns > MOST_CROSSED_BY_BOOST { 1 } else { asked }
     }
 
+    /// The largest gap that the method ignores. `cell` has none.
     pub fn tolerance(&self) -> Option<Tolerance> {
         match *self {
             Method::Span { tolerance, .. } | Method::Boost { tolerance, .. } | Method::Audit { tolerance } => {
@@ -73,6 +77,7 @@ impl Method {
     }
 }
 
+/// The largest gap to ignore: in V's units, or as a percentage of a size that the property chooses.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Tolerance {
@@ -99,6 +104,7 @@ impl FromStr for Tolerance {
     }
 }
 
+/// A `--by` column or a named group, whose values make groups of rows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Feature {
     pub name: String,
@@ -106,6 +112,7 @@ pub struct Feature {
 }
 
 impl Feature {
+    /// The feature that a model's column is read from.
     pub fn of(column: &Column) -> Self {
         let kind = match column {
             Column::Categorical { .. } => FeatureKind::Categorical,
@@ -116,6 +123,8 @@ impl Feature {
     }
 }
 
+/// How a feature's values become groups: one for each category, one for each bucket, or one for the rows that meet some
+/// SQL.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum FeatureKind {
     Categorical,

@@ -52,6 +52,7 @@ pub fn prepare(
     Ok((resolved, profile, Blocks { encoder, blocks, rounds: Vec::new() }))
 }
 
+/// Runs a whole fit on batches in memory.
 pub fn fit(config: &MethodConfig, batches: &[Rows]) -> Result<(Model, FitReport), MethodError> {
     let (resolved, profile, mut aggregator) = prepare(config, batches)?;
     let mut fitter = Fitter::new(resolved, &profile, Progress::default());

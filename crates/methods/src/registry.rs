@@ -11,7 +11,7 @@ use crate::{
     },
 };
 
-/// Is shown each type of [`Statistic`] in turn.
+/// Something to do with each type of [`Statistic`], such as comparing its name with one that came over the wire.
 pub trait StatisticVisitor {
     /// Called once for each type.
     fn visit<S: Statistic>(&mut self);

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::category::Spellings;
 
+/// A row's category, bucket or membership in one column, as a small number.
 pub type Code = u16;
 
 /// Null in a column, or "not a member" of a named group. Values and buckets count from 1.
@@ -16,6 +17,7 @@ pub const NULL_CODE: Code = 0;
 /// The most values or edges that a column may list.
 pub const MAX_VALUES: usize = 4096;
 
+/// A column that patches can name, with the values or bucket edges that the fit chose for it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase", deny_unknown_fields)]
 pub enum Column {
@@ -37,12 +39,14 @@ pub enum Column {
 }
 
 impl Column {
+    /// The column's name in the input, its SQL, or the name of the group.
     pub fn name(&self) -> &str {
         match self {
             Column::Categorical { name, .. } | Column::Numeric { name, .. } | Column::Group { name, .. } => name,
         }
     }
 
+    /// How many different codes its rows can have, null included.
     pub fn code_count(&self) -> usize {
         match self {
             Column::Categorical { values, .. } => values.len() + 2,
@@ -73,6 +77,7 @@ pub enum Coder {
 }
 
 impl Coder {
+    /// The coder for this column's values or edges.
     pub fn new(column: &Column) -> Self {
         match column {
             Column::Categorical { values, .. } => Coder::Categorical(Categories::new(values)),

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Code, Column, NULL_CODE};
 
+/// A test of one column, such as `origin = JFK` or `hour >= 17`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged, deny_unknown_fields)]
 pub enum Condition {

@@ -15,6 +15,7 @@ pub const FORMAT_VERSION: u64 = 1;
 /// The format version of a model that has [`Model::periods`]. It is the newest.
 pub const FORMAT_VERSION_WITH_PERIODS: u64 = 2;
 
+/// The method that made a model, which decides how a row's level becomes its output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
@@ -26,6 +27,7 @@ pub enum Kind {
     Boost,
 }
 
+/// What a weight means. Sampling weights can be rescaled freely; a count of 3 stands for three rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum WeightKind {
@@ -56,6 +58,10 @@ pub struct RiskPart {
     pub start: f64,
 }
 
+/// A fitted model: rounds of patches, and the columns and scale that they refer to.
+///
+/// Read one with [`Model::from_json`], and run it with a [`Predictor`]. The type parameters serve only to lay out the
+/// file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Model<C = Column, R = Round, S = Support> {
@@ -85,6 +91,7 @@ struct RoundLines {
 }
 
 impl Model {
+    /// How many patches all its rounds have.
     pub fn patch_count(&self) -> usize {
         crate::patch_count(&self.rounds)
     }
@@ -111,6 +118,7 @@ impl Model {
         serde_json::to_string_pretty(&laid_out).expect("plain data serialises") + "\n"
     }
 
+    /// Reads and checks a model of `fit`. [`AnyModel`] reads those of `conformal` too.
     pub fn from_json(bytes: &[u8]) -> Result<Self, ModelError> {
         match AnyModel::from_json(bytes)? {
             AnyModel::Fitted(model) => Ok(*model),
@@ -143,6 +151,7 @@ pub enum AnyModel {
 }
 
 impl AnyModel {
+    /// Reads and checks a model of any kind and of any format version up to this release's.
     pub fn from_json(bytes: &[u8]) -> Result<Self, ModelError> {
         #[derive(Deserialize)]
         struct Head {
@@ -168,6 +177,7 @@ impl AnyModel {
         }
     }
 
+    /// The columns that the model reads, in the order in which it wants their arrays.
     pub fn columns(&self) -> &[Column] {
         match self {
             AnyModel::Fitted(model) => &model.columns,

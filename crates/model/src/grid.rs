@@ -15,6 +15,7 @@ pub struct View {
 }
 
 impl View {
+    /// Each row's class. `codes` has the rows' codes in every column.
     pub fn classify<'a>(&self, codes: &'a [Vec<Code>]) -> Cow<'a, [Code]> {
         let codes = &codes[self.column];
         if self.class_of.iter().enumerate().all(|(code, &class)| code == usize::from(class)) {
@@ -49,6 +50,7 @@ pub struct Grid {
     pub axes: Vec<Axis>,
 }
 
+/// One dimension of a [`Grid`]: the position of a view, and its number of classes.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Axis {
     pub view: usize,
@@ -56,10 +58,12 @@ pub struct Axis {
 }
 
 impl Grid {
+    /// The grid over the chosen ones of these views.
     pub fn new(chosen: impl IntoIterator<Item = usize>, views: &[View]) -> Self {
         Self { axes: chosen.into_iter().map(|view| Axis { view, len: views[view].classes }).collect() }
     }
 
+    /// How many combinations of classes there are.
     pub fn cells(&self) -> usize {
         self.axes.iter().fold(1, |cells, axis| cells.saturating_mul(axis.len))
     }

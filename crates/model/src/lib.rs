@@ -30,6 +30,7 @@ pub use round::{Part, Patch, Round, RoundTables, Track, bands_of, patch_count};
 pub use scale::{Level, Link, Mover, Scale};
 pub use support::Support;
 
+/// Why a model file cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum ModelError {
     #[error("it is damaged, or not a levelset model: {0}")]

@@ -4,6 +4,19 @@ use arrow::array::ArrayRef;
 
 use crate::{Code, Coder, Column, Kind, Level, Model, ModelError, Mover, Part, Risk, Round, RoundTables, Scale, Track};
 
+/// Calibrates batches of rows with a model.
+///
+/// ```
+/// use arrow::array::ArrayRef;
+/// use levelset_model::{Inputs, Model, ModelError, Predictor};
+///
+/// /// `features` has an array for each of the model's columns.
+/// fn calibrate(json: &[u8], predictions: &[f64], features: &[ArrayRef]) -> Result<Vec<f64>, ModelError> {
+///     let model = Model::from_json(json)?;
+///     let (predictor, rounds) = Predictor::for_model(&model)?;
+///     Ok(predictor.predict(&rounds, Inputs { predictions, risks: None, features }).values)
+/// }
+/// ```
 pub struct Predictor {
     parts: Vec<PartOutput>,
     /// With the excess that a row starts from when it has none of its own.
@@ -19,6 +32,7 @@ pub struct PartOutput {
     mover: Mover,
 }
 
+/// The logged values and the features of a batch of rows.
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {
     pub predictions: &'a [f64],
@@ -28,6 +42,7 @@ pub struct Inputs<'a> {
     pub features: &'a [ArrayRef],
 }
 
+/// The calibrated values of a batch of rows, and counts of the rows that were out of the ordinary.
 pub struct Predictions {
     /// NaN where the input was NaN.
     pub values: Vec<f64>,
@@ -50,6 +65,7 @@ impl PartOutput {
         }
     }
 
+    /// The values of the rows of a track.
     pub fn of(&self, track: &Track) -> Vec<f64> {
         self.outputs(&track.inputs, &track.input_levels, &track.shifts)
     }
@@ -68,25 +84,30 @@ impl Predictor {
         }
     }
 
+    /// A predictor, and the model's rounds compiled for [`Self::predict`].
     pub fn for_model(model: &Model) -> Result<(Self, Vec<RoundTables>), ModelError> {
         let predictor = Self::new(model);
         let rounds = model.rounds.iter().map(|round| predictor.compile(round)).collect::<Result<_, _>>()?;
         Ok((predictor, rounds))
     }
 
+    /// Turns a round's patches into lookup tables. It fails if they name what the model lacks.
     pub fn compile(&self, round: &Round) -> Result<RoundTables, ModelError> {
         let scales: Vec<&Scale> = self.parts.iter().map(|part| &part.scale).collect();
         RoundTables::new(round, &self.columns, &scales).map_err(ModelError::Damaged)
     }
 
+    /// The scale and the outputs of one part. It panics for a part that the model lacks.
     pub fn part(&self, part: Part) -> &PartOutput {
         &self.parts[part as usize]
     }
 
+    /// The coder of the column at this position.
     pub fn coder(&self, column: usize) -> &Coder {
         &self.coders[column]
     }
 
+    /// Each row's code in each column.
     pub fn encode(&self, features: &[ArrayRef]) -> Vec<Vec<Code>> {
         self.coders.iter().zip(features).map(|(coder, array)| coder.encode(array)).collect()
     }
@@ -98,6 +119,7 @@ impl Predictor {
         inputs.zip(&self.parts).map(|(inputs, part)| Track::new(inputs, &part.scale)).collect()
     }
 
+    /// Takes a batch of rows through the rounds.
     pub fn predict(&self, rounds: &[RoundTables], inputs: Inputs) -> Predictions {
         let mut codes = self.encode(inputs.features);
         let count_unseen = |(column, codes): (&Column, &Vec<Code>)| {

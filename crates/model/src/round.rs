@@ -18,10 +18,12 @@ pub enum Part {
 }
 
 impl Part {
+    /// Whether this is the part that every property has.
     pub fn is_first(&self) -> bool {
         *self == Part::First
     }
 
+    /// The pair's other part.
     pub fn other(self) -> Part {
         if self.is_first() { Part::Risk } else { Part::First }
     }
@@ -32,6 +34,7 @@ impl Part {
     }
 }
 
+/// A shift for the rows of one group whose level lies in a range, such as "+212 levels if origin is JFK".
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Patch {
@@ -57,11 +60,12 @@ pub struct Round {
     pub patches: Vec<Patch>,
 }
 
+/// How many patches these rounds have in all.
 pub fn patch_count<'a>(rounds: impl IntoIterator<Item = &'a Round>) -> usize {
     rounds.into_iter().map(|round| round.patches.len()).sum()
 }
 
-/// Where rows stand in one part.
+/// Where a batch of rows stands in one part: each row's input, that input's level, and its shift so far.
 #[derive(Clone, Default)]
 pub struct Track {
     pub inputs: Vec<f64>,
@@ -70,10 +74,12 @@ pub struct Track {
 }
 
 impl Track {
+    /// Rows that have been through no round.
     pub fn new(inputs: Vec<f64>, scale: &Scale) -> Self {
         Self { input_levels: scale.levels(&inputs), shifts: vec![0; inputs.len()], inputs }
     }
 
+    /// Each row's level now: that of its input, plus its shift.
     pub fn levels(&self) -> Vec<Level> {
         self.input_levels.iter().zip(&self.shifts).map(|(level, shift)| level + shift).collect_wide()
     }
@@ -100,6 +106,7 @@ pub fn bands_of(levels: &[Level], edges: &[Level]) -> Vec<Code> {
     bands
 }
 
+/// A round compiled into lookup tables, so that a row's cost hardly grows with the number of patches.
 pub struct RoundTables {
     part: Part,
     edges: Vec<Level>,
@@ -124,7 +131,7 @@ pub(crate) struct Resolved {
 }
 
 impl RoundTables {
-    /// `scales` has one per part.
+    /// Compiles a round, or says why it does not fit the columns. `scales` has one scale for each part.
     pub fn new(round: &Round, columns: &[Column], scales: &[&Scale]) -> Result<Self, String> {
         let range_of = |part: Part| scales.get(part as usize).map(|scale| scale.level_range());
         let lacks_it = "a round names a part that the model lacks";

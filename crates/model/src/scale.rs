@@ -9,6 +9,7 @@ use crate::{
     simd::Wide,
 };
 
+/// A position on a [`Scale`], or a shift along it, in whole steps.
 pub type Level = i32;
 
 /// Far enough inside `i32` that the difference of two levels fits too.
@@ -17,6 +18,7 @@ const MAX_LEVEL: f64 = (1 << 29) as f64;
 /// Shifts up to this size take their factor from a table.
 const TABULATED_SHIFT: Level = 1 << 14;
 
+/// The function of a prediction on which shifts add up. With the logit, a shift multiplies the odds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Link {
@@ -26,6 +28,7 @@ pub enum Link {
 }
 
 impl Link {
+    /// The link of a value.
     pub fn apply(self, value: f64) -> f64 {
         match self {
             Link::Identity => value,
@@ -34,6 +37,7 @@ impl Link {
         }
     }
 
+    /// The value that has this link.
     pub fn invert(self, linked: f64) -> f64 {
         match self {
             Link::Identity => linked,
@@ -68,16 +72,19 @@ pub struct Scale {
 }
 
 impl Scale {
+    /// The prediction, brought inside the clamp.
     #[inline(always)]
     pub fn clamped(&self, prediction: f64) -> f64 {
         let raised = if prediction > self.clamp.0 { prediction } else { self.clamp.0 };
         if raised < self.clamp.1 { raised } else { self.clamp.1 }
     }
 
+    /// The level nearest to a prediction.
     pub fn level(&self, prediction: f64) -> Level {
         self.levels(&[prediction])[0]
     }
 
+    /// The level nearest to each prediction.
     pub fn levels(&self, predictions: &[f64]) -> Vec<Level> {
         match self.link {
             Link::Identity => self.levels_by(predictions, |value| value),
@@ -97,10 +104,12 @@ impl Scale {
         predictions.iter().map(level).collect_wide()
     }
 
+    /// The prediction that a level stands for.
     pub fn value(&self, level: Level) -> f64 {
         self.link.invert(self.origin + f64::from(level) * self.step)
     }
 
+    /// The lowest and the highest level: those of the clamp's ends.
     pub fn level_range(&self) -> (Level, Level) {
         (self.level(self.clamp.0), self.level(self.clamp.1))
     }
@@ -116,6 +125,7 @@ impl Scale {
         }
     }
 
+    /// Whether the step is positive, and every level of the clamp fits in a [`Level`].
     pub fn is_sound(&self) -> bool {
         let (low, high) = self.clamp;
         self.step > 0.0 && low <= high && [low, high].iter().all(|&end| self.position(end).abs() <= MAX_LEVEL)
@@ -133,6 +143,7 @@ pub struct Mover {
 }
 
 impl Mover {
+    /// Tabulates the factors of the usual shifts on this scale.
     pub fn new(scale: &Scale) -> Self {
         let factors = match scale.link {
             Link::Identity => Vec::new(),
@@ -141,6 +152,7 @@ impl Mover {
         Self { scale: scale.clone(), factors }
     }
 
+    /// Each prediction after its shift. A shift of zero gives back the very same number.
     pub fn moved(&self, predictions: &[f64], shifts: &[Level]) -> Vec<f64> {
         let farthest = shifts.iter().fold_wide(0, |farthest, shift| shift.unsigned_abs().max(farthest));
         if farthest == 0 {

@@ -21,6 +21,7 @@ pub fn positions(mut flags: Vec<u8>) -> Vec<u32> {
     positions
 }
 
+/// The values at these positions.
 pub fn gather<T: Copy>(values: &[T], positions: &[u32]) -> Vec<T> {
     positions.iter().map(|&position| values[position as usize]).collect()
 }

@@ -13,6 +13,7 @@ use std::{
     },
 };
 
+/// The vector instructions that loops may use. All widths give the same bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Width {
     /// What every processor of the architecture has.

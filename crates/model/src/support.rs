@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Code, Column, Level, grid::View};
 
+/// How many fitting rows each group had, and the gap that the model left there. `prevalence` takes its intervals from
+/// it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Support {
@@ -26,6 +28,7 @@ pub struct SupportTable {
     pub surplus: Vec<i64>,
 }
 
+/// One column of a table of the support, and how its codes are joined into classes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SupportAxis {
@@ -44,6 +47,7 @@ impl SupportAxis {
         Self { column: view.column, classes: view.classes, starts: if is_plain { Vec::new() } else { starts } }
     }
 
+    /// The class that a code falls in.
     pub fn class_of(&self, code: Code) -> usize {
         match self.starts[..] {
             [] => usize::from(code).min(self.classes - 1),
@@ -82,6 +86,7 @@ impl Support {
         self.tables.push(SupportTable { axes, inflation: (inflation.max(1.0) * 100.0).round() / 100.0, rows, surplus });
     }
 
+    /// Whether its tables agree with these columns.
     pub fn is_sound(&self, columns: &[Column]) -> bool {
         self.bands.len() < usize::from(Code::MAX)
             && self.tables.first().is_some_and(|all| all.axes.is_empty())

@@ -23,18 +23,22 @@ pub struct Encoder {
 }
 
 impl Encoder {
+    /// Prepares the coders of the columns and the scale of each part.
     pub fn new(resolved: Arc<ResolvedConfig>) -> Self {
         Self { predictor: Predictor::new(&resolved.model(&[])), resolved }
     }
 
+    /// Turns a round's patches into tables that [`Block::after`] can apply.
     pub fn compile(&self, round: &Round) -> Result<Arc<RoundTables>, MethodError> {
         self.predictor.compile(round).map(Arc::new).map_err(|error| MethodError::Unsuitable(error.to_string()))
     }
 
+    /// Splits rows into folds, and gives a block for each fold that has any.
     pub fn encode(&self, rows: &Rows) -> Vec<Block> {
         self.finish(RawBatch::new(rows, &self.resolved.config))
     }
 
+    /// Does the same for rows that the profiling pass has already split and packed.
     pub fn finish(&self, batch: RawBatch) -> Vec<Block> {
         let of_entries = |(column, entries): (usize, &Option<StringArray>)| {
             entries.as_ref().map(|entries| [vec![NULL_CODE], self.predictor.coder(column).encode(entries)].concat())

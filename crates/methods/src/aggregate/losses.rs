@@ -25,6 +25,7 @@ impl ResolvedConfig {
         .collect_wide()
     }
 
+    /// The name of the loss that a fit is judged by, such as "log loss".
     pub fn loss_name(&self) -> &'static str {
         match self.config.property.risk() {
             None => self.config.property.loss_name(),

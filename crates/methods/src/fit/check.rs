@@ -36,7 +36,8 @@ pub struct RoundCheck {
     pub holdout_gain_standard_error: Option<f64>,
 }
 
-/// The half of the holdout that had no say, for the published model.
+/// The published model's figures on rows that had no say in it: half of the holdout or, with `--time`, the periods that
+/// the forward check scored.
 #[derive(Clone, Debug, Serialize)]
 pub struct Holdout {
     pub rows: u64,
@@ -48,7 +49,7 @@ pub struct Holdout {
     pub multicalibration_error_after: Option<f64>,
 }
 
-/// A group's mean of V.
+/// A group's gap, which is its mean of V, before and after the model, on fitting rows and on held-out ones.
 #[derive(Clone, Debug, Serialize)]
 pub struct GroupGaps {
     pub name: String,

@@ -30,6 +30,21 @@ const MOST_JOINT_STAGES: usize = 10;
 /// The first of them ends after this many rounds: the other part's turn would unsettle it anyway.
 const FIRST_TURN_ROUNDS: usize = 2;
 
+/// Fits a model in steps. After any step its [`Progress`] can be saved, and a new fitter goes on from there to the same
+/// bytes.
+///
+/// ```
+/// use levelset_methods::{FitReport, Fitter, MethodConfig, MethodError, Progress, Rows, memory};
+///
+/// fn fit(config: &MethodConfig, batches: &[Rows]) -> Result<FitReport, MethodError> {
+///     let (resolved, profile, mut aggregator) = memory::prepare(config, batches)?;
+///     let mut fitter = Fitter::new(resolved, &profile, Progress::default());
+///     while !fitter.progress().is_over() {
+///         fitter.step(&mut aggregator)?;
+///     }
+///     Ok(fitter.finish()?.1)
+/// }
+/// ```
 pub struct Fitter {
     pub(crate) encoder: Encoder,
     pub(crate) sample: EncodedSample,
@@ -53,6 +68,7 @@ enum Stage {
 }
 
 impl Fitter {
+    /// Begins a fit, or resumes one from its `progress`. The profile must be the one that `resolved` came from.
     pub fn new(resolved: Arc<ResolvedConfig>, profile: &Profile, progress: Progress) -> Self {
         let encoder = Encoder::new(resolved);
         let mut sample = EncodedSample::new(&encoder, profile);
@@ -74,6 +90,7 @@ impl Fitter {
         }
     }
 
+    /// All that a checkpoint needs to hold.
     pub fn progress(&self) -> &Progress {
         &self.progress
     }

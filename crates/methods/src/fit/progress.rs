@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{boost::tree::Tree, check::History, time::state::TimeProgress};
 
+/// The rounds that a fit has made, and what it needs to choose the next. Checkpoints store it, so its fields keep their
+/// names.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Progress {
     pub(crate) rounds: Vec<Round>,
@@ -65,10 +67,12 @@ pub(crate) enum Stepped {
 }
 
 impl Progress {
+    /// How many rounds of patches have been made so far.
     pub fn round_count(&self) -> usize {
         self.rounds.len()
     }
 
+    /// Whether the fit needs no more steps, and can be finished.
     pub fn is_over(&self) -> bool {
         self.is_over
     }

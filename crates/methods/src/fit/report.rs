@@ -24,6 +24,7 @@ const ROWS_FOR_INFLUENCE: usize = 1 << 12;
 const NOT_FALLING: &str = "The rounds' updates are not falling as 1/√T, so they do not show that the multicalibration error is \
     small: the later rounds were still finding gaps, or mostly noise. Audit the model on fresh rows.";
 
+/// What a fit found and how well its model does. `docs/commands.md` describes each field.
 #[derive(Debug, Serialize)]
 pub struct FitReport {
     pub improved: bool,
@@ -62,6 +63,7 @@ pub struct FitReport {
     pub notes: Vec<String>,
 }
 
+/// The loss and the multicalibration error on the rows that were fitted on. They flatter the model.
 #[derive(Debug, Serialize)]
 pub struct FitFigures {
     pub rows: u64,
@@ -93,6 +95,7 @@ impl FitReport {
 }
 
 impl Fitter {
+    /// Gives the model of the rounds that the check kept, and its report. The progress must be over.
     pub fn finish(mut self) -> Result<(Model, FitReport), MethodError> {
         let (kept, outcome) = self.choose();
         let kept_rounds = &self.progress.rounds[..self.progress.history.checks[kept].round];

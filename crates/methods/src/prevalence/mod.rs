@@ -12,6 +12,7 @@ pub use self::{
     sums::{Counter, PrevalenceSums, Weighting},
 };
 
+/// The estimate for the rows that have one value of `--per`.
 #[derive(Clone, Debug, Serialize)]
 pub struct ValueEstimate {
     pub value: Option<String>,
@@ -21,14 +22,14 @@ pub struct ValueEstimate {
 }
 
 impl PrevalenceSums {
-    /// For all rows, of which there must be one.
+    /// The estimate for all rows together. There must be at least one.
     pub fn overall(&self, support: Option<&Support>, weighting: Weighting) -> Estimate {
         let mut all = ValueSums::default();
         self.by_key.values().for_each(|sums| all.merge(sums));
         interval::estimate(&all, support, weighting)
     }
 
-    /// Numbers in their order, then text, then null.
+    /// An estimate for each value of `--per`: numbers in their order, then text, then null.
     pub fn by_value(&self, support: Option<&Support>, weighting: Weighting) -> Vec<ValueEstimate> {
         let one = |(value, sums): (&Option<String>, &ValueSums)| ValueEstimate {
             value: value.clone(),

@@ -55,6 +55,7 @@ pub(super) struct ValueSums {
 }
 
 impl ValueSums {
+    /// Adds the sums of other rows.
     pub fn merge(&mut self, other: &ValueSums) {
         self.rows += other.rows;
         self.unseen = self.unseen.wrapping_add(other.unseen);
@@ -63,6 +64,7 @@ impl ValueSums {
     }
 }
 
+/// The sums of some unlabelled rows, for each value of `--per`. They merge to the same bytes in any order.
 #[derive(Default, Serialize, Deserialize)]
 pub struct PrevalenceSums {
     pub(super) by_key: BTreeMap<Option<String>, ValueSums>,
@@ -80,6 +82,7 @@ impl PrevalenceSums {
         (self.largest_weight > 0.0 && !WEIGHTS.contains(&self.largest_weight)).then_some(self.largest_weight)
     }
 
+    /// Fails if `--per` has so many values that the sums would take too much memory.
     pub fn check_size(&self) -> Result<(), MethodError> {
         let excess = match self.by_key.values().map(|sums| sums.cells.len()).sum::<usize>() {
             _ if self.by_key.len() > MAX_KEYS => format!("over {MAX_KEYS} values"),
@@ -90,6 +93,7 @@ impl PrevalenceSums {
     }
 }
 
+/// Calibrates unlabelled rows with a model, and adds them to [`PrevalenceSums`].
 pub struct Counter {
     predictor: Predictor,
     rounds: Vec<RoundTables>,
@@ -99,6 +103,7 @@ pub struct Counter {
 }
 
 impl Counter {
+    /// Fails if the model's rounds or support do not agree with its columns.
     pub fn new(model: &Model, weighting: Weighting) -> Result<Self, ModelError> {
         if model.support.as_ref().is_some_and(|support| !support.is_sound(&model.columns)) {
             return Err(ModelError::Damaged("its support does not agree with its columns".into()));

@@ -20,6 +20,10 @@ use crate::{
 /// Past this many distinct values, a column's frequent ones are taken from the sample.
 const MOST_COUNTED: usize = 1 << 14;
 
+/// What the first pass learns: the ranges of labels and predictions, the counts of categories and periods, and a
+/// sample.
+///
+/// Each thread adds its rows to a profile of its own. These are merged, and the result is [settled](Self::settle).
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Profile {
     pub(crate) folds: [Extent; 3],
@@ -69,6 +73,7 @@ impl Extent {
         }
     }
 
+    /// Adds the profile of other rows of the same job.
     pub fn merge(&mut self, other: &Extent) {
         self.rows = self.rows.saturating_add(other.rows);
         self.weight.merge(&other.weight);
@@ -81,6 +86,7 @@ impl Extent {
 }
 
 impl Profile {
+    /// The profile of no rows.
     pub fn new(config: &MethodConfig) -> Self {
         let tracked = |kind: &FeatureKind| (*kind == FeatureKind::Categorical).then(HashMap::default);
         let value_counts = config.features.iter().map(|feature| tracked(&feature.kind)).collect();
@@ -103,10 +109,12 @@ impl Profile {
         self.sample.is_short()
     }
 
+    /// Adds a batch of rows.
     pub fn add(&mut self, rows: &Rows, config: &MethodConfig) {
         self.add_and_pack(rows, config);
     }
 
+    /// Adds a batch, and hands it back packed, so that it can be encoded later without being read again.
     pub fn add_and_pack(&mut self, rows: &Rows, config: &MethodConfig) -> RawBatch {
         let folds = folds::split(rows, config);
         let batch = RawBatch::of(rows, config, &folds);
@@ -144,6 +152,7 @@ impl Profile {
         self.periods.latest
     }
 
+    /// Whether any usable row is held out.
     pub fn has_holdout(&self) -> bool {
         self.folds[1..].iter().any(|fold| fold.rows > 0)
     }

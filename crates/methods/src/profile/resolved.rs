@@ -23,6 +23,8 @@ use crate::{
     stats::unit::Unit,
 };
 
+/// A [`MethodConfig`] with all that the profile settles: each column's values or buckets, the groups, the scale of
+/// levels and the units of sums. It is sent to every holder of rows, and never changes during a job.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ResolvedConfig {
     pub config: MethodConfig,
@@ -58,6 +60,7 @@ pub(crate) struct Joint {
 }
 
 impl ResolvedConfig {
+    /// Fails if the rows do not suit the config, as when there are none to fit on, or the groups are too many.
     pub fn new(config: &MethodConfig, profile: &Profile) -> Result<Self, MethodError> {
         let fitting = &profile.folds[0];
         let mut all = Extent::default();

@@ -15,6 +15,7 @@ use super::{
 };
 use crate::config::{FeatureKind, MethodConfig};
 
+/// A batch of rows that is split into folds and packed, but not yet encoded.
 pub struct RawBatch {
     /// For each categorical feature, the texts that its keys stand for. Key 0 is null, and key k is entry k − 1.
     pub(crate) entries: Vec<Option<StringArray>>,
@@ -38,6 +39,7 @@ pub(crate) struct RawRows {
 }
 
 impl RawBatch {
+    /// Splits and packs the rows.
     pub fn new(rows: &Rows, config: &MethodConfig) -> Self {
         Self::of(rows, config, &folds::split(rows, config))
     }
@@ -76,6 +78,7 @@ impl RawBatch {
         self.folds.first().filter(|rows| rows.fold == Fold::Fit)
     }
 
+    /// How much memory it holds.
     pub fn bytes(&self) -> usize {
         let of_fold = |rows: &RawRows| {
             let floats =

@@ -14,6 +14,8 @@ const SIZE_BITS: u64 = u64::MAX >> 1;
 /// Three slices of bits nearly always leave nothing of a term.
 const MOST_SLICES: usize = 4;
 
+/// A sum of floats without rounding, so that the order of its terms does not matter.
+///
 /// Each term goes whole into the integer bin of its exponent. A bin has room for 2⁵⁸ terms.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(from = "Vec<(u8, i128)>", into = "Vec<(u8, i128)>")]
@@ -26,12 +28,14 @@ impl Default for ExactSum {
 }
 
 impl ExactSum {
+    /// The sum of these terms.
     pub fn of(terms: impl IntoIterator<Item = f64>) -> f64 {
         let mut sum = Self::default();
         sum.add_all(terms.into_iter().collect());
         sum.value()
     }
 
+    /// Adds one term, which must be finite.
     pub fn add(&mut self, term: f64) {
         let bits = term.to_bits();
         let exponent = (bits >> 52) & 0x7ff;
@@ -45,6 +49,7 @@ impl ExactSum {
         self.0[(exponent / EXPONENTS_PER_BIN) as usize] += i128::from(steps) << (exponent % EXPONENTS_PER_BIN);
     }
 
+    /// Adds these terms one by one.
     pub fn extend(&mut self, terms: impl IntoIterator<Item = f64>) {
         terms.into_iter().for_each(|term| self.add(term));
     }
@@ -74,6 +79,7 @@ impl ExactSum {
         }
     }
 
+    /// Adds all the terms of another sum.
     pub fn merge(&mut self, other: &Self) {
         self.0.iter_mut().zip(other.0.iter()).for_each(|(bin, other)| *bin += other);
     }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Coverage, Strata};
 use crate::{Code, Column};
 
+/// The count tables from which the adaptive method selects, for each row, the attributes that need their own threshold.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Adaptive {
@@ -19,6 +20,7 @@ pub struct Adaptive {
     pub strata: Vec<Stratum>,
 }
 
+/// Which form of the adaptive method a model is.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Variant {
@@ -31,6 +33,7 @@ pub struct Variant {
     pub min_rows: u64,
 }
 
+/// The calibration rows of one class that have given codes: their count, their threshold and their ranks.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Stratum {
@@ -51,11 +54,12 @@ pub struct Stratum {
     pub ranks: Vec<(f64, u64)>,
 }
 
-/// Positions among the columns, rising.
+/// The attributes that were selected for a row, as positions among the columns, lowest first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Selected([Option<usize>; 2]);
 
 impl Selected {
+    /// The positions of the selected columns.
     pub fn columns(self) -> impl Iterator<Item = usize> {
         self.0.into_iter().flatten()
     }

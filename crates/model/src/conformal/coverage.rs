@@ -8,12 +8,13 @@ use crate::PropertyName;
 
 const BILLION: u64 = 1_000_000_000;
 
-/// In billionths, since a float's ceiling can be one rank off.
+/// The share of labels that answers should hold. It is kept in billionths, since a float's ceiling can be one rank off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "f64", into = "f64")]
 pub struct Coverage(u64);
 
 impl Coverage {
+    /// The coverage as a number between 0 and 1.
     pub fn share(self) -> f64 {
         self.0 as f64 / BILLION as f64
     }
@@ -23,11 +24,12 @@ impl Coverage {
         format!("quantile:{self}").parse().expect("a coverage is a quantile's level")
     }
 
-    /// α
+    /// One minus the coverage, usually called α.
     pub fn miss_rate(self) -> f64 {
         (BILLION - self.0) as f64 / BILLION as f64
     }
 
+    /// The lesser of the coverage and the miss rate.
     pub fn smaller_tail(self) -> f64 {
         self.share().min(self.miss_rate())
     }

@@ -16,6 +16,7 @@ pub use strata::{MAX_STRATA, Strata};
 
 use crate::{Column, FORMAT_VERSION, Kind, Model, Roles, Round, Scale, WeightKind};
 
+/// A model that gives each row an interval, a set of classes or a threshold, with a guarantee of coverage.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ConformalModel {
@@ -28,6 +29,7 @@ pub struct ConformalModel {
     pub method: Thresholds,
 }
 
+/// The `kind` in a file, which tells a conformal model from a fitted one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ConformalKind {
@@ -45,6 +47,7 @@ pub struct ConformalRoles {
     pub split_by: Option<String>,
 }
 
+/// How each row's threshold on the score is found. Each method of `conformal` has its own way.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase", deny_unknown_fields)]
 pub enum Thresholds {
@@ -86,6 +89,7 @@ impl Patched {
 }
 
 impl ConformalModel {
+    /// The method's name, as `--method` spells it.
     pub fn method_name(&self) -> &'static str {
         match self.method {
             Thresholds::Multivalid(_) => "multivalid",
@@ -95,6 +99,7 @@ impl ConformalModel {
         }
     }
 
+    /// Whether it gives each row a p-value, and not an interval or a set.
     pub fn tests_outliers(&self) -> bool {
         matches!(&self.method, Thresholds::Adaptive(adaptive) if adaptive.variant.outliers)
     }

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{Code, Coder, Column, ModelError, Part, Predictor, RoundTables};
 
+/// A conformal model made ready to answer for batches of rows.
 pub struct ConformalPredictor {
     score: Score,
     coders: Vec<Coder>,
@@ -21,6 +22,7 @@ enum Rule {
     Adaptive(Selector),
 }
 
+/// The logged values and the features of a batch of rows.
 #[derive(Clone, Copy)]
 pub struct ConformalInputs<'a> {
     pub rows: usize,
@@ -32,6 +34,7 @@ pub struct ConformalInputs<'a> {
     pub features: &'a [ArrayRef],
 }
 
+/// What a conformal model says of a batch of rows.
 pub struct ConformalOutput {
     pub answers: Answers,
     /// For `adaptive`.
@@ -40,6 +43,7 @@ pub struct ConformalOutput {
     pub unseen: Vec<u64>,
 }
 
+/// Each row's answer, in the form that the model's score calls for.
 pub enum Answers {
     Intervals {
         lower: Vec<f64>,
@@ -55,6 +59,7 @@ pub enum Answers {
 }
 
 impl ConformalPredictor {
+    /// Fails if the model's parts do not agree with each other.
     pub fn new(model: &ConformalModel) -> Result<Self, ModelError> {
         let damaged = |what: &str| ModelError::Damaged(format!("its {what} beyond what any calibration makes"));
         if !model.score.is_sound() || !model.columns.iter().all(Column::is_sound) {
@@ -84,6 +89,7 @@ impl ConformalPredictor {
         })
     }
 
+    /// Answers for each row of a batch.
     pub fn predict(&self, inputs: ConformalInputs) -> ConformalOutput {
         let mut codes: Vec<Vec<Code>> =
             self.coders.iter().zip(inputs.features).map(|(coder, array)| coder.encode(array)).collect();

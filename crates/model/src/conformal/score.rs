@@ -2,11 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
+/// A model may have at most this many classes.
 pub const MAX_CLASSES: usize = 1000;
 
 /// Probabilities that were rounded for a file may sum to this far from 1.
 pub const SUM_SLACK: f64 = 0.02;
 
+/// How badly a label fits what was logged for its row. Lower is better.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase", deny_unknown_fields)]
 pub enum Score {
@@ -25,6 +27,7 @@ pub enum Score {
     },
 }
 
+/// One class, and where its logged probability is found.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Class {
@@ -33,6 +36,7 @@ pub struct Class {
     pub probability: String,
 }
 
+/// How the probabilities of all classes make the score of one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase", deny_unknown_fields)]
 pub enum ClassRule {
@@ -43,7 +47,7 @@ pub enum ClassRule {
 }
 
 impl Score {
-    /// Empty unless the answer is a set.
+    /// The classes, if the answer is a set of them. Otherwise there are none.
     pub fn classes(&self) -> &[Class] {
         match self {
             Score::Classes { classes, .. } => classes,

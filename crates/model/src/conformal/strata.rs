@@ -4,13 +4,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Code, Column};
 
+/// A calibration may count at most this many strata apart.
 pub const MAX_STRATA: usize = 1 << 17;
 
+/// Numbers the strata: the sets of rows whose scores are counted apart.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Strata {
     code_counts: Vec<usize>,
     /// Sets of columns in rising order, each with its first number within a class.
-    faces: Vec<(Vec<usize>, usize)>,
+    sets: Vec<(Vec<usize>, usize)>,
     per_class: usize,
     classes: usize,
 }
@@ -22,23 +24,25 @@ impl Strata {
         let singles = (0..columns.len()).map(|column| vec![column]);
         let pairs =
             (0..columns.len()).flat_map(|first| (first + 1..columns.len()).map(move |second| vec![first, second]));
-        let (mut faces, mut per_class) = (Vec::new(), 0);
-        for face in [Vec::new()].into_iter().chain(singles).chain(pairs).take_while(|face| face.len() <= depth) {
-            let cells: usize = face.iter().map(|&column| code_counts[column]).product();
-            faces.push((face, per_class));
+        let (mut sets, mut per_class) = (Vec::new(), 0);
+        for set in [Vec::new()].into_iter().chain(singles).chain(pairs).take_while(|set| set.len() <= depth) {
+            let cells: usize = set.iter().map(|&column| code_counts[column]).product();
+            sets.push((set, per_class));
             per_class += cells;
             if per_class * classes > MAX_STRATA {
                 return None;
             }
         }
-        faces.sort();
-        Some(Self { code_counts, faces, per_class, classes })
+        sets.sort();
+        Some(Self { code_counts, sets, per_class, classes })
     }
 
+    /// How many strata there are, over all classes.
     pub fn count(&self) -> usize {
         self.per_class * self.classes
     }
 
+    /// How many classes have strata of their own.
     pub fn classes(&self) -> usize {
         self.classes
     }
@@ -51,17 +55,17 @@ impl Strata {
     /// `codes` pairs columns, in rising order, with their codes. None if there is no such stratum.
     pub fn find(&self, class: usize, codes: &[(usize, Code)]) -> Option<usize> {
         let columns = || codes.iter().map(|(column, _)| column);
-        let face = self.faces.binary_search_by(|(face, _)| face.iter().cmp(columns())).ok()?;
+        let set = self.sets.binary_search_by(|(set, _)| set.iter().cmp(columns())).ok()?;
         let cell = codes.iter().try_fold(0, |cell, &(column, code)| {
             (usize::from(code) < self.code_counts[column]).then(|| cell * self.code_counts[column] + usize::from(code))
         })?;
-        (class < self.classes).then(|| self.whole(class) + self.faces[face].1 + cell)
+        (class < self.classes).then(|| self.whole(class) + self.sets[set].1 + cell)
     }
 
     /// Each stratum's number, class and codes.
     pub fn all(&self) -> impl Iterator<Item = (usize, usize, Vec<(usize, Code)>)> {
-        let cells_of = |face: &[usize]| {
-            face.iter().fold(vec![Vec::new()], |cells: Vec<Vec<(usize, Code)>>, &column| {
+        let cells_of = |set: &[usize]| {
+            set.iter().fold(vec![Vec::new()], |cells: Vec<Vec<(usize, Code)>>, &column| {
                 let codes = 0..self.code_counts[column] as Code;
                 cells
                     .iter()
@@ -70,18 +74,18 @@ impl Strata {
             })
         };
         (0..self.classes).flat_map(move |class| {
-            self.faces.iter().flat_map(move |(face, first)| {
-                (self.whole(class) + first..).zip(cells_of(face)).map(move |(stratum, codes)| (stratum, class, codes))
+            self.sets.iter().flat_map(move |(set, first)| {
+                (self.whole(class) + first..).zip(cells_of(set)).map(move |(stratum, codes)| (stratum, class, codes))
             })
         })
     }
 
-    /// For each face in turn, the stratum of every row.
+    /// For each grouping set in turn, the stratum of every row.
     pub fn locate(&self, classes: &[usize], codes: &[Vec<Code>]) -> impl Iterator<Item = Vec<usize>> {
-        self.faces.iter().map(move |(face, first)| {
+        self.sets.iter().map(move |(set, first)| {
             let mut strata: Vec<usize> = classes.iter().map(|&class| self.whole(class) + first).collect();
             let mut stride = 1;
-            for &column in face.iter().rev() {
+            for &column in set.iter().rev() {
                 strata
                     .iter_mut()
                     .zip(&codes[column])

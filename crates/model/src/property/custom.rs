@@ -7,6 +7,7 @@ use super::Property;
 /// An expression in the prediction and the label, for many rows at once. It gives NaN where it has no value.
 pub type Formula = Box<dyn Fn(&[f64], &[f64]) -> Vec<f64> + Send + Sync>;
 
+/// A property, or a pair, that the user wrote in SQL.
 pub struct Custom {
     pub identification: String,
     pub risk_score: Option<String>,

@@ -1,6 +1,6 @@
 use super::Property;
 
-/// V = |1[y ≤ γ] − τ|·(γ − y).
+/// The value that balances errors when those above it weigh τ and the others 1 − τ: V = |1[y ≤ γ] − τ|·(γ − y).
 pub struct Expectile {
     pub tau: f64,
 }

@@ -1,6 +1,6 @@
 use super::Property;
 
-/// V = clamp(γ − y, −δ, δ).
+/// A mean that no label can pull by more than δ: V = clamp(γ − y, −δ, δ).
 pub struct Huber {
     pub delta: f64,
 }

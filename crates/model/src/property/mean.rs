@@ -1,6 +1,6 @@
 use super::Property;
 
-/// V = γ − y.
+/// The mean of the label: V = γ − y.
 pub struct Mean;
 
 impl Property for Mean {

@@ -38,10 +38,12 @@ impl PropertyName {
         }
     }
 
+    /// The second part, if this is a pair.
     pub fn risk(&self) -> Option<&Risk> {
         self.risk.as_ref()
     }
 
+    /// The user's SQL, if the property is their own.
     pub fn custom(&self) -> Option<&Custom> {
         self.custom.as_deref()
     }

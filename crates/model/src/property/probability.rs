@@ -1,7 +1,7 @@
 use super::Property;
 use crate::{float::ln, simd::Wide};
 
-/// V = γ − y, with both in [0, 1].
+/// The chance of an event: V = γ − y, with both in [0, 1].
 pub struct Probability;
 
 /// Keeps the log loss of a certain, wrong prediction finite.

@@ -1,6 +1,6 @@
 use super::Property;
 
-/// V = 1[y ≤ γ] − τ.
+/// The value that a share τ of labels lie at or under: V = 1[y ≤ γ] − τ.
 pub struct Quantile {
     pub tau: f64,
 }

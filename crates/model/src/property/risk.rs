@@ -28,6 +28,7 @@ pub enum Risk {
 }
 
 impl Risk {
+    /// What summaries call it, such as "variance".
     pub fn name(&self) -> &'static str {
         match self {
             Risk::Variance => "variance",
@@ -39,7 +40,7 @@ impl Risk {
         }
     }
 
-    /// Each row's score, as an excess.
+    /// Each row's score, less the prediction for CVaR. Its mean is the true excess.
     pub fn observed(&self, predictions: &[f64], labels: &[f64]) -> Vec<f64> {
         let errors = labels.iter().zip(predictions).map(|(label, prediction)| label - prediction);
         match *self {
@@ -62,15 +63,18 @@ impl Risk {
         }
     }
 
+    /// How far a risk lies beyond its prediction, for CVaR. Any other risk is its own excess.
     pub fn excess(&self, prediction: f64, risk: f64) -> f64 {
         if self.side() == 0.0 { risk } else { self.side() * (risk - prediction) }
     }
 
+    /// The risk that has this [`excess`](Self::excess).
     pub fn with_excess(&self, prediction: f64, excess: f64) -> f64 {
         if self.side() == 0.0 { excess } else { prediction + self.side() * excess }
     }
 
-    /// A user's score may have any sign.
+    /// Whether no labels could have this excess, as none have a negative variance. A user's own score may have any
+    /// sign.
     pub fn is_impossible(&self, excess: f64) -> bool {
         excess < 0.0 && !matches!(self, Risk::Custom(_))
     }

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+/// Whether a statistic can be multicalibrated, and how.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reach {
@@ -10,6 +11,7 @@ pub enum Reach {
     NotAtAll,
 }
 
+/// A statistic that users may ask for, with what levelset can do about it.
 #[derive(Debug, Serialize)]
 pub struct Entry {
     pub name: &'static str,
@@ -115,6 +117,7 @@ const MEASURES: [Measure; 11] = [
     },
 ];
 
+/// All the statistics that `levelset properties` lists.
 pub fn entries() -> Vec<Entry> {
     let alone = ALONE.map(|(name, meaning, property)| Entry {
         name,

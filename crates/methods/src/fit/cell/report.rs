@@ -9,6 +9,7 @@ use crate::{aggregate::encoder::Encoder, fit::progress::Progress};
 /// The bounds hold for all groups together with probability 1 − δ.
 const DELTA: f64 = 0.05;
 
+/// The error that `cell` reached on one part, beside the bounds that its theory gives.
 #[derive(Debug, Serialize)]
 pub struct CellReport {
     pub levels: usize,
