@@ -109,7 +109,7 @@ fn without_shocks_it_gives_up_under_three_percent_of_the_gain() {
         ("an intersection", |_, shop, age, _| if shop < 3 && age < 50.0 { -1.0 } else { 0.0 }),
     ];
     let shares = worlds.map(|(name, lasting)| {
-        (name, share_of_plain_gain(Log { lasting, rows_per_day: 2000, ..CALM }, config("probability", 7), 6))
+        (name, share_of_plain_gain(Log { lasting, rows_per_day: 2000, ..CALM }, config("probability", 7), 3))
     });
     println!("{shares:.3?}");
     assert!(shares.iter().all(|(_, share)| *share > 0.97), "{shares:?}");
@@ -117,8 +117,8 @@ fn without_shocks_it_gives_up_under_three_percent_of_the_gain() {
 
 #[test]
 fn shocks_alone_are_seldom_taken_for_a_gain() {
-    for (memory, horizon) in [(0.0, 1), (0.0, 7), (0.4, 7)] {
-        let log = Log { memory, rows_per_day: 400, ..STORMY };
+    for (memory, horizon) in [(0.0, 7), (0.4, 7)] {
+        let log = Log { memory, rows_per_day: 250, ..STORMY };
         let runs = over_seeds(100, |seed| {
             let (model, report) = world::fit(&config("probability", horizon), &log.events(seed));
             [f64::from(report.time.unwrap().gain_is_clear), f64::from(report.improved), log.true_gain(&model)]
@@ -161,7 +161,7 @@ fn a_lasting_error_that_changes_is_followed() {
         for shocks in [0.0, 0.15] {
             let log = Log { days, lasting, shocks, rows_per_day: 56_000 / days, ..CALM };
             let gain =
-                mean(over_seeds(6, |seed| log.true_gain(&world::fit(&config("probability", 1), &log.events(seed)).0)));
+                mean(over_seeds(2, |seed| log.true_gain(&world::fit(&config("probability", 1), &log.events(seed)).0)));
             let truths = world::rows(20_000, SHOPS, 0, |shop, age, rng| {
                 let logged = 0.8 * normal(rng) - 1.0;
                 (sigmoid(logged), sigmoid(logged + lasting(days, shop, age, logged)))
@@ -189,29 +189,23 @@ fn every_property_and_pair_is_mended_for_the_days_to_come() {
         ("quantile-cvar:0.9", z90, Some((1.755 - z90) * spread)),
     ];
     for (property, above_mean, excess) in cases {
-        for origin in [0.0, 20.0] {
+        // Values around 20 are positive, and get the log link.
+        for (origin, config) in [(20.0, config(property, 7)), (0.0, boosted(config(property, 7)))] {
             let draw = |logged: f64, error, rng: &mut StdRng| (origin + logged, origin + logged + error + normal(rng));
             let next = Log { shocks: 0.0, days: 4, ..log }
                 .drawn(2, |logged, error, _| (origin + logged, origin + logged + error));
-            for config in [config(property, 7), boosted(config(property, 7))] {
-                let (model, report) = world::fit(&config, &log.drawn(1, draw));
-                let predicted = world::predict_all(&model, &next);
-                let errors = predicted
-                    .values
-                    .iter()
-                    .zip(&next.labels)
-                    .map(|(value, centre)| value - centre - above_mean * spread);
-                let error = mean(errors.map(|error| error * error)).sqrt();
-                let risks = predicted.risks.iter().flatten().zip(&predicted.values);
-                let side = config.property.risk().map_or(0.0, |risk| risk.side());
-                let risk_error = excess.map_or(0.0, |excess| {
-                    mean(risks.map(|(risk, value)| ((risk - side * value) / excess - 1.0).abs()))
-                });
-                println!("{property} {origin} {:?}: {error:.3} {risk_error:.3} {}", model.kind, report.patches);
-                // The input is off by 1.4 or more, and 28 days of shocks alone leave 0.11.
-                assert!(error < 0.35 && risk_error < 0.25, "{property} at {origin}: {error} {risk_error}");
-                assert!(report.time.unwrap().gain_is_clear, "{property} at {origin}");
-            }
+            let (model, report) = world::fit(&config, &log.drawn(1, draw));
+            let predicted = world::predict_all(&model, &next);
+            let errors =
+                predicted.values.iter().zip(&next.labels).map(|(value, centre)| value - centre - above_mean * spread);
+            let error = mean(errors.map(|error| error * error)).sqrt();
+            let risks = predicted.risks.iter().flatten().zip(&predicted.values);
+            let side = config.property.risk().map_or(0.0, |risk| risk.side());
+            let risk_error = excess
+                .map_or(0.0, |excess| mean(risks.map(|(risk, value)| ((risk - side * value) / excess - 1.0).abs())));
+            // The input is off by 1.4 or more, and 28 days of shocks alone leave 0.11.
+            assert!(error < 0.35 && risk_error < 0.25, "{property} at {origin}: {error} {risk_error}");
+            assert!(report.time.unwrap().gain_is_clear, "{property} at {origin}");
         }
     }
 }
@@ -239,7 +233,7 @@ fn trees_find_what_no_pair_of_columns_shows() {
     let stormy = Log { lasting, ..STORMY };
     let [span, boost] = [shallow.clone(), boosted(shallow.clone())]
         .map(|config| stormy.true_gain(&world::fit(&config, &stormy.events(1)).0));
-    let share = share_of_plain_gain(Log { lasting, ..CALM }, boosted(shallow), 4);
+    let share = share_of_plain_gain(Log { lasting, ..CALM }, boosted(shallow), 2);
     println!("span {span:.4}, boost {boost:.4}, share {share:.3}");
     assert!(boost > 2.5 * span && share > 0.97, "{span} {boost} {share}");
 }

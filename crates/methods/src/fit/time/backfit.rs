@@ -175,14 +175,12 @@ impl Backfit<'_> {
     }
 
     /// For each block, the further shift that a cell needed.
-    fn readings(&self, history: &[[f64; 4]], rates: Rates, reach: f64) -> impl Iterator<Item = Reading> {
-        // Where V is nearly flat, Newton's step would go far beyond the reach.
-        let slope = rates.slope.max((total(history)[lane::GAP] / rates.weight + rates.change).abs() / reach);
-        // No shift is known to better than a level.
-        let precision = (slope * slope / rates.variance).min(1e6);
+    fn readings(history: &[[f64; 4]], Rates { change, slope, variance, .. }: Rates) -> impl Iterator<Item = Reading> {
+        // No shift is known to a thousandth of a level.
+        let precision = (slope * slope / variance).min(1e6);
         let reading = move |sums: &[f64; 4]| match sums[lane::WEIGHT] {
             weight if weight > 0.0 && slope > 0.0 => {
-                Reading { shift: -(sums[lane::GAP] / weight + rates.change) / slope, precision: weight * precision }
+                Reading { shift: -(sums[lane::GAP] / weight + change) / slope, precision: weight * precision }
             }
             _ => Reading::default(),
         };
@@ -196,7 +194,7 @@ impl Backfit<'_> {
             .map(|sums| total(&sampled.iter().map(sums).collect::<Vec<_>>()));
         let usual = self.rates(total(all_rows), Sampled { at_pass, now }, 0.0, None);
         // What moved all rows of a period is taken out first, and never published.
-        let overall = Panel { periods: self.blocks, readings: self.readings(all_rows, usual, f64::MAX).collect() };
+        let overall = Panel { periods: self.blocks, readings: Self::readings(all_rows, usual).collect() };
         let overall_variance = overall.shock_variance();
         let shocks = if factor == 0 { vec![0.0; self.blocks] } else { overall.shocks(overall_variance) };
         let mean_shock = shocks.iter().sum::<f64>() / self.blocks as f64;
@@ -208,12 +206,14 @@ impl Backfit<'_> {
             if factor > 0 && exact[lane::WEIGHT] < MIN_GROUP_ROWS - 0.5 {
                 continue;
             }
-            let rates = self.rates(exact, sampled[cell], own[cell] - self.pass.shifts[factor][cell], Some(usual));
+            let mut rates = self.rates(exact, sampled[cell], own[cell] - self.pass.shifts[factor][cell], Some(usual));
+            // Where V is nearly flat, Newton's step would go far beyond the reach.
+            rates.slope = rates.slope.max((exact[lane::GAP] / rates.weight + rates.change).abs() / reaches[cell]);
             let filled = history.iter().zip(all_rows).filter(|(_, all)| all[lane::WEIGHT] > 0.0);
             let filled: f64 = filled.map(|(own, all)| own[lane::WEIGHT].powi(2) / all[lane::WEIGHT]).sum();
             let is_whole = filled > WHOLE_PERIODS * rates.weight;
             let first = panel.readings.len();
-            let readings = self.readings(history, rates, reaches[cell]).zip(&shocks);
+            let readings = Self::readings(history, rates).zip(&shocks);
             panel.readings.extend(readings.map(|(reading, &shock)| Reading {
                 shift: own[cell] + reading.shift - if is_whole { mean_shock } else { shock },
                 ..reading
@@ -236,7 +236,7 @@ impl Backfit<'_> {
         let Shrunk { means, evidence } = shrink(&panel.estimates(shock_variance, self.halvings[factor]));
         let (mut wanted, mut slopes) = (vec![0.0; own.len()], vec![0.0; own.len()]);
         for ((cell, Rates { slope, weight, .. }), mean) in fitted.into_iter().zip(means) {
-            // A cell that has been moved far may now have no slope, so it is judged by what it had at first too.
+            // A cell that has been moved far may now have no slope, and its effect must not then seem tolerable.
             let moved_slope =
                 slope.max(if own[cell].abs() > FIRST_STEP_WINDOWS * self.pass.window { usual.slope } else { 0.0 });
             if evidence > LEAST_EVIDENCE && !self.pass.sample.context.tolerates(mean * moved_slope, 1.0, slope) {
