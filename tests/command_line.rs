@@ -6,6 +6,7 @@ use crate::support::*;
 fn the_readme_example_shows_its_gain_and_applies() {
     let sandbox = Sandbox::new();
     sandbox.write("examples/flights.parquet", include_bytes!("../examples/flights.parquet"));
+    sandbox.write("examples/flights_2001.parquet", include_bytes!("../examples/flights_2001.parquet"));
     sandbox.write("examples/flights.toml", include_bytes!("../examples/flights.toml"));
     let readme = include_str!("../README.md").replace("\\\n", " ");
     let commands: Vec<_> = readme.lines().filter_map(|line| line.strip_prefix("cargo run -- ")).collect();
@@ -17,6 +18,7 @@ fn the_readme_example_shows_its_gain_and_applies() {
         runs[0].stderr
     );
     assert!(runs[1].stdout.contains("Wrote 60,000 rows"), "{}", runs[1].stderr);
+    assert!(runs[2].stdout.contains("over 21 periods), a clear gain"), "{}{}", runs[2].stdout, runs[2].stderr);
     assert_eq!(sandbox.ok("fit --config examples/flights.toml")["improved"], true);
 }
 

@@ -42,6 +42,15 @@ fn version_1_trees_and_pairs_predict_as_they_did() {
 }
 
 #[test]
+fn a_version_2_model_predicts_as_it_did() {
+    let (sandbox, expected) = (Sandbox::new(), include_str!("fixtures/model-v2/periods.csv"));
+    sandbox.write("rows.csv", ROWS.lines().take(expected.lines().count()).collect::<Vec<_>>().join("\n"));
+    sandbox.write("model.json", include_str!("fixtures/model-v2/periods.json"));
+    sandbox.ok("apply --input rows.csv --model model.json --output out.csv");
+    assert_eq!(sandbox.text("out.csv"), expected);
+}
+
+#[test]
 fn a_version_1_checkpoint_resumes() {
     let sandbox = Sandbox::new();
     sandbox.write("rows.csv", ROWS);

@@ -138,6 +138,21 @@ fn the_labels_of_the_last_periods_are_not_used() {
 }
 
 #[test]
+fn without_it_the_summary_says_what_its_gain_is_for() {
+    let sandbox = Sandbox::new();
+    sandbox.parquet("plain.parquet", &clicks(ROWS, 1));
+    sandbox.parquet("dated.parquet", &dated());
+    sandbox.write("dated.csv", to_csv(&dated(), b','));
+    for input in ["plain.parquet", "dated.parquet", "dated.csv"] {
+        let notes = sandbox.ok(&fit(input, ""))["notes"].to_string();
+        assert!(
+            notes.contains("rows like these") && notes.contains("--time day") == input.starts_with("dated"),
+            "{notes}"
+        );
+    }
+}
+
+#[test]
 fn threads_workers_and_a_restart_change_no_byte() {
     let sandbox = Sandbox::new();
     (0..3).for_each(|file| sandbox.parquet(&format!("logs/{file}.parquet"), &dated().slice(file * ROWS / 3, ROWS / 3)));

@@ -18,6 +18,7 @@ use crate::{
         conformal::Scoring,
         counts::RowCounts,
         observe::{Observations, ObserveSpec},
+        time::date_column,
     },
     run::{driver::Driver, runner::Runner},
     scan::{
@@ -51,6 +52,8 @@ pub struct DatasetSpec {
 pub struct Dataset<'a> {
     driver: Driver<'a>,
     pub rows: RowCounts,
+    /// A column of the input that seems to hold dates.
+    pub date_column: Option<String>,
     pub setup: Arc<ResolvedConfig>,
     /// What the progress bar says of the next passes.
     pub stage: &'static str,
@@ -82,6 +85,7 @@ impl<'a> Dataset<'a> {
         let (source, mut driver) = Source::open(&spec.source, files, runner)?;
         let DatasetSpec { property, roles, method, depth, holdout, holdout_where, time, seed, .. } = spec.clone();
         let features = features(spec, &source.table)?;
+        let date_column = date_column(&source.table.schema);
         let scan = ScanSpec::new(&spec.source, &source.table, &roles, &property, features.clone());
         let mut observe = ObserveSpec {
             scan,
@@ -119,7 +123,7 @@ impl<'a> Dataset<'a> {
             driver.push(Update::Observe(Box::new((observe, design.clone()))))?;
         }
         let setup = Arc::new(ResolvedConfig::new(&design, &profile).map_err(Error::invalid)?);
-        Ok((Self { driver, rows, setup, stage: "summing", rounds_sent: None }, profile))
+        Ok((Self { driver, date_column, rows, setup, stage: "summing", rounds_sent: None }, profile))
     }
 
     /// Edits the setup, here and wherever the rows are held. Call it before the setup is shared or any sum is asked for.

@@ -3,7 +3,7 @@
 use arrow::{
     array::{Array, ArrayRef, AsArray, timezone::Tz},
     compute::cast,
-    datatypes::{DataType, Int64Type, TimeUnit},
+    datatypes::{DataType, Field, Int64Type, Schema, TimeUnit},
 };
 use chrono::{Datelike, NaiveDate, NaiveTime, TimeZone};
 use levelset_methods::TimeConfig;
@@ -19,6 +19,25 @@ use crate::scan::{
 const DATES: [&str; 8] =
     ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y"];
 const TIMES: [&str; 4] = ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
+
+/// Words that suggest, in the name of a column of text, that it holds dates.
+const DATE_WORDS: [&str; 9] = ["date", "day", "dt", "ds", "time", "timestamp", "datetime", "ts", "at"];
+
+/// A column that could serve as `--time`. Text files and partition folders give dates as text, so there the name decides.
+pub(crate) fn date_column(schema: &Schema) -> Option<String> {
+    let is_typed =
+        |field: &Field| matches!(field.data_type(), DataType::Date32 | DataType::Date64 | DataType::Timestamp(..));
+    let is_named = |field: &Field| {
+        let name = field.name().to_lowercase();
+        let has_word = name.split(|c: char| !c.is_alphanumeric()).any(|word| DATE_WORDS.contains(&word));
+        values::plain_type(field.data_type()).is_string() && (has_word || name.ends_with("date"))
+    };
+    let fields = || schema.fields().iter();
+    fields()
+        .find(|field| is_typed(field))
+        .or_else(|| fields().find(|field| is_named(field)))
+        .map(|field| field.name().clone())
+}
 
 pub(crate) struct PeriodReader {
     time: Bound,

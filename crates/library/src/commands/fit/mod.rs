@@ -73,11 +73,14 @@ fn fit(config: &FitConfig, context: &Context) -> Result<FitSummary> {
         fitter.step(&mut dataset)?;
         state.save(fitter.progress())?;
     }
-    let rows = dataset.rows;
+    let (rows, date_column) = (dataset.rows, dataset.date_column.take());
     drop(dataset);
 
     runner.interrupt.check()?;
-    let (model, report) = fitter.finish().map_err(Error::invalid)?;
+    let (model, mut report) = fitter.finish().map_err(Error::invalid)?;
+    if report.improved && spec.time.is_none() {
+        report.notes.push(scope_of_gain(date_column.as_deref()));
+    }
     let model_written = report.passes_gate() || !config.gate;
     let json = model_written.then(|| publishable(model.to_json())).transpose()?;
     state.finish(json.map(|json| (&target, json.into())))?;
@@ -96,4 +99,14 @@ fn fit(config: &FitConfig, context: &Context) -> Result<FitSummary> {
         passed_over: context.passed_over(),
         workers: context.workers(),
     })
+}
+
+/// A random holdout shares each day's luck with the fitting rows, so it says little of the days to come.
+fn scope_of_gain(date_column: Option<&str>) -> String {
+    let advice = date_column.map(|name| {
+        let is_plain = name.chars().all(|c| c.is_alphanumeric() || c == '_');
+        let flag = if is_plain { format!("--time {name}") } else { "it as --time".to_owned() };
+        format!(" If `{name}` says when each row happened, give {flag} to fit and check for the days to come.")
+    });
+    format!("The gain holds for rows like these; later ones may differ.{}", advice.unwrap_or_default())
 }
