@@ -173,7 +173,7 @@ fn the_cause_of_a_missing_column_is_named() {
         ("\"p\"\t\"y\"\n\"1\"\t0.31\t1\n\"2\"\t0.2\t0\n", "row.names"),
     ] {
         sandbox.write("t.txt", content);
-        sandbox.run(&format!("{AUDIT} --input t.txt")).fails(2, &["t.txt", cause]);
+        sandbox.run(&format!("{AUDIT} --input t.txt --by y")).fails(2, &["t.txt", cause]);
     }
 }
 

@@ -93,6 +93,7 @@ fn no_output_replaces_what_the_job_reads_or_another_output() {
         "--input 'i*/*.json' --model m.json --termination-log in/b.json",
         "--input in --model model.json --termination-log new/../model.json",
         "--input in --model m.json --config job.toml --summary job.toml",
+        "--input in --model ./job.toml --config job.toml",
     ] {
         sandbox.run(&format!("fit {CLICKS} {flags}")).fails(2, &["would replace"]);
     }

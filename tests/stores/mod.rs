@@ -163,6 +163,19 @@ fn a_checkpoint_is_put_again_after_a_reset() {
 }
 
 #[test]
+fn a_changed_checkpoint_never_becomes_a_model_that_would_not_load() {
+    let mut sandbox = Sandbox::with_logs();
+    let store = Store::start(&mut sandbox);
+    let fit = format!("fit --input logs {CLICKS} --state state --model s3://b/model.json");
+    fault(&store, 1, |request| request.method == "PUT", || status(403));
+    sandbox.run(&fit).fails(2, &["permission to write"]);
+    let last = format!("state/{}", sandbox.files("state").last().unwrap());
+    sandbox.write(&last, sandbox.text(&last).replace(".0,\"below\"", ".25,\"below\""));
+    sandbox.run(&fit).fails(2, &["would not load", "--restart"]);
+    assert_eq!(store.get("model.json"), None);
+}
+
+#[test]
 fn output_is_whole_only_once_azure_has_finished_its_copies() {
     let (sandbox, store) = start();
     let apply = format!("{APPLY} --input logs --output az://b/out --overwrite");

@@ -10,7 +10,11 @@ use levelset_store::{Location, PassedOver, Places, Reason};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{config, sparing::check_spares, text::printable};
+use crate::{
+    config,
+    sparing::{check_not_settings, check_spares},
+    text::printable,
+};
 
 const DONE: u8 = 0;
 const GATE_FAILED: u8 = 1;
@@ -76,7 +80,8 @@ impl Ending {
     pub fn spare(&mut self, urls: &[&String]) -> Result<(), Error> {
         let local = |path: &Path| std::path::absolute(path).ok().map(Location::Local);
         let named = SETTINGS.into_iter().filter_map(config::early_value).filter_map(|path| local(path.as_ref()));
-        let settings = Places::default().reads("a file of settings", &named.collect::<Vec<_>>());
+        let named: Vec<Location> = named.collect();
+        let settings = Places::default().reads("a file of settings", &named);
         let log = self.termination_log.as_deref().and_then(local);
         let summary = self.summary.as_deref().filter(|&url| url != "-").and_then(|url| url.parse::<Location>().ok());
         let check_log = |log| check_spares("--termination-log", log, urls, &settings);
@@ -88,7 +93,7 @@ impl Ending {
             summary.check_writable().map_err(|error| error.at("--summary"))
         };
         summary.iter().try_for_each(check_summary).inspect_err(|_| self.summary = None)?;
-        Ok(log_is_spared?)
+        Ok(log_is_spared.and_then(|()| check_not_settings(urls, &named))?)
     }
 
     /// For a failure that has already been shown.

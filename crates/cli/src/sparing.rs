@@ -18,9 +18,12 @@ pub fn check_spares(flag: &'static str, target: &Location, urls: &[&String], set
     let is_taken = target.stat().ok().flatten().is_some_and(|found| !is_from_an_earlier_run(&found));
     for &url in urls {
         let Ok(named) = url.trim_start_matches('@').parse::<Location>() else { continue };
-        if target.holds(&named) {
-            let why = format!("{flag} {target} would replace {named}, which this job uses; give it a file of its own");
-            return Err(Error::invalid(why));
+        let is_marker = ["_SUCCESS", "_manifest.json"].contains(&target.name().as_str()) && named.holds(target);
+        if is_marker || target.holds(&named) {
+            return Err(Error::invalid(format!(
+                "{flag} {target} would replace {named}, which is data, a model, the state or the --report; \
+                 give it a file of its own"
+            )));
         }
         match is_taken.then(|| list_inputs(std::slice::from_ref(url))) {
             Some(Ok(listing)) => places = places.reads_input(&listing.files),
@@ -29,6 +32,17 @@ pub fn check_spares(flag: &'static str, target: &Location, urls: &[&String], set
         }
     }
     places.check()
+}
+
+/// Fails if one of the job's URLs, such as that of the model to write, is also a file of settings.
+pub fn check_not_settings(urls: &[&String], settings: &[Location]) -> Result<()> {
+    let mut named = urls.iter().filter_map(|url| url.parse::<Location>().ok());
+    match named.find(|named| settings.iter().any(|file| file.holds(named))) {
+        Some(file) => Err(Error::invalid(format!(
+            "{file} holds the job's settings, and another flag would replace or misread it"
+        ))),
+        None => Ok(()),
+    }
 }
 
 /// A summary is indented JSON, and a log is one line of words. No file of rows is either.

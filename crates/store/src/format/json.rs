@@ -69,7 +69,13 @@ impl Lines {
         let mended = || serde_json::from_str(&without_bare_words(&self.line)).map(|value| (value, true));
         let why = match parsed.or_else(|_| mended()) {
             Ok((Value::Object(object), has_bare_words)) => return Ok((object, has_bare_words)),
+            _ if self.line.trim_start().starts_with('[') => {
+                "it begins an array, which `jq -c '.[]'` would unpack".to_owned()
+            }
             Ok(_) => "it is not an object".to_owned(),
+            Err(_) if self.line.trim_end().contains("}\r{") => {
+                "its objects are parted by a bare carriage return".to_owned()
+            }
             Err(error) => format!("it is not valid JSON at character {}", error.column()),
         };
         Err(Error::invalid(format!("line {}: {why}. JSON Lines has one whole object on each line", self.number)))
