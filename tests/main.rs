@@ -10,6 +10,7 @@ mod clouds;
 mod cluster;
 mod command_line;
 mod conformal;
+mod explain;
 mod export;
 mod faults;
 mod formats;

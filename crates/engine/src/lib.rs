@@ -38,6 +38,7 @@ pub use crate::{
         monitor::monitor,
         online,
         prevalence::PrevalencePass,
+        sample::sample_rows,
         write::{Staged, WritePass, warn_of_null_markers},
     },
     rows::{append::OutputOptions, conformal::Scoring, counts::RowCounts},

@@ -33,10 +33,11 @@ pub use levelset_methods::{
     audit::{AuditReport, Verdict},
     conformal::{ConformalReport, Plan},
     monitor::{Alarm, Figure, MonitorReport, PeriodFigures},
+    explain::Explanation,
     prevalence::{Estimate, ValueEstimate},
 };
 pub use levelset_model::{
-    Link, Model, PropertyName, WeightKind,
+    Kind, Link, Model, PropertyName, WeightKind,
     conformal::{Class, Coverage},
 };
 pub use levelset_store::{PartitionCounts, PassedOver, Reason};
@@ -50,6 +51,7 @@ pub use crate::{
             config::{ClassScore, ConformalConfig, ConformalMethod},
             methods::{AdaptiveConfig, ReplicableConfig},
         },
+        explain::{ExplainConfig, ExplainSummary},
         export::{ExportConfig, ExportSummary},
         fit::{
             FitSummary,

@@ -70,7 +70,7 @@ pub(crate) fn levels_name(audit: &AuditReport) -> Option<&'static str> {
 }
 
 /// A range of predictions.
-pub(crate) fn levels(from: Option<f64>, below: Option<f64>) -> String {
+pub fn levels(from: Option<f64>, below: Option<f64>) -> String {
     // Large predictions that differ little, such as times, need more digits.
     let is_apart =
         |&digits: &usize| from.zip(below).is_none_or(|(from, below)| brief(from, digits) != brief(below, digits));

@@ -4,6 +4,7 @@ mod apply;
 mod audit;
 mod completions;
 mod conformal;
+mod explain;
 mod export;
 mod fit;
 mod monitor;
@@ -14,7 +15,7 @@ mod worker;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use levelset::{
-    ApplyConfig, AuditConfig, ConformalConfig, Error, FitConfig, MonitorConfig, OnlineConfig, PrevalenceConfig,
+    ApplyConfig, AuditConfig, ConformalConfig, Error, ExplainConfig, FitConfig, MonitorConfig, OnlineConfig, PrevalenceConfig,
 };
 
 use crate::{
@@ -55,6 +56,9 @@ pub enum Command {
     /// Say whether the latest periods are unusual for this log, and in which groups
     #[command(after_help = monitor::EXAMPLES)]
     Monitor(Box<JobFlags<MonitorConfig>>),
+    /// Say what a model does by column and group, and why a row moved
+    #[command(after_help = explain::EXAMPLES)]
+    Explain(Box<JobFlags<ExplainConfig>>),
     /// Print a model as a SQL query
     #[command(after_help = export::EXAMPLES)]
     Export(Box<export::Flags>),
@@ -91,6 +95,7 @@ impl Command {
             Command::Apply(flags) => &**flags,
             Command::Audit(flags) => &**flags,
             Command::Monitor(flags) => &**flags,
+            Command::Explain(flags) => &**flags,
             Command::Export(flags) => &**flags,
             Command::Prevalence(flags) => &**flags,
             Command::Conformal(flags) => &**flags,

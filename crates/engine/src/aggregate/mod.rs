@@ -1,6 +1,7 @@
 //! What each pass adds up, and the state of the job that it runs on.
 
 pub mod aggregation;
+pub mod sample;
 pub mod job;
 pub mod monitor;
 pub mod prevalence;

@@ -6,6 +6,7 @@ use levelset_store::{Error, Result};
 
 use super::{
     aggregation::{Aggregation, Share, partials},
+    sample::SampleRows,
     job::Job,
     monitor::WatchRows,
     prevalence::CountPrevalence,
@@ -43,6 +44,7 @@ impl Request {
         search.offer::<WriteRows>();
         search.offer::<CountPrevalence>();
         search.offer::<WatchRows>();
+        search.offer::<SampleRows>();
         visit_statistics(&mut search);
         search.found.ok_or_else(|| Error::bug(format!("there is no pass `{:.80}`", self.name)))?(self, job, share)
     }

@@ -4,5 +4,6 @@ pub mod dataset;
 pub mod monitor;
 pub mod online;
 pub mod prevalence;
+pub mod sample;
 pub mod source;
 pub mod write;
