@@ -1,6 +1,7 @@
 //! `online`, as users run it.
 
 mod answers;
+mod late;
 mod order;
 mod state;
 

@@ -180,7 +180,7 @@ fn other_flags_and_damaged_or_newer_states_are_refused() {
     for (content, words) in [
         (state[..state.len() / 2].to_owned(), "damaged"),
         (state.replacen("\"cells\":[[", "\"cells\":[[100,1,0.0],[", 1), "damaged"),
-        (r#"{"format_version": 2}"#.to_owned(), "format version 2"),
+        (r#"{"format_version": 3}"#.to_owned(), "format version 3"),
     ] {
         sandbox.write("state/online-00000001.json", content);
         sandbox.run(&day(2, FLAGS)).fails(2, &[words]);

@@ -61,7 +61,7 @@ pub use crate::{
         online::{
             OnlineSummary, StateSummary,
             config::{OnlineConfig, OnlineMethod},
-            figures::{CalibrationFigures, CoverageFigures, Figures, OnlineCoverage, OnlineGroup},
+            figures::{CalibrationFigures, CoverageFigures, Figures, LateFigures, OnlineCoverage, OnlineGroup},
         },
         prevalence::{PrevalenceConfig, PrevalenceSummary},
         worker::WorkerConfig,

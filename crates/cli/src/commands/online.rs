@@ -22,7 +22,7 @@ const GROUPS_SHOWN: usize = 8;
 
 impl JobCommand for OnlineConfig {
     fn urls(&self) -> Vec<&String> {
-        self.input.input.iter().chain([&self.output.output]).chain(&self.state).collect()
+        self.input.input.iter().chain([&self.output.output]).chain(&self.state).chain(&self.labels).collect()
     }
 
     fn run(&self, job: Job) -> Result<Outcome, Error> {
@@ -34,6 +34,14 @@ impl JobCommand for OnlineConfig {
 fn text(summary: &OnlineSummary, config: &OnlineConfig) -> String {
     let read =
         format!("{}. Rows with a label: {}.", rows_read(&summary.rows, summary.files), HumanCount(summary.labelled));
+    let late = summary.late.as_ref().map(|late| {
+        let counts = [late.matched, late.unlabelled, late.not_yet_due, late.forgotten];
+        let [matched, unlabelled, not_yet_due, forgotten] = counts.map(HumanCount);
+        format!(
+            "\nFound in --labels: {matched}. Waiting for a label: {unlabelled}, and for its time: {not_yet_due}. Forgotten: {forgotten}."
+        )
+    });
+    let read = read + &late.unwrap_or_default();
     let figures = match &summary.figures {
         _ if summary.labelled == 0 => Vec::new(),
         Figures::Calibration(figures) => calibration(figures),

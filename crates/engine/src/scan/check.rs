@@ -27,7 +27,7 @@ pub(crate) fn keep_columns(columns: &[ArrayRef], kept: &BooleanArray) -> Result<
 /// Stops at a value that cannot be right or, under `--skip-invalid`, notes its row.
 pub(crate) struct Checker<'a> {
     pub slice: &'a Slice<'a>,
-    skip_invalid: bool,
+    pub skip_invalid: bool,
     /// A row may be listed more than once.
     pub invalid: Vec<usize>,
 }

@@ -5,12 +5,14 @@
 
 mod features;
 mod in_order;
+mod labels;
 mod order;
 mod passes;
 mod rows;
 mod spec;
 
 pub use self::{
+    labels::{LateLabel, read_labels},
     order::Moment,
     passes::Passes,
     rows::{Extent, Gathered, Labels, Row},

@@ -8,8 +8,10 @@ use arrow::{
     datatypes::{DataType, Decimal128Type, Int64Type, TimeUnit},
     temporal_conversions::timestamp_s_to_datetime,
 };
-use levelset_store::{Result, values};
+use levelset_store::{Error, Result, values};
 use serde::{Deserialize, Serialize};
+
+use crate::scan::{binding::Bound, check::Checker};
 
 const SIGN: u64 = 1 << 63;
 const SECOND: i128 = 1_000_000_000;
@@ -24,10 +26,10 @@ pub enum Moment {
     Time([u64; 2]),
 }
 
-pub struct Moments {
-    pub moments: Vec<Option<Moment>>,
+struct Moments {
+    moments: Vec<Option<Moment>>,
     /// The rows that hold something else than a moment or a null.
-    pub unreadable: Vec<usize>,
+    unreadable: Vec<usize>,
 }
 
 impl Moment {
@@ -55,7 +57,25 @@ impl Moment {
         std::mem::discriminant(&self) == std::mem::discriminant(&other)
     }
 
-    pub fn read(array: &ArrayRef, decimal_commas: bool) -> Result<Moments> {
+    /// Each row's moment. None is a null, or a row that the checker has noted as invalid.
+    pub(super) fn checked(bound: &Bound, checker: &mut Checker) -> Result<Vec<Option<Moment>>> {
+        let (array, place) = (bound.evaluate(checker.slice)?, bound.describe());
+        let Moments { moments, unreadable } =
+            Self::read(&array, checker.slice.decimal_commas).map_err(|error| error.at(&place))?;
+        if let Some(&row) = unreadable.iter().min().filter(|_| !checker.skip_invalid) {
+            return Err(Error::invalid(format!(
+                "row {}, {place}: `{}` is no finite number, nor a time such as 2024-01-31 or 2024-01-31 09:30:00. For another spelling, use SQL, as in {} \"to_date({}, '%d/%m/%Y')\" or to_timestamp. To skip such rows, give --skip-invalid",
+                checker.slice.row_numbers[row] + 1,
+                values::show(&array, row),
+                bound.flag,
+                bound.as_sql()
+            )));
+        }
+        checker.invalid.extend(unreadable);
+        Ok(moments)
+    }
+
+    fn read(array: &ArrayRef, decimal_commas: bool) -> Result<Moments> {
         let times = |nanoseconds: i128| -> Result<Vec<_>> {
             let ticks = cast(&cast(array, values::plain_type(array.data_type()))?, &DataType::Int64)?;
             Ok(ticks

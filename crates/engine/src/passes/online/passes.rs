@@ -79,6 +79,11 @@ impl<'a> Passes<'a> {
         self.reader.features.numeric()
     }
 
+    /// How many codes each row has.
+    pub fn feature_count(&self) -> usize {
+        self.reader.features.count()
+    }
+
     /// Reads each usable row into a record.
     pub fn gather(&self) -> Result<Gathered> {
         let mut gathered = Gathered {

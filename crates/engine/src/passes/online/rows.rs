@@ -2,12 +2,13 @@
 
 use levelset_methods::mix;
 use levelset_online::{Code, Conditions};
-use levelset_store::{Error, Result, Table, values};
+use levelset_store::{Error, Result, Table};
 use serde::{Deserialize, Serialize};
 
 use super::{
     features::Features,
-    order::{Moment, Moments},
+    labels::{LabelColumns, check_like},
+    order::Moment,
     spec::{OnlineOptions, OnlineSpec},
 };
 use crate::{
@@ -15,7 +16,6 @@ use crate::{
     rows::counts::RowCounts,
     scan::{
         binding::{Binder, Bound, Use},
-        check::Checker,
         inputs::Scan,
         slice::Slice,
     },
@@ -24,13 +24,22 @@ use crate::{
 /// A record has the moment's two words, the position, the label and the prediction, and then two codes to a word.
 const FIXED_WORDS: usize = 5;
 
+/// Where labels may be late, it ends with the two words of the label's time and the hash of the id. Zeros mean none.
+const LATE_WORDS: usize = 3;
+
 #[derive(Default)]
 pub struct Row {
     /// Among the rows that `--where` keeps, in the input's order. It breaks ties.
     pub position: u64,
     /// A hash of its place in the order.
     pub moment: u64,
+    /// That place, as [words](Moment::words) that compare as moments do.
+    pub time: [u64; 2],
     pub label: Option<f64>,
+    /// When the label became known, in the same form.
+    pub label_time: Option<[u64; 2]>,
+    /// A hash of its `--row-id`.
+    pub id: Option<u64>,
     pub prediction: Option<f64>,
     pub codes: Vec<Code>,
 }
@@ -40,12 +49,17 @@ impl Row {
         let number = |word: u64| Some(f64::from_bits(word)).filter(|value| !value.is_nan());
         (self.position, self.label, self.prediction) = (record[2], number(record[3]), number(record[4]));
         self.moment = mix(record[0], record[1]);
+        self.time = [record[0], record[1]];
+        if let [high, low, id] = record[FIXED_WORDS + features.div_ceil(2)..] {
+            (self.label_time, self.id) =
+                (Some([high, low]).filter(|&time| time != [0, 0]), Some(id).filter(|&id| id != 0));
+        }
         self.codes.clear();
         self.codes.extend((0..features).map(|at| (record[FIXED_WORDS + at / 2] >> (at % 2 * 32)) as Code));
     }
 }
 
-/// The labelled rows of a run, or of all runs.
+/// The rows of a run, or of all runs, that a state has taken in: the labelled ones, or where labels may be late, all.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Labels {
     pub count: u64,
@@ -73,10 +87,9 @@ pub struct Extent {
 
 pub(super) struct Reader<'a> {
     spec: &'a OnlineSpec,
-    skip_invalid: bool,
     pub scan: Scan,
     pub order: Bound,
-    label: Option<Bound>,
+    labels: LabelColumns<'a>,
     pub features: Features,
 }
 
@@ -92,24 +105,25 @@ impl<'a> Reader<'a> {
         let (spec, mut binder) = (&options.spec, Binder::new(&table.schema, Some(table)));
         Ok(Self {
             spec,
-            skip_invalid: options.source.skip_invalid,
             order: binder.bind("--order-by", &spec.order_by, Use::Number)?,
-            label: spec.label.as_ref().map(|text| binder.bind(options.label_flag, text, Use::Number)).transpose()?,
+            labels: LabelColumns::bind(options, spec.label.as_deref(), &mut binder)?,
             features: Features::bind(spec, numeric, &mut binder, table)?,
             scan: Scan::new(&options.scan_spec(table), binder)?,
         })
     }
 
     pub fn record_words(&self) -> usize {
-        FIXED_WORDS + self.features.count().div_ceil(2)
+        FIXED_WORDS + self.features.count().div_ceil(2) + if self.spec.has_late_labels() { LATE_WORDS } else { 0 }
     }
 
     pub fn gather(&self, slice: &Slice, gathered: &mut Gathered) -> Result<()> {
-        let (mut checker, absent) = (self.scan.checker(slice), || Ok(vec![f64::NAN; slice.len()]));
-        let moments = self.moments(&mut checker)?;
-        let labels = self.label.as_ref().map_or_else(absent, |label| self.labels(label, &mut checker))?;
+        let mut checker = self.scan.checker(slice);
+        let moments = Moment::checked(&self.order, &mut checker)?;
+        let (labels, is_late) = (self.labels.values(&mut checker)?, self.spec.has_late_labels());
+        let (label_times, ids) = (self.labels.times(&mut checker)?, self.labels.ids(slice)?);
         let needs_prediction = self.spec.prediction.is_some();
-        let predictions = if needs_prediction { self.scan.predictions(&mut checker)? } else { absent()? };
+        let predictions =
+            if needs_prediction { self.scan.predictions(&mut checker)? } else { vec![f64::NAN; slice.len()] };
         let codes = self.features.encode(&mut checker, &predictions, &mut gathered.conditions)?;
         let mut is_invalid = vec![false; slice.len()];
         checker.invalid.iter().for_each(|&row| is_invalid[row] = true);
@@ -127,7 +141,7 @@ impl<'a> Reader<'a> {
             }
             extent.first = extent.first.min(moment);
             let [high, low] = moment.words();
-            if !labels[row].is_nan() {
+            if is_late || !labels[row].is_nan() {
                 let digest = mix(mix(mix(0, high), low), labels[row].to_bits());
                 extent.labels = extent.labels.and(Labels { count: 1, digest, last: Some(moment) });
             }
@@ -141,40 +155,16 @@ impl<'a> Reader<'a> {
             ]);
             let pack = |pair: &[Vec<Code>]| pair.iter().rev().fold(0, |word, codes| word << 32 | u64::from(codes[row]));
             record.extend(codes.chunks(2).map(pack));
+            if is_late {
+                let label_time = label_times.get(row).copied().flatten();
+                check_like(label_time, moment)?;
+                record.extend(label_time.map_or([0, 0], Moment::words));
+                record.push(ids.get(row).copied().flatten().unwrap_or(0));
+            }
             gathered.records.push(&record)?;
         }
         let invalid = is_invalid.iter().filter(|&&is_invalid| is_invalid).count();
         gathered.counts.add(slice.len() as u64, missing, 0, invalid as u64);
         Ok(())
-    }
-
-    fn moments(&self, checker: &mut Checker) -> Result<Vec<Option<Moment>>> {
-        let (slice, order) = (checker.slice, self.order.describe());
-        let array = self.order.evaluate(slice)?;
-        let Moments { moments, unreadable } =
-            Moment::read(&array, slice.decimal_commas).map_err(|error| error.at(&order))?;
-        if let Some(&row) = unreadable.iter().min().filter(|_| !self.skip_invalid) {
-            return Err(Error::invalid(format!(
-                "row {}, {order}: `{}` is no finite number, nor a time such as 2024-01-31 or 2024-01-31 09:30:00. For another spelling, use SQL, as in --order-by \"to_date({}, '%d/%m/%Y')\" or to_timestamp. To skip such rows, give --skip-invalid",
-                slice.row_numbers[row] + 1,
-                values::show(&array, row),
-                self.order.as_sql()
-            )));
-        }
-        checker.invalid.extend(unreadable);
-        Ok(moments)
-    }
-
-    fn labels(&self, label: &Bound, checker: &mut Checker) -> Result<Vec<f64>> {
-        let ((low, high), flag, sql) = (self.spec.range, label.flag, label.as_sql());
-        let fault = |_| match self.spec.is_probability() {
-            true => format!(
-                "is not from 0 to 1. If it marks the event, compare it, as in --label '{sql} > 0'; if it is an amount, give --property mean and --range"
-            ),
-            false => format!(
-                "is outside --range {low},{high}. Widen the range, or clamp it with {flag} 'CASE WHEN {sql} < {low} THEN {low} WHEN {sql} > {high} THEN {high} ELSE {sql} END'"
-            ),
-        };
-        checker.numbers(label, |value| (low..=high).contains(&value), fault, |_| String::new())
     }
 }

@@ -41,6 +41,10 @@ pub struct OnlineSpec {
     pub label: Option<String>,
     pub prediction: Option<String>,
     pub range: (f64, f64),
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label_time: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub row_id: Option<String>,
     #[serde(flatten)]
     pub method: OnlineMethod,
 }
@@ -79,6 +83,11 @@ pub struct BayesSpec {
 }
 
 impl OnlineSpec {
+    /// Whether a row can be answered in one run and teach in a later one.
+    pub fn has_late_labels(&self) -> bool {
+        self.label_time.is_some() || self.row_id.is_some()
+    }
+
     pub(super) fn is_probability(&self) -> bool {
         matches!(&self.method, OnlineMethod::Calibrate(spec) if spec.property.is_probability())
     }

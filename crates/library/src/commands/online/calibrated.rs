@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use levelset_engine::online::{CalibrateSpec, Row};
-use levelset_online::{Conditions, Crossing, GroupKey, Multicalibrator, Tally, Target, UNSEEN};
+use levelset_online::{Code, Conditions, Crossing, GroupKey, Multicalibrator, Tally, Target, UNSEEN};
 use levelset_store::{Error, Result};
 
 use super::{
     figures::{CalibrationFigures, Figures, OnlineGroup},
-    learner::{Learned, Learner, StoredGroup, unfit},
+    learner::{Answered, Learned, Learner, StoredGroup, unfit},
 };
 
 const MAX_CELLS: usize = 1 << 24;
@@ -80,21 +80,16 @@ impl<'a> Calibrated<'a> {
             |(&key, number)| StoredGroup { conditions: conditions.spell(key), tally: self.learner.tally(number) };
         self.known.iter().zip(UNSEEN + 1..).map(group).collect()
     }
-}
 
-impl Learner for Calibrated<'_> {
-    fn step(&mut self, row: &Row, answers: &mut [f64]) -> Result<()> {
-        self.crossing.groups_of(&row.codes, &mut self.keys);
+    /// Makes these the groups of the present row.
+    fn enter(&mut self, codes: &[Code]) {
+        self.crossing.groups_of(codes, &mut self.keys);
         self.groups.clear();
         self.groups.extend(self.keys.iter().map(|key| self.numbers.get(key).copied().unwrap_or(UNSEEN)));
-        let mixture = self.learner.mixture(&self.groups, row.prediction);
-        let level = match row.label {
-            Some(_) => self.learner.draw(mixture, &self.groups),
-            None => self.learner.draw_unlabelled(mixture, row.moment),
-        };
-        answers[0] = self.learner.point(level);
+    }
 
-        let Some(label) = row.label else { return Ok(()) };
+    /// Learns from the label of the present row, which was answered with `level`.
+    fn teach(&mut self, level: usize, prediction: Option<f64>, label: f64) -> Result<()> {
         for at in 0..self.groups.len() {
             if self.groups[at] == UNSEEN {
                 self.groups[at] = self.add(self.keys[at], &Tally::default())?;
@@ -102,9 +97,40 @@ impl Learner for Calibrated<'_> {
         }
         self.learner.learn(&self.groups, level, label);
         self.labelled += 1;
-        self.losses[0] += row.prediction.map_or(f64::NAN, |logged| self.spec.property.loss(logged, label));
-        self.losses[1] += self.spec.property.loss(answers[0], label);
+        self.losses[0] += prediction.map_or(f64::NAN, |logged| self.spec.property.loss(logged, label));
+        self.losses[1] += self.spec.property.loss(self.learner.point(level), label);
         Ok(())
+    }
+}
+
+impl Learner for Calibrated<'_> {
+    fn step(&mut self, row: &Row, answers: &mut [f64]) -> Result<()> {
+        self.enter(&row.codes);
+        let mixture = self.learner.mixture(&self.groups, row.prediction);
+        let level = match row.label {
+            Some(_) => self.learner.draw(mixture, &self.groups),
+            None => self.learner.draw_unlabelled(mixture, row.moment),
+        };
+        answers[0] = self.learner.point(level);
+        row.label.map_or(Ok(()), |label| self.teach(level, row.prediction, label))
+    }
+
+    fn answer(&mut self, row: &Row, number: u64, answers: &mut [f64]) -> Answered {
+        self.enter(&row.codes);
+        let mixture = self.learner.mixture(&self.groups, row.prediction);
+        let level = self.learner.draw_unlabelled(mixture, number);
+        answers[0] = self.learner.point(level);
+        Answered { codes: row.codes.clone(), prediction: row.prediction, played: vec![level as f64] }
+    }
+
+    fn learn(&mut self, row: &Answered, label: f64) -> Result<()> {
+        let level = row.played.first().map(|&level| level as usize).filter(|&level| level < self.spec.levels);
+        self.enter(&row.codes);
+        self.teach(level.ok_or_else(unfit)?, row.prediction, label)
+    }
+
+    fn labelled(&self) -> u64 {
+        self.labelled
     }
 
     fn finish(&self, conditions: &Conditions) -> (Learned, Figures) {

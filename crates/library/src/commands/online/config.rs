@@ -46,6 +46,20 @@ pub struct OnlineConfig {
     #[cfg_attr(feature = "clap", arg(allow_hyphen_values = true))]
     pub range: Option<(f64, f64)>,
 
+    /// When the label became known, in the units of --order-by. Only later rows' answers use it.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "X", help_heading = "Late labels"))]
+    pub label_time: Option<String>,
+    /// Identifies a row. One without a label then waits in --state, for --labels to bring it.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "X", help_heading = "Late labels"))]
+    pub row_id: Option<String>,
+    /// Labels of earlier rows: a table with --row-id and --label, or else a column `label`. Repeatable.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "URL", help_heading = "Late labels"))]
+    pub labels: Vec<String>,
+    /// Forget a row whose label has not come in this many later runs.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "RUNS", default_value_t = Self::default().label_wait))]
+    #[cfg_attr(feature = "clap", arg(help_heading = "Late labels"))]
+    pub label_wait: u32,
+
     /// The groups to look at.
     #[serde(flatten)]
     #[cfg_attr(feature = "clap", command(flatten))]
@@ -105,6 +119,10 @@ impl Default for OnlineConfig {
             score: None,
             property: None,
             range: None,
+            label_time: None,
+            row_id: None,
+            labels: Vec::new(),
+            label_wait: 30,
             groups: GroupConfig::default(),
             edges: Vec::new(),
             per: None,
@@ -150,6 +168,8 @@ impl OnlineConfig {
                 label: self.label.clone().or_else(|| self.score.clone()),
                 prediction: self.prediction.clone(),
                 range: self.range(&method)?,
+                label_time: self.label_time.clone(),
+                row_id: self.row_id.clone(),
                 method,
             },
             label_flag: if self.score.is_some() { "--score" } else { "--label" },
@@ -159,6 +179,7 @@ impl OnlineConfig {
 
     fn check(&self) -> Result<()> {
         refuse_if(self.order_by.is_empty(), "--order-by is needed")?;
+        refuse_if(!self.labels.is_empty() && self.row_id.is_none(), "--labels needs --row-id, to tell whose they are")?;
         self.groups.check()?;
         check::range(self.range)?;
         check::within("--levels", Some(self.levels), 1..=10_000)?;

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use levelset_engine::online::{BayesSpec, Row};
 use levelset_model::conformal::Score;
-use levelset_online::{Belief, Conditions, GroupKey};
+use levelset_online::{Belief, Code, Conditions, GroupKey};
 use levelset_store::{Error, Result};
 
 use super::{
     figures::{CoverageFigures, Figures, OnlineCoverage},
-    learner::{Learned, Learner, StoredKey, unfit},
+    learner::{Answered, Learned, Learner, StoredKey, unfit},
 };
 
 /// Distinct scores and bins, over all keys. A key counts as `KEY_SIZE` of them.
@@ -27,6 +27,8 @@ pub(super) struct Covered<'a> {
     size: usize,
     thresholds: Vec<f64>,
     labelled: u64,
+    /// The labelled rows that were answered for this run's coverages.
+    scored: u64,
     /// For each coverage: the rows covered, and the sum of their thresholds.
     totals: Vec<(u64, f64)>,
 }
@@ -47,6 +49,7 @@ impl<'a> Covered<'a> {
             size: 0,
             thresholds: vec![0.0; spec.coverages.len()],
             labelled: 0,
+            scored: 0,
             totals: vec![(0, 0.0); spec.coverages.len()],
         };
         let Learned::Keys(stored) = past.unwrap_or(Learned::Keys(Vec::new())) else { return Err(unfit()) };
@@ -65,7 +68,7 @@ impl<'a> Covered<'a> {
         self.beliefs.len() - 1
     }
 
-    fn learn(&mut self, position: usize, score: f64) -> Result<()> {
+    fn add_score(&mut self, position: usize, score: f64) -> Result<()> {
         let belief = &mut self.beliefs[position].1;
         self.size -= belief.size();
         belief.learn(score);
@@ -77,38 +80,77 @@ impl<'a> Covered<'a> {
         }
         Ok(())
     }
+
+    /// A score is the label's distance from the prediction, or else from the low end of the range.
+    fn origin(&self, prediction: Option<f64>) -> f64 {
+        prediction.map_or(self.range.0, |prediction| prediction.clamp(self.range.0, self.range.1))
+    }
+
+    fn ends(&self, origin: f64, threshold: f64) -> [f64; 2] {
+        [(origin - threshold).max(self.range.0), (origin + threshold).min(self.range.1)]
+    }
+
+    /// Fills in the answers, and leaves their thresholds in `self.thresholds`.
+    fn predict(&mut self, row: &Row, answers: &mut [f64]) {
+        let position = self.positions.get(&key_of(&row.codes)).copied();
+        let belief = position.map_or(&mut self.prior, |position| &mut self.beliefs[position].1);
+        belief.thresholds(&self.spec.coverages, &mut self.thresholds);
+        let (origin, each) = (self.origin(row.prediction), answers.len() / self.thresholds.len());
+        for (answers, &threshold) in answers.chunks_mut(each).zip(&self.thresholds) {
+            answers.copy_from_slice(&self.ends(origin, threshold)[2 - each..]);
+        }
+    }
+
+    /// Counts how the answers with `self.thresholds` fared.
+    fn count(&mut self, prediction: Option<f64>, label: f64) {
+        for at in 0..self.totals.len() {
+            let [lower, upper] = self.ends(self.origin(prediction), self.thresholds[at]);
+            self.totals[at].0 += u64::from(lower <= label && label <= upper);
+            self.totals[at].1 += if prediction.is_some() { self.thresholds[at] } else { upper };
+        }
+        self.scored += 1;
+    }
+
+    fn teach(&mut self, codes: &[Code], prediction: Option<f64>, label: f64) -> Result<()> {
+        let (key, width) = (key_of(codes), self.range.1 - self.range.0);
+        let position = self.positions.get(&key).copied();
+        let position = position.unwrap_or_else(|| self.add(key, Belief::new(self.spec.form, width)));
+        self.labelled += 1;
+        self.add_score(position, Score::distance(self.origin(prediction), label).min(width))
+    }
+}
+
+fn key_of(codes: &[Code]) -> GroupKey {
+    codes.iter().fold(GroupKey::default(), |key, &code| key.and(code))
 }
 
 impl Learner for Covered<'_> {
     fn step(&mut self, row: &Row, answers: &mut [f64]) -> Result<()> {
-        let key = row.codes.iter().fold(GroupKey::default(), |key, &code| key.and(code));
-        let position = self.positions.get(&key).copied();
-        let belief = position.map_or(&mut self.prior, |position| &mut self.beliefs[position].1);
-        belief.thresholds(&self.spec.coverages, &mut self.thresholds);
-
-        // A score is the label's distance from the prediction, or else from the low end of the range.
-        let (low, high) = self.range;
-        let origin = row.prediction.map_or(low, |prediction| prediction.clamp(low, high));
-        let ends = |threshold: f64| [(origin - threshold).max(low), (origin + threshold).min(high)];
-        let each = answers.len() / self.thresholds.len();
-        for (answers, &threshold) in answers.chunks_mut(each).zip(&self.thresholds) {
-            answers.copy_from_slice(&ends(threshold)[2 - each..]);
-        }
-
+        self.predict(row, answers);
         let Some(label) = row.label else { return Ok(()) };
-        let score = Score::distance(origin, label).min(high - low);
-        for (total, &threshold) in self.totals.iter_mut().zip(&self.thresholds) {
-            let [lower, upper] = ends(threshold);
-            total.0 += u64::from(lower <= label && label <= upper);
-            total.1 += if row.prediction.is_some() { threshold } else { upper };
+        self.count(row.prediction, label);
+        self.teach(&row.codes, row.prediction, label)
+    }
+
+    fn answer(&mut self, row: &Row, _: u64, answers: &mut [f64]) -> Answered {
+        self.predict(row, answers);
+        Answered { codes: row.codes.clone(), prediction: row.prediction, played: self.thresholds.clone() }
+    }
+
+    fn learn(&mut self, row: &Answered, label: f64) -> Result<()> {
+        if row.played.len() == self.thresholds.len() {
+            self.thresholds.clone_from(&row.played);
+            self.count(row.prediction, label);
         }
-        self.labelled += 1;
-        let position = position.unwrap_or_else(|| self.add(key, Belief::new(self.spec.form, high - low)));
-        self.learn(position, score)
+        self.teach(&row.codes, row.prediction, label)
+    }
+
+    fn labelled(&self) -> u64 {
+        self.labelled
     }
 
     fn finish(&self, conditions: &Conditions) -> (Learned, Figures) {
-        let mean = |total: f64| (self.labelled > 0).then(|| total / self.labelled as f64);
+        let mean = |total: f64| (self.scored > 0).then(|| total / self.scored as f64);
         let figures = |(&target, &(covered, thresholds)): (&f64, &(u64, f64))| OnlineCoverage {
             target,
             achieved: mean(covered as f64),

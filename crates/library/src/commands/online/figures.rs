@@ -64,3 +64,16 @@ pub struct OnlineCoverage {
     /// The mean threshold, or the mean half-width of the intervals.
     pub mean_threshold: Option<f64>,
 }
+
+/// What became of the rows that waited for their labels.
+#[derive(Debug, Default, Serialize)]
+pub struct LateFigures {
+    /// How many found their label in `labels` in this run.
+    pub matched: u64,
+    /// How many still wait for one.
+    pub unlabelled: u64,
+    /// How many have a label whose `label_time` has not come yet.
+    pub not_yet_due: u64,
+    /// How many were given up on in this run.
+    pub forgotten: u64,
+}

@@ -4,13 +4,14 @@ mod calibrated;
 pub(crate) mod config;
 mod covered;
 pub(crate) mod figures;
+mod late;
 mod learner;
 mod state;
 
 use levelset_cluster::ClusterSummary;
 use levelset_engine::{
     OutputOptions, RowCounts,
-    online::{Extent, Gathered, Labels, OnlineMethod, OnlineOptions, OnlineSpec, Passes},
+    online::{Extent, Gathered, OnlineMethod, OnlineOptions, OnlineSpec, Passes, read_labels},
 };
 use levelset_online::Conditions;
 use levelset_store::{Error, Location, Output, PassedOver, Places, Result};
@@ -20,9 +21,10 @@ use self::{
     calibrated::Calibrated,
     config::OnlineConfig,
     covered::Covered,
-    figures::Figures,
-    learner::Learner,
-    state::{Snapshot, Start, State},
+    figures::{Figures, LateFigures},
+    late::{StoredWaiting, WaitingRows},
+    learner::{Learned, Learner},
+    state::{Start, State},
 };
 use crate::job::{Context, Job};
 
@@ -34,7 +36,7 @@ pub struct OnlineSummary {
     pub files: usize,
     /// How many rows were read, used and skipped.
     pub rows: RowCounts,
-    /// How many of the used rows had a label.
+    /// How many labels this run learned from.
     pub labelled: u64,
     /// The names of the new columns.
     pub columns: Vec<String>,
@@ -42,6 +44,9 @@ pub struct OnlineSummary {
     pub spilled_bytes: u64,
     /// What became of the state.
     pub state: StateSummary,
+    /// What became of waiting rows, with `label_time` or `row_id`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub late: Option<LateFigures>,
     /// How good the answers were.
     #[serde(flatten)]
     pub figures: Figures,
@@ -56,9 +61,9 @@ pub struct OnlineSummary {
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
 pub struct StateSummary {
-    /// How many labelled rows all runs have had.
+    /// How many labels all runs have learned from.
     pub rows: u64,
-    /// The `order_by` value of the last of them, as a SQL literal.
+    /// The `order_by` value of the last row that the state has taken in, as a SQL literal.
     pub last: Option<String>,
     /// Whether this run repeated the last one.
     pub repeated: bool,
@@ -88,7 +93,7 @@ fn run(config: &OnlineConfig, options: &OnlineOptions, context: &Context, may_re
     let places = Places::default().writes_rows(target).keeps_state(folder.as_ref(), state::is_part);
     let listed = context.list(&options.source, places)?;
     let mut state = State::open(folder.as_ref(), spec)?;
-    if spec.label.is_none() && state.latest().is_none() {
+    if spec.label.is_none() && spec.row_id.is_none() && state.latest().is_none() {
         return Err(Error::invalid(format!("{} is needed, unless --state has already learned", options.label_flag)));
     }
     // A run may replace its own output. Whether this is that run shows once its rows are read.
@@ -107,16 +112,41 @@ fn run(config: &OnlineConfig, options: &OnlineOptions, context: &Context, may_re
         options.output.open(std::iter::empty())?;
     }
 
-    let labels = past.as_ref().map_or_else(Labels::default, |past| past.labels).and(extent.labels);
-    let mut learner = resume(spec, past, &mut conditions)?;
-    let (answers, spilled_bytes) = passes.learn(records, counts.used, |row, answers| learner.step(row, answers))?;
-    let (learned, figures) = learner.finish(&conditions);
+    let (before, learned, stored) =
+        past.map_or_else(Default::default, |past| (past.labels, Some(past.learned), past.waiting));
+    let stored = stored.unwrap_or_else(|| StoredWaiting::after(before.count));
+    let (labels, learned_before) = (before.and(extent.labels), stored.learned);
+    let mut learner = resume(spec, learned.map(|learned| (learned_before, learned)), &mut conditions)?;
+    let ((answers, spilled_bytes), (waiting, late)) = if spec.has_late_labels() {
+        let coverages = if let OnlineMethod::Bayes(bayes) = &spec.method { &bayes.coverages[..] } else { &[] };
+        let mut waiting =
+            WaitingRows::resume(stored, before.count, coverages, passes.feature_count(), &mut conditions)?;
+        let find_labels = |waiting: &mut WaitingRows, is_new: bool| {
+            let read = |offer: &mut dyn FnMut(_) -> _| {
+                read_labels(options, &config.labels, extent.first, runner, offer).map_err(|error| error.at("--labels"))
+            };
+            if !config.labels.is_empty() && waiting.wants_labels(is_new) { waiting.match_labels(read) } else { Ok(()) }
+        };
+        // Earlier rows' labels improve this run's answers. Labels of its own rows must not, and might not come again.
+        find_labels(&mut waiting, false)?;
+        let answers = passes.learn(records, counts.used, |row, answers| waiting.step(&mut *learner, row, answers))?;
+        find_labels(&mut waiting, true)?;
+        (answers, Some(waiting.finish(&mut *learner, config.label_wait, &conditions)?).unzip())
+    } else {
+        (passes.learn(records, counts.used, |row, answers| learner.step(row, answers))?, (None, None))
+    };
+    let ((learned, figures), labelled) = (learner.finish(&conditions), learner.labelled());
     drop(learner);
-    if repeated.as_ref().is_some_and(|repeated| repeated.learned != learned) {
+    if repeated.as_ref().is_some_and(|repeated| repeated.learned != learned || repeated.waiting != waiting) {
         // New rows of one moment can have the last run's labels by chance.
         if config.allow_ties && Some(extent.first) == extent.labels.last {
             drop(answers);
             return run(config, options, context, false);
+        }
+        if !config.labels.is_empty() {
+            return Err(Error::invalid(
+                "this input is that of the state's last run, which is done, but --labels or the rows have changed since. New labels can come with the next run's rows",
+            ));
         }
         return Err(Error::invalid(
             "this input has the labels of the state's last run, but other groups, predictions or order of tied rows; it is no repeat, and its rows are older than the state. Start a new --state to learn them again",
@@ -136,37 +166,34 @@ fn run(config: &OnlineConfig, options: &OnlineOptions, context: &Context, may_re
     tracing::debug!("the output is published");
     let written = folder.is_some() && has_labels && repeated.is_none();
     if written {
-        state.append(passes.numeric(), labels, learned)?;
+        state.append(passes.numeric(), labels, learned, waiting)?;
     }
 
     let last = labels.last.map(|last| last.to_string());
     Ok(OnlineSummary {
         files: files.len(),
         rows: counts,
-        labelled: extent.labels.count,
+        labelled,
         columns: passes.added_names(),
         spilled_bytes,
-        state: StateSummary { rows: labels.count, last, repeated: repeated.is_some(), written },
+        state: StateSummary { rows: learned_before + labelled, last, repeated: repeated.is_some(), written },
+        late,
         figures,
         passed_over: context.passed_over(),
         workers: context.workers(),
     })
 }
 
+/// `past` is how many labels a state has learned from, and what it has learned.
 fn resume<'a>(
     spec: &'a OnlineSpec,
-    past: Option<Snapshot>,
+    past: Option<(u64, Learned)>,
     conditions: &mut Conditions,
 ) -> Result<Box<dyn Learner + 'a>> {
     Ok(match &spec.method {
-        OnlineMethod::Calibrate(method) => Box::new(Calibrated::new(
-            method,
-            spec.range,
-            past.map(|past| (past.labels.count, past.learned)),
-            conditions,
-        )?),
+        OnlineMethod::Calibrate(method) => Box::new(Calibrated::new(method, spec.range, past, conditions)?),
         OnlineMethod::Bayes(method) => {
-            Box::new(Covered::new(method, spec.range, past.map(|past| past.learned), conditions)?)
+            Box::new(Covered::new(method, spec.range, past.map(|(_, learned)| learned), conditions)?)
         }
     })
 }

@@ -11,9 +11,13 @@ use levelset_store::{Error, Location, Result};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::learner::Learned;
+use super::{late::StoredWaiting, learner::Learned};
 
 const FORMAT_VERSION: u64 = 1;
+
+/// Only a snapshot that has waiting rows needs this one. An older release would drop those without a word.
+const FORMAT_VERSION_WITH_WAITING: u64 = 2;
+
 const PREFIX: &str = "online-";
 const NOTE: &str = "online-output.json";
 
@@ -25,6 +29,8 @@ pub(super) struct Snapshot {
     pub numeric: Vec<String>,
     pub labels: Labels,
     pub learned: Learned,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<StoredWaiting>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -66,6 +72,12 @@ impl State {
         let Some(latest) = &state.latest else { return Ok(state) };
         if spec.label.is_none() {
             state.flags["label"] = latest.flags["label"].clone();
+        }
+        // These may be added to a state, but not dropped from it.
+        for flag in ["label_time", "row_id"] {
+            if latest.flags.get(flag).is_some() && state.flags.get(flag).is_none() {
+                state.flags[flag] = Value::Null;
+            }
         }
         let changed = match latest.flags["method"] == state.flags["method"] {
             true => differences("", &latest.flags, &state.flags),
@@ -131,9 +143,16 @@ impl State {
         folder.join(NOTE).put(json(&Note { format_version: FORMAT_VERSION, number, extent, output: output.clone() }))
     }
 
-    pub fn append(&self, numeric: Vec<String>, labels: Labels, learned: Learned) -> Result<()> {
+    pub fn append(
+        &self,
+        numeric: Vec<String>,
+        labels: Labels,
+        learned: Learned,
+        waiting: Option<StoredWaiting>,
+    ) -> Result<()> {
         let Some(folder) = &self.folder else { return Ok(()) };
-        let snapshot = Snapshot { format_version: FORMAT_VERSION, flags: self.flags.clone(), numeric, labels, learned };
+        let format_version = if waiting.is_some() { FORMAT_VERSION_WITH_WAITING } else { FORMAT_VERSION };
+        let snapshot = Snapshot { format_version, flags: self.flags.clone(), numeric, labels, learned, waiting };
         let is_created = path(folder, self.number + 1).put_new(json(&snapshot))?;
         // Old numbers are deleted, so a stalled run could create one again.
         let numbers = numbers(folder)?;
@@ -163,7 +182,7 @@ fn out_of_order(first: Moment, last: Moment, order_sql: &str) -> String {
             order_sql.to_owned()
         };
         format!(
-            "this input has rows older than the state: it starts at {first}, the state has learned up to {last}, and it does not repeat the last run. Start a new --state, or keep only later rows with this as --where: {order} > {last}"
+            "this input has rows older than the state: it starts at {first}, the state has learned up to {last}, and it does not repeat the last run. If they bring late labels, see --labels. Otherwise start a new --state, or keep only later rows with this as --where: {order} > {last}"
         )
     }
 }
@@ -202,7 +221,7 @@ fn read<T: DeserializeOwned>(path: &Location) -> Result<T> {
         |error| Error::invalid(format!("it is damaged ({error}); restore it, or start a new --state")).at(path);
     // A newer file may have any other fields, so its version is read alone.
     match serde_json::from_slice::<Versioned>(&bytes).map_err(damaged)?.format_version {
-        ..=FORMAT_VERSION => serde_json::from_slice(&bytes).map_err(damaged),
+        ..=FORMAT_VERSION_WITH_WAITING => serde_json::from_slice(&bytes).map_err(damaged),
         newer => Err(Error::invalid(format!("it has format version {newer}; upgrade levelset")).at(path)),
     }
 }
