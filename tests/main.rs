@@ -9,6 +9,7 @@ mod checkpoints;
 mod clouds;
 mod cluster;
 mod command_line;
+mod compare;
 mod conformal;
 mod explain;
 mod export;

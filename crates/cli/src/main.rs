@@ -1,6 +1,7 @@
 //! Flags, progress and exit status. This crate knows no statistics and no defaults, and nothing below it prints or exits.
 
 mod commands;
+mod comparison;
 mod config;
 mod ending;
 mod job;

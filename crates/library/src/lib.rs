@@ -31,6 +31,7 @@ pub use levelset_engine::{Observer, RowCounts};
 pub use levelset_methods::{
     FitReport, Tolerance,
     audit::{AuditReport, Verdict},
+    compare::{ComparisonReport, ErrorUnit, Outcome},
     conformal::{ConformalReport, Plan},
     monitor::{Alarm, Figure, MonitorReport, PeriodFigures},
     explain::Explanation,
@@ -46,6 +47,7 @@ pub use crate::{
     commands::{
         apply::{ApplyConfig, ApplySummary},
         audit::{AuditConfig, AuditSummary},
+        compare::{CompareConfig, CompareSummary},
         conformal::{
             ConformalOutcome, ConformalSummary,
             config::{ClassScore, ConformalConfig, ConformalMethod},

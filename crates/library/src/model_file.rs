@@ -1,17 +1,44 @@
 //! Reading a stored model, and pointing it at other columns.
 
+use std::ops::RangeInclusive;
+
 use levelset_engine::warn_of_null_markers;
-use levelset_model::{AnyModel, Model, ModelError, conformal::Score};
+use levelset_methods::ResolvedConfig;
+use levelset_model::{
+    AnyModel, Model, ModelError,
+    conformal::Score,
+    period::{Period, is_numbered},
+};
 use levelset_store::{Error, Location, Result};
 
 const MAX_MODEL_BYTES: u64 = 256 << 20;
 
 pub(crate) fn load_model(location: &Location) -> Result<Model> {
-    load(location, Model::from_json)
+    load("--model", location, Model::from_json)
 }
 
 pub(crate) fn load_any_model(location: &Location) -> Result<AnyModel> {
-    load(location, AnyModel::from_json)
+    load("--model", location, AnyModel::from_json)
+}
+
+/// The model that `--against` names. None if there is no such file yet.
+pub(crate) fn load_serving(location: &Location) -> Result<Option<Model>> {
+    let exists = location.stat().map_err(|error| error.at("--against"))?.is_some();
+    exists.then(|| load("--against", location, Model::from_json)).transpose()
+}
+
+/// The periods of a job's rows that a model was fitted on. None if the job has no time, or the model records none.
+pub(crate) fn seen_periods(name: &str, model: &Model, job: &ResolvedConfig) -> Result<Option<RangeInclusive<Period>>> {
+    let Some((seen, time)) = model.periods.as_ref().zip(job.config.time.as_ref()) else { return Ok(None) };
+    let range = seen.range_in(time.period);
+    match job.periods.first().filter(|(own, _)| is_numbered(*own) != is_numbered(*range.start())) {
+        Some(&(own, _)) => Err(Error::invalid(format!(
+            "{name} was fitted on periods such as {}, and --time has {}; dates and numbers do not compare",
+            seen.last,
+            time.period.name(own)
+        ))),
+        None => Ok(Some(range)),
+    }
 }
 
 /// A model's JSON, once it is known to load. A resumed checkpoint that was changed can give one that would not.
@@ -48,8 +75,8 @@ pub(crate) fn redirect(model: &mut AnyModel, prediction: &Option<String>, risk: 
     Ok(())
 }
 
-fn load<T>(location: &Location, parse: fn(&[u8]) -> std::result::Result<T, ModelError>) -> Result<T> {
-    let place = format!("--model {location}");
+fn load<T>(flag: &str, location: &Location, parse: fn(&[u8]) -> std::result::Result<T, ModelError>) -> Result<T> {
+    let place = format!("{flag} {location}");
     if location.stat()?.is_some_and(|entry| entry.size > MAX_MODEL_BYTES) {
         return Err(Error::invalid(format!("it is over {} MiB, so it is no model", MAX_MODEL_BYTES >> 20)).at(place));
     }

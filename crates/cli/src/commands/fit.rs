@@ -6,6 +6,7 @@ use levelset::{Error, FitConfig, FitSummary, Job};
 use levelset_methods::{CellReport, FitReport, GroupGaps, Holdout};
 
 use crate::{
+    comparison,
     ending::Outcome,
     job::JobCommand,
     text::{cell, counted, place, printable, rounded, rows_read, signed, table},
@@ -31,7 +32,8 @@ const CLEAR_GAIN: f64 = 1.96;
 
 impl JobCommand for FitConfig {
     fn urls(&self) -> Vec<&String> {
-        self.input.input.iter().chain([&self.model]).chain(&self.report).chain(&self.state).collect()
+        let others = [&self.archive, &self.against, &self.report, &self.state];
+        self.input.input.iter().chain([&self.model]).chain(others.into_iter().flatten()).collect()
     }
 
     fn run(&self, job: Job) -> Result<Outcome, Error> {
@@ -54,6 +56,7 @@ fn text(summary: &FitSummary, config: &FitConfig) -> String {
         )
     }));
     parts.push(losses(report).to_string());
+    parts.extend(summary.against.iter().flat_map(comparison::tables));
     let mut lines = Vec::from_iter(holdout_verdict(report));
     let cells = report.cell.iter().chain(report.risk.iter().flat_map(|risk| &risk.cell));
     lines.extend(cells.filter(|_| report.improved).map(cell_bounds));
@@ -65,6 +68,7 @@ fn text(summary: &FitSummary, config: &FitConfig) -> String {
         format!("Columns that mattered most: {}.", named.collect::<Vec<_>>().join(", "))
     }));
     lines.extend(report.notes.iter().map(|note| printable(note)));
+    lines.extend(summary.against.iter().flat_map(comparison::conclusion));
     lines.push(match summary.model_written {
         true => format!(
             "Wrote {}: {} in {}.",
@@ -72,6 +76,9 @@ fn text(summary: &FitSummary, config: &FitConfig) -> String {
             counted(report.patches, "patch", "patches"),
             counted(report.rounds_kept, "round", "rounds")
         ),
+        false if report.passes_gate() => {
+            "The new model is worse than the serving one, so --gate kept it from being written.".to_owned()
+        }
         false => "The fit did not improve, so --gate kept it from being written.".to_owned(),
     });
     parts.push(lines.join("\n"));

@@ -2,6 +2,7 @@
 
 mod apply;
 mod audit;
+mod compare;
 mod completions;
 mod conformal;
 mod explain;
@@ -15,7 +16,7 @@ mod worker;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use levelset::{
-    ApplyConfig, AuditConfig, ConformalConfig, Error, ExplainConfig, FitConfig, MonitorConfig, OnlineConfig, PrevalenceConfig,
+    ApplyConfig, AuditConfig, CompareConfig, ConformalConfig, Error, ExplainConfig, FitConfig, MonitorConfig, OnlineConfig, PrevalenceConfig,
 };
 
 use crate::{
@@ -56,6 +57,9 @@ pub enum Command {
     /// Say whether the latest periods are unusual for this log, and in which groups
     #[command(after_help = monitor::EXAMPLES)]
     Monitor(Box<JobFlags<MonitorConfig>>),
+    /// Judge models against each other and the logged prediction, on rows that none was fitted on
+    #[command(after_help = compare::EXAMPLES)]
+    Compare(Box<JobFlags<CompareConfig>>),
     /// Say what a model does by column and group, and why a row moved
     #[command(after_help = explain::EXAMPLES)]
     Explain(Box<JobFlags<ExplainConfig>>),
@@ -95,6 +99,7 @@ impl Command {
             Command::Apply(flags) => &**flags,
             Command::Audit(flags) => &**flags,
             Command::Monitor(flags) => &**flags,
+            Command::Compare(flags) => &**flags,
             Command::Explain(flags) => &**flags,
             Command::Export(flags) => &**flags,
             Command::Prevalence(flags) => &**flags,

@@ -1,12 +1,13 @@
 //! What each pass adds up, and the state of the job that it runs on.
 
 pub mod aggregation;
-pub mod sample;
+pub mod compare;
 pub mod job;
 pub mod monitor;
 pub mod prevalence;
 pub mod profile;
 pub mod registry;
+pub mod sample;
 pub mod statistic;
 pub mod survey;
 pub mod write;

@@ -6,11 +6,12 @@ use levelset_store::{Error, Result};
 
 use super::{
     aggregation::{Aggregation, Share, partials},
-    sample::SampleRows,
+    compare::CompareLosses,
     job::Job,
     monitor::WatchRows,
     prevalence::CountPrevalence,
     profile::ProfileRows,
+    sample::SampleRows,
     statistic::SumRows,
     survey::SurveyFiles,
     write::WriteRows,
@@ -45,6 +46,7 @@ impl Request {
         search.offer::<CountPrevalence>();
         search.offer::<WatchRows>();
         search.offer::<SampleRows>();
+        search.offer::<CompareLosses>();
         visit_statistics(&mut search);
         search.found.ok_or_else(|| Error::bug(format!("there is no pass `{:.80}`", self.name)))?(self, job, share)
     }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use levelset_methods::{
-    Aggregator, Feature, FeatureKind, Method, MethodConfig, MethodError, Profile, ResolvedConfig, Statistic, TimeConfig,
+    Aggregator, Feature, FeatureKind, Method, MethodConfig, MethodError, Profile, ResolvedConfig, Statistic,
+    TimeConfig,
+    compare::{self, Comparison, ComparisonReport},
 };
 use levelset_model::{Model, PropertyName, Roles, Round, patch_count};
 use levelset_store::{Error, InputFile, Result, Table};
@@ -11,7 +13,7 @@ use serde::Serialize;
 
 use super::source::Source;
 use crate::{
-    aggregate::{job::Update, profile::ProfileRows, statistic::SumRows},
+    aggregate::{compare::CompareLosses, job::Update, profile::ProfileRows, statistic::SumRows},
     exec::wire,
     expr::formula,
     rows::{
@@ -51,6 +53,8 @@ pub struct DatasetSpec {
 /// Profiled rows, wherever they are held. A method asks it for sums.
 pub struct Dataset<'a> {
     driver: Driver<'a>,
+    table: Table,
+    observe: ObserveSpec,
     pub rows: RowCounts,
     /// A column of the input that seems to hold dates.
     pub date_column: Option<String>,
@@ -120,15 +124,28 @@ impl<'a> Dataset<'a> {
         }
         if let Some((scoring, start)) = observe.scoring.as_mut().zip(start(&mut profile)) {
             scoring.start = Some(start);
-            driver.push(Update::Observe(Box::new((observe, design.clone()))))?;
+            driver.push(Update::Observe(Box::new((observe.clone(), design.clone()))))?;
         }
         let setup = Arc::new(ResolvedConfig::new(&design, &profile).map_err(Error::invalid)?);
-        Ok((Self { driver, date_column, rows, setup, stage: "summing", rounds_sent: None }, profile))
+        let (table, stage) = (source.table, "summing");
+        Ok((Self { driver, table, observe, date_column, rows, setup, stage, rounds_sent: None }, profile))
     }
 
     /// Edits the setup, here and wherever the rows are held. Call it before the setup is shared or any sum is asked for.
     pub fn edit_setup(&mut self, edit: impl FnOnce(&mut ResolvedConfig)) {
         edit(Arc::get_mut(&mut self.setup).expect("only the dataset holds its setup"));
+    }
+
+    /// Fails if the input lacks a column that a comparison's models read.
+    pub fn check(&self, comparison: &Comparison) -> Result<()> {
+        Observations::new(&CompareLosses::new(&self.observe, comparison).observe, Some(&self.table)).map(drop)
+    }
+
+    /// Reads the rows again, since the models code their columns in their own ways.
+    pub fn compare(&self, comparison: Comparison) -> Result<ComparisonReport> {
+        self.check(&comparison)?;
+        let pass = |comparison: &_| self.driver.run("comparing", CompareLosses::new(&self.observe, comparison));
+        Ok(compare::compare(comparison, |comparison| pass(comparison).map_err(Failure))?)
     }
 
     /// Sums a statistic over the rows as they stand after `rounds`.

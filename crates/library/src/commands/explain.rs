@@ -4,7 +4,7 @@ use levelset_cluster::ClusterSummary;
 use levelset_engine::{RowCounts, sample_rows};
 use levelset_methods::explain::{self, Explanation};
 use levelset_model::{AnyModel, Kind, Link, PropertyName};
-use levelset_store::{Error, Result};
+use levelset_store::{Error, PassedOver, Places, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -84,6 +84,8 @@ pub struct ExplainSummary {
     /// The columns, the groups and the rows' paths.
     #[serde(flatten)]
     pub explanation: Explanation,
+    /// What lay among the input and was not read, by reason.
+    pub passed_over: Vec<PassedOver>,
     /// What the workers did, if the session has any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workers: Option<ClusterSummary>,
@@ -111,7 +113,7 @@ fn explain(config: &ExplainConfig, context: &Context) -> Result<ExplainSummary> 
     let (mut files, mut rows, mut sample) = (None, None, None);
     if config.input.is_given() {
         let source = config.input.resolve()?;
-        let listed = source.prune(source.list()?)?;
+        let listed = source.prune(context.list(&source, Places::default())?)?;
         let (counts, sampled) = sample_rows(&source, &model, config.max_rows as usize, &listed, &context.runner)?;
         if counts.read == 0 {
             return Err(source.no_rows());
@@ -131,6 +133,7 @@ fn explain(config: &ExplainConfig, context: &Context) -> Result<ExplainSummary> 
         files,
         rows,
         explanation,
+        passed_over: context.passed_over(),
         workers: context.workers(),
     })
 }

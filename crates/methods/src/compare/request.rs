@@ -61,11 +61,15 @@ impl Comparison {
         &self.resolved
     }
 
+    /// The models of all contenders.
+    pub fn models(&self) -> impl Iterator<Item = &Model> {
+        self.contenders.iter().flat_map(|contender| &contender.models).map(|(_, model)| model)
+    }
+
     /// The features that rows must have: the config's own, and then whatever else the models read.
     pub fn features(&self) -> Vec<Feature> {
         let mut features = self.resolved.config.features.clone();
-        let models = self.contenders.iter().flat_map(|contender| &contender.models).map(|(_, model)| model);
-        for model in models {
+        for model in self.models() {
             let logged = self.own_inputs(model).into_iter().flatten();
             for feature in model.columns.iter().map(Feature::of).chain(logged) {
                 if position(&features, &feature).is_none() {

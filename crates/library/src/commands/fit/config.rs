@@ -90,7 +90,13 @@ pub struct FitConfig {
     /// Where to write the model; it replaces an older one in one step.
     #[cfg_attr(feature = "clap", arg(long, value_name = "URL", help_heading = "Result"))]
     pub model: String,
-    /// If the fit does not improve, write no model and exit with 1.
+    /// Also write the model here, such as under today's date, to roll back to.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "URL", help_heading = "Result"))]
+    pub archive: Option<String>,
+    /// Compare the new model with this one, which is serving. It may be the --model URL, and need not exist yet.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "URL", help_heading = "Result"))]
+    pub against: Option<String>,
+    /// If the fit does not improve, or is significantly worse than --against, write no model and exit with 1.
     #[cfg_attr(feature = "clap", arg(long, value_parser = parse::switch(), help_heading = "Result"))]
     pub gate: bool,
     /// A folder for checkpoints; after a crash the same command resumes.
@@ -123,6 +129,8 @@ impl Default for FitConfig {
             holdout_where: None,
             seed: 0,
             model: String::new(),
+            archive: None,
+            against: None,
             gate: false,
             state: None,
             restart: false,

@@ -1,18 +1,22 @@
 //! `fit`: list, profile, rounds, check, publish.
 
 pub(crate) mod config;
+mod promotion;
 
 use levelset_cluster::ClusterSummary;
 use levelset_engine::{
     Dataset, RowCounts,
     checkpoint::{self, State},
 };
-use levelset_methods::{FitReport, Fitter};
+use levelset_methods::{
+    FitReport, Fitter,
+    compare::{ComparisonReport, Outcome},
+};
 use levelset_model::{Model, PropertyName};
 use levelset_store::{Error, Location, PassedOver, Places, Result};
 use serde::Serialize;
 
-use self::config::FitConfig;
+use self::{config::FitConfig, promotion::Serving};
 use crate::{
     config::check::location,
     job::{Context, Job},
@@ -37,6 +41,8 @@ pub struct FitSummary {
     /// The losses, the worst groups and the rounds.
     #[serde(flatten)]
     pub report: FitReport,
+    /// How the new model fared against the one that `against` names, if there was anything to judge on.
+    pub against: Option<ComparisonReport>,
     /// The model, whether or not it was written.
     #[serde(skip)]
     pub model: Model,
@@ -58,13 +64,20 @@ fn fit(config: &FitConfig, context: &Context) -> Result<FitSummary> {
     let (spec, runner) = (config.resolve()?, &context.runner);
     let target = location("--model", &config.model)?;
     let folder: Option<Location> = config.state.as_deref().map(str::parse).transpose()?;
+    let archive: Option<Location> = config.archive.as_deref().map(str::parse).transpose()?;
+    let mut serving = config.against.as_ref().map(|url| Serving::load(url, &spec)).transpose()?;
     let page = Page::open(&config.report)?;
-    let places = Places::default().writes("--model", [&target]).writes("--report", page.as_ref().map(Page::location));
+    let places = Places::default()
+        .reads("the serving model", serving.as_ref().map(|serving| &serving.url).filter(|url| !target.holds(url)))
+        .writes("--model", [&target])
+        .writes("--archive", &archive)
+        .writes("--report", page.as_ref().map(Page::location));
     let listed = context.list(&spec.source, places.keeps_state(folder.as_ref(), checkpoint::is_record))?;
     let mut state = State::open(folder.as_ref(), &spec, config.restart, &listed)?;
     let files = state.files().map_or_else(|| spec.source.prune(listed), Ok)?;
 
     let (mut dataset, profile) = Dataset::open(&spec, &files, None, runner)?;
+    serving.iter_mut().try_for_each(|serving| serving.meet(&dataset))?;
     let resumed = state.begin(&files, &dataset.setup)?;
     let resumed_rounds = resumed.as_ref().map(|progress| progress.round_count());
     let mut fitter = Fitter::new(dataset.setup.clone(), &profile, resumed.unwrap_or_default());
@@ -73,16 +86,22 @@ fn fit(config: &FitConfig, context: &Context) -> Result<FitSummary> {
         fitter.step(&mut dataset)?;
         state.save(fitter.progress())?;
     }
-    let (rows, date_column) = (dataset.rows, dataset.date_column.take());
+    let (model, mut report) = fitter.finish().map_err(Error::invalid)?;
+    if report.improved && spec.time.is_none() {
+        report.notes.push(scope_of_gain(dataset.date_column.as_deref()));
+    }
+    let against = serving.map(|serving| serving.judge(&model, &mut report, &dataset)).transpose()?.flatten();
+    let rows = dataset.rows;
     drop(dataset);
 
     runner.interrupt.check()?;
-    let (model, mut report) = fitter.finish().map_err(Error::invalid)?;
-    if report.improved && spec.time.is_none() {
-        report.notes.push(scope_of_gain(date_column.as_deref()));
-    }
-    let model_written = report.passes_gate() || !config.gate;
+    let is_worse = against.as_ref().is_some_and(|against| against.outcome == Outcome::Worse);
+    let model_written = !config.gate || (report.passes_gate() && !is_worse);
     let json = model_written.then(|| publishable(model.to_json())).transpose()?;
+    // The archive comes first, so that no model serves without being in it.
+    if let Some((archive, json)) = archive.zip(json.as_ref()) {
+        archive.put(json.clone().into()).map_err(|error| error.at("--archive"))?;
+    }
     state.finish(json.map(|json| (&target, json.into())))?;
     if let Some(page) = page {
         let place = if model_written { AFTER_THE_MODEL } else { "--report" };
@@ -95,6 +114,7 @@ fn fit(config: &FitConfig, context: &Context) -> Result<FitSummary> {
         model_written,
         resumed_rounds,
         report,
+        against,
         model,
         passed_over: context.passed_over(),
         workers: context.workers(),

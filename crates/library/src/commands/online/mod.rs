@@ -14,7 +14,7 @@ use levelset_engine::{
     online::{Extent, Gathered, OnlineMethod, OnlineOptions, OnlineSpec, Passes, read_labels},
 };
 use levelset_online::Conditions;
-use levelset_store::{Error, Location, Output, PassedOver, Places, Result};
+use levelset_store::{Error, Location, Output, PassedOver, Places, Result, list_inputs};
 use serde::Serialize;
 
 use self::{
@@ -90,7 +90,14 @@ fn run(config: &OnlineConfig, options: &OnlineOptions, context: &Context, may_re
     let OnlineOptions { spec, output: OutputOptions { target, overwrite, .. }, .. } = options;
     let runner = &context.runner;
     let folder: Option<Location> = config.state.as_deref().map(str::parse).transpose()?;
-    let places = Places::default().writes_rows(target).keeps_state(folder.as_ref(), state::is_part);
+    let label_files = match &config.labels[..] {
+        [] => Vec::new(),
+        urls => list_inputs(urls).map_err(|error| error.at("--labels"))?.files,
+    };
+    let places = Places::default()
+        .reads("--labels", label_files.iter().map(|file| &file.entry.location))
+        .writes_rows(target)
+        .keeps_state(folder.as_ref(), state::is_part);
     let listed = context.list(&options.source, places)?;
     let mut state = State::open(folder.as_ref(), spec)?;
     if spec.label.is_none() && spec.row_id.is_none() && state.latest().is_none() {
@@ -123,9 +130,9 @@ fn run(config: &OnlineConfig, options: &OnlineOptions, context: &Context, may_re
             WaitingRows::resume(stored, before.count, coverages, passes.feature_count(), &mut conditions)?;
         let find_labels = |waiting: &mut WaitingRows, is_new: bool| {
             let read = |offer: &mut dyn FnMut(_) -> _| {
-                read_labels(options, &config.labels, extent.first, runner, offer).map_err(|error| error.at("--labels"))
+                read_labels(options, &label_files, extent.first, runner, offer).map_err(|error| error.at("--labels"))
             };
-            if !config.labels.is_empty() && waiting.wants_labels(is_new) { waiting.match_labels(read) } else { Ok(()) }
+            if !label_files.is_empty() && waiting.wants_labels(is_new) { waiting.match_labels(read) } else { Ok(()) }
         };
         // Earlier rows' labels improve this run's answers. Labels of its own rows must not, and might not come again.
         find_labels(&mut waiting, false)?;

@@ -1,0 +1,24 @@
+//! `levelset compare`.
+
+use levelset::{CompareConfig, Error, Job};
+
+use crate::{comparison, ending::Outcome, job::JobCommand, text::rows_read};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  levelset compare --input this-week/ --model model.json
+  levelset compare --input logs/ --time day --model serving.json --model candidate.json --gate";
+
+impl JobCommand for CompareConfig {
+    fn urls(&self) -> Vec<&String> {
+        self.input.input.iter().chain(&self.model).collect()
+    }
+
+    fn run(&self, job: Job) -> Result<Outcome, Error> {
+        let summary = job.compare(self)?;
+        let mut parts = vec![format!("{}.", rows_read(&summary.rows, summary.files))];
+        parts.extend(comparison::tables(&summary.report));
+        parts.push(comparison::conclusion(&summary.report).join("\n"));
+        Ok(Outcome::new(&summary, parts.join("\n\n") + "\n", summary.gate_failed))
+    }
+}

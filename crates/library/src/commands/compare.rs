@@ -1,0 +1,168 @@
+//! `compare`: judge models against each other and against the logged prediction, on rows that none was fitted on.
+
+use levelset_cluster::ClusterSummary;
+use levelset_engine::{Dataset, DatasetSpec, RowCounts};
+use levelset_methods::{
+    Method, Tolerance,
+    compare::{Comparison, ComparisonReport, Contender, Outcome},
+};
+use levelset_model::{Model, PropertyName};
+use levelset_store::{Error, PassedOver, Places, Result};
+use serde::{Deserialize, Serialize};
+
+#[cfg(feature = "clap")]
+use crate::config::parse;
+use crate::{
+    config::{
+        check::{location, refuse_if},
+        groups::{GroupConfig, with_groups_of},
+        input::InputConfig,
+        roles::RoleConfig,
+        time::PeriodConfig,
+    },
+    job::{Context, Job},
+    model_file::{load_model, seen_periods},
+};
+
+const MAX_MODELS: usize = 20;
+
+/// What [`Job::compare`] compares. It needs `input` and a `model`; the last model supplies the columns and the groups.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[cfg_attr(feature = "clap", derive(clap::Args))]
+pub struct CompareConfig {
+    /// The rows to read.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub input: InputConfig,
+    /// A model that fit wrote. Repeatable; the last is judged against the one before it, or the logged prediction.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "URL", required = true))]
+    pub model: Vec<String>,
+    /// The label, the prediction and the weight.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub roles: RoleConfig,
+    /// The logged second part of a pair [default: the fit's]
+    #[cfg_attr(feature = "clap", arg(long, value_name = "X"))]
+    pub risk_prediction: Option<String>,
+    /// The groups to look at.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub groups: GroupConfig,
+    /// Each row's period. By default it is that of the last model that was fitted with one.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub periods: PeriodConfig,
+    /// Exit with 1 if the last model is significantly worse than the one before it.
+    #[cfg_attr(feature = "clap", arg(long, value_parser = parse::switch(), help_heading = "Result"))]
+    pub gate: bool,
+}
+
+/// What [`Job::compare`] found.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct CompareSummary {
+    /// What the models predict.
+    pub property: PropertyName,
+    /// How many files were read, after pruning.
+    pub files: usize,
+    /// How many rows were read, used and skipped.
+    pub rows: RowCounts,
+    /// The losses, the outcome and the groups.
+    #[serde(flatten)]
+    pub report: ComparisonReport,
+    /// Whether `gate` was set and did not pass. The program then exits with 1.
+    #[serde(skip)]
+    pub gate_failed: bool,
+    /// What lay among the input and was not read, by reason.
+    pub passed_over: Vec<PassedOver>,
+    /// What the workers did, if the session has any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workers: Option<ClusterSummary>,
+}
+
+impl Job<'_> {
+    /// Compares the losses of models and of the logged prediction on the same rows, overall and by group.
+    pub fn compare(self, config: &CompareConfig) -> std::result::Result<CompareSummary, crate::error::Error> {
+        self.run(|context| compare(config, context))
+    }
+}
+
+fn compare(config: &CompareConfig, context: &Context) -> Result<CompareSummary> {
+    let models = config.load()?;
+    let spec = config.resolve(&models)?;
+    let files = spec.source.prune(context.list(&spec.source, Places::default())?)?;
+    let (dataset, _) = Dataset::open(&spec, &files, None, &context.runner)?;
+
+    let unrecorded = models.iter().filter(|(_, model)| model.periods.is_none());
+    let mut notes: Vec<String> = unrecorded.map(|(name, _)| records_no_periods(name)).collect();
+    let seen = models.iter().filter_map(|(name, model)| seen_periods(name, model, &dataset.setup).transpose());
+    let seen = seen.collect::<Result<_>>()?;
+    let contenders = models.into_iter().map(|(name, model)| Contender::of(name, model)).collect();
+    let mut report = dataset.compare(Comparison::new(dataset.setup.clone(), contenders).without_periods(seen))?;
+    context.runner.interrupt.check()?;
+
+    if report.compared_rows == 0 && report.seen_rows == 0 {
+        return Err(Error::invalid("there are no rows to use: none has the prediction of every model"));
+    }
+    if report.compared_rows == 0 {
+        notes.push("Every row is of a period that some model was fitted on, so there is nothing to judge on.".into());
+    }
+    report.notes.extend(notes);
+    Ok(CompareSummary {
+        property: spec.property,
+        files: files.len(),
+        rows: dataset.rows,
+        gate_failed: config.gate && report.outcome == Outcome::Worse,
+        report,
+        passed_over: context.passed_over(),
+        workers: context.workers(),
+    })
+}
+
+fn records_no_periods(name: &str) -> String {
+    format!("{name} records no periods, so it is taken to have seen none of these rows. If it has, they flatter it.")
+}
+
+impl CompareConfig {
+    /// Each model with its name, reading the predictions that this config names.
+    fn load(&self) -> Result<Vec<(String, Model)>> {
+        refuse_if(self.model.is_empty(), "--model is needed")?;
+        refuse_if(self.model.len() > MAX_MODELS, &format!("compare takes at most {MAX_MODELS} models"))?;
+        let load = |url: &String| {
+            let url = location("--model", url)?;
+            let mut model = load_model(&url)?;
+            model.roles.prediction = self.roles.prediction.clone().unwrap_or(model.roles.prediction);
+            model.roles.risk_prediction =
+                model.roles.risk_prediction.map(|own| self.risk_prediction.clone().unwrap_or(own));
+            Ok((url.to_string(), model))
+        };
+        self.model.iter().map(load).collect()
+    }
+
+    fn resolve(&self, models: &[(String, Model)]) -> Result<DatasetSpec> {
+        let (last_name, last) = &models[models.len() - 1];
+        if let Some((name, other)) = models.iter().find(|(_, model)| model.property != last.property) {
+            return Err(Error::invalid(format!(
+                "{name} is for `{}`, and {last_name} for `{}`, so their losses do not compare",
+                other.property, last.property
+            )));
+        }
+        let is_stray = self.risk_prediction.is_some() && last.risk.is_none();
+        refuse_if(is_stray, "--risk-prediction needs models of a pair")?;
+        let mut roles = self.roles.resolve(Some(&last.roles))?;
+        roles.risk_prediction = self.risk_prediction.clone().or(roles.risk_prediction);
+        // The rows are profiled as for an audit, which has the same groups.
+        let method = Method::Audit { tolerance: Tolerance::default() };
+        let mut spec =
+            with_groups_of(self.groups.dataset(&self.input, last.property.clone(), roles, method)?, &last.columns);
+        let recorded = models.iter().rev().find_map(|(_, model)| model.periods.as_ref());
+        let periods = PeriodConfig {
+            time: self.periods.time.clone().or(recorded.map(|seen| seen.time.clone())),
+            period: self.periods.period.or(recorded.map(|seen| seen.period)),
+            ..self.periods.clone()
+        };
+        spec.time = periods.resolve(None)?;
+        Ok(spec)
+    }
+}
