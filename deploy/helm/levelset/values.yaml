@@ -8,6 +8,9 @@ command: fit
 config: {}
 # More flags, which a shell expands at each run, such as: --where "day = '$(date -u -d yesterday +%F)'"
 shellFlags: ""
+# A shell script to run in place of `command` and `shellFlags`, such as the nightly cycle of docs/recipes.md. Each call of
+# levelset in it gets the config and the workers.
+script: ""
 # A cron expression makes a CronJob. Without one, each install or upgrade runs a Job.
 schedule: ""
 

@@ -19,11 +19,17 @@ template:
     containers:
       - name: coordinator
         {{- include "levelset.container" . | nindent 8 }}
-        {{- with .Values.shellFlags }}
-        command: [sh, -c, {{ printf "exec levelset \"$@\" %s" (. | replace "\n" " ") | quote }}, levelset]
+        {{- if .Values.script }}
+        {{- /* Each call of levelset gets the args below. Kubernetes reads $$ as $, and leaves the rest to the shell. */}}
+        {{- $preamble := "chart_flags=$*; set --; levelset() { command levelset \"$@\" $chart_flags; }\n" }}
+        command: [sh, -c, {{ print $preamble .Values.script | replace "$" "$$" | quote }}, levelset]
+        {{- else if .Values.shellFlags }}
+        command: [sh, -c, {{ printf "exec levelset \"$@\" %s" (.Values.shellFlags | replace "\n" " ") | quote }}, levelset]
         {{- end }}
         args:
+          {{- if not .Values.script }}
           - {{ .Values.command | quote }}
+          {{- end }}
           - --config=/config/job.toml
           - --workers={{ include "levelset.name" . }}-workers:7400
           - --worker-wait={{ int64 .Values.coordinator.workerWaitSeconds }}
