@@ -113,7 +113,7 @@ fn every_flag_is_in_the_reference() {
         std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs")).unwrap().map(|page| page.unwrap().path());
     let pages = pages.filter(|page| page.extension().is_some_and(|extension| extension == "md"));
     let reference: String = pages.map(|page| std::fs::read_to_string(page).unwrap()).collect();
-    for command in ["fit", "apply", "audit", "monitor", "export", "prevalence", "conformal", "online", "worker", "explain", "compare"] {
+    for command in "fit apply audit monitor compare explain export prevalence conformal online worker".split(' ') {
         let help = Sandbox::new().run(&format!("{command} --help")).stdout;
         assert!(help.contains("Examples:"));
         for flag in help.lines().filter_map(|line| line.strip_prefix("      --")?.split(' ').next()) {

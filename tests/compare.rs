@@ -64,6 +64,8 @@ fn the_gate_fails_only_if_the_last_is_worse_than_the_one_before() {
     assert_eq!(status("--model expected.json --model shop.json"), Some(1));
     assert_eq!(status("--model expected.json --model expected.json"), Some(0));
     assert_eq!(status("--model shop.json"), Some(0));
+    let half = "--model shop.json --label 'CASE WHEN id % 2 = 0 THEN y END' --max-missing";
+    assert_eq!([status(&format!("{half} 0.4")), status(&format!("{half} 0.6"))], [Some(1), Some(0)]);
     let worse = sandbox.ok("compare --input logs --model expected.json --model shop.json --by age");
     assert!(worse["outcome"] == "worse" && worse["groups"][0]["gain"].as_f64().unwrap() < 0.0);
 

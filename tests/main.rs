@@ -27,6 +27,7 @@ mod partitions;
 mod places;
 mod prevalence;
 mod properties;
+mod recipes;
 mod report;
 mod sql;
 mod stored;

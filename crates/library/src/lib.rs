@@ -33,8 +33,8 @@ pub use levelset_methods::{
     audit::{AuditReport, Verdict},
     compare::{ComparisonReport, ErrorUnit, Outcome},
     conformal::{ConformalReport, Plan},
-    monitor::{Alarm, Figure, MonitorReport, PeriodFigures},
     explain::Explanation,
+    monitor::{Alarm, Figure, MonitorReport, PeriodFigures},
     prevalence::{Estimate, ValueEstimate},
 };
 pub use levelset_model::{

@@ -76,8 +76,11 @@ fn text(summary: &FitSummary, config: &FitConfig) -> String {
             counted(report.patches, "patch", "patches"),
             counted(report.rounds_kept, "round", "rounds")
         ),
-        false if report.passes_gate() => {
+        false if summary.against.as_ref().is_some_and(|against| against.outcome == levelset::Outcome::Worse) => {
             "The new model is worse than the serving one, so --gate kept it from being written.".to_owned()
+        }
+        false if report.passes_gate() => {
+            "Too many rows are missing, so --gate kept the model from being written.".to_owned()
         }
         false => "The fit did not improve, so --gate kept it from being written.".to_owned(),
     });

@@ -16,7 +16,8 @@ mod worker;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use levelset::{
-    ApplyConfig, AuditConfig, CompareConfig, ConformalConfig, Error, ExplainConfig, FitConfig, MonitorConfig, OnlineConfig, PrevalenceConfig,
+    ApplyConfig, AuditConfig, CompareConfig, ConformalConfig, Error, ExplainConfig, FitConfig, MonitorConfig,
+    OnlineConfig, PrevalenceConfig,
 };
 
 use crate::{

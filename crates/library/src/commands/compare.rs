@@ -17,6 +17,7 @@ use crate::{
         check::{location, refuse_if},
         groups::{GroupConfig, with_groups_of},
         input::InputConfig,
+        missing,
         roles::RoleConfig,
         time::PeriodConfig,
     },
@@ -56,6 +57,9 @@ pub struct CompareConfig {
     /// Exit with 1 if the last model is significantly worse than the one before it.
     #[cfg_attr(feature = "clap", arg(long, value_parser = parse::switch(), help_heading = "Result"))]
     pub gate: bool,
+    /// With --gate: also fail if more than this share of the rows is skipped.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "SHARE", help_heading = "Result"))]
+    pub max_missing: Option<f64>,
 }
 
 /// What [`Job::compare`] found.
@@ -89,6 +93,7 @@ impl Job<'_> {
 }
 
 fn compare(config: &CompareConfig, context: &Context) -> Result<CompareSummary> {
+    missing::check(config.max_missing)?;
     let models = config.load()?;
     let spec = config.resolve(&models)?;
     let files = spec.source.prune(context.list(&spec.source, Places::default())?)?;
@@ -108,12 +113,14 @@ fn compare(config: &CompareConfig, context: &Context) -> Result<CompareSummary> 
     if report.compared_rows == 0 {
         notes.push("Every row is of a period that some model was fitted on, so there is nothing to judge on.".into());
     }
-    report.notes.extend(notes);
+    let excess = missing::excess(config.max_missing, dataset.rows.skipped_share());
+    let gate_failed = config.gate && (report.outcome == Outcome::Worse || excess.is_some());
+    report.notes.extend(excess.into_iter().chain(notes));
     Ok(CompareSummary {
         property: spec.property,
         files: files.len(),
         rows: dataset.rows,
-        gate_failed: config.gate && report.outcome == Outcome::Worse,
+        gate_failed,
         report,
         passed_over: context.passed_over(),
         workers: context.workers(),

@@ -12,6 +12,7 @@ use crate::config::{
     check,
     groups::GroupConfig,
     input::InputConfig,
+    missing,
     roles::{PropertyConfig, RoleConfig},
     time::PeriodConfig,
     tolerance,
@@ -99,6 +100,9 @@ pub struct FitConfig {
     /// If the fit does not improve, or is significantly worse than --against, write no model and exit with 1.
     #[cfg_attr(feature = "clap", arg(long, value_parser = parse::switch(), help_heading = "Result"))]
     pub gate: bool,
+    /// With --gate: also fail if more than this share of the rows is skipped.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "SHARE", help_heading = "Result"))]
+    pub max_missing: Option<f64>,
     /// A folder for checkpoints; after a crash the same command resumes.
     #[cfg_attr(feature = "clap", arg(long, value_name = "URL", help_heading = "Result"))]
     pub state: Option<String>,
@@ -132,6 +136,7 @@ impl Default for FitConfig {
             archive: None,
             against: None,
             gate: false,
+            max_missing: None,
             state: None,
             restart: false,
             report: None,
@@ -158,6 +163,7 @@ impl FitConfig {
         check::within("--levels", self.levels, 1..=1000)?;
         check::value("--alpha", self.alpha, check::positive)?;
         check::value("--holdout", self.holdout, check::share)?;
+        missing::check(self.max_missing)?;
         check::range(self.range)?;
         let (property, roles) = self.property.resolve(self.roles.resolve(None)?, None)?;
         let method = self.method(property.risk().is_some())?;

@@ -18,7 +18,7 @@ use serde::Serialize;
 
 use self::{config::FitConfig, promotion::Serving};
 use crate::{
-    config::check::location,
+    config::{check::location, missing},
     job::{Context, Job},
     model_file::publishable,
     report::{AFTER_THE_MODEL, Page},
@@ -96,7 +96,9 @@ fn fit(config: &FitConfig, context: &Context) -> Result<FitSummary> {
 
     runner.interrupt.check()?;
     let is_worse = against.as_ref().is_some_and(|against| against.outcome == Outcome::Worse);
-    let model_written = !config.gate || (report.passes_gate() && !is_worse);
+    let excess = missing::excess(config.max_missing, rows.skipped_share());
+    let model_written = !config.gate || (report.passes_gate() && !is_worse && excess.is_none());
+    report.notes.splice(..0, excess);
     let json = model_written.then(|| publishable(model.to_json())).transpose()?;
     // The archive comes first, so that no model serves without being in it.
     if let Some((archive, json)) = archive.zip(json.as_ref()) {
