@@ -209,7 +209,8 @@ fn profile(spec: &DatasetSpec, source: &Source, driver: &Driver) -> Result<(RowC
 pub(crate) fn features(spec: &DatasetSpec, table: &Table) -> Result<Vec<Feature>> {
     let binder = Binder::new(&table.schema, None);
     let bind = |flag, names: &[String]| {
-        names.iter().map(|name| binder.inspect(flag, name, Use::Category)).collect::<Result<Vec<_>>>()
+        let bound = names.iter().map(|name| binder.inspect(flag, name, Use::Category)).collect::<Result<Vec<_>>>();
+        bound.map_err(|error| table.with_hint(error))
     };
     let (by, categorical) = (bind("--by", &spec.by)?, bind("--categorical", &spec.categorical)?);
     if let Some(stray) = categorical.iter().find(|named| by.iter().all(|bound| bound.text != named.text)) {
