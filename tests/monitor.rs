@@ -155,6 +155,22 @@ fn no_gate_passes_on_the_few_rows_that_had_labels() {
 }
 
 #[test]
+fn conformal_holds_out_the_latest_periods_or_says_that_it_cannot() {
+    let (sandbox, log) = (Sandbox::new(), log());
+    (0..4).for_each(|file| sandbox.parquet(&format!("logs/{file}.parquet"), &log.slice(file * 3000, 3000)));
+    let line = "conformal --input logs --score 'p * 100 + age' --by shop,age --time day";
+    let summary = sandbox.ok(&format!("{line} --model alone.json"));
+    assert_eq!([&summary["calibration_rows"], &summary["period_coverage"]["periods"]], [5 * ROWS_A_DAY, 5]);
+    assert!(summary["patches"].as_u64().unwrap() > 0);
+    let worker = Worker::start(&sandbox, "");
+    sandbox.ok(&format!("{line} --model shared.json --workers {}", worker.address));
+    assert_eq!(sandbox.text("shared.json"), sandbox.text("alone.json"));
+    for flags in ["--method adaptive", "--method replicable", "--holdout-where 'age > 70'"] {
+        sandbox.run(&format!("{line} {flags} --model refused.json")).fails(2, &["--time"]);
+    }
+}
+
+#[test]
 fn an_audit_counts_periods_and_does_not_miss_labels_that_are_still_coming() {
     let sandbox = Sandbox::new();
     let log = changed(&log(), "y", |row, y| (row < LAST_DAY).then_some(y));

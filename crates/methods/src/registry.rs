@@ -3,7 +3,10 @@
 use crate::{
     aggregate::{group_sums::GroupSums, statistic::Statistic},
     audit::sums::AuditStatistic,
-    conformal::counts::{CutCounts, WindowCounts},
+    conformal::{
+        counts::{CutCounts, WindowCounts},
+        periods::PeriodCounts,
+    },
     fit::{
         boost::exact::Forest,
         cell::statistics::{GridScores, Move},
@@ -28,4 +31,5 @@ pub fn visit_statistics(visitor: &mut impl StatisticVisitor) {
     visitor.visit::<AuditStatistic>();
     visitor.visit::<WindowCounts>();
     visitor.visit::<CutCounts>();
+    visitor.visit::<PeriodCounts>();
 }

@@ -11,6 +11,7 @@ use super::{
     counts::{Measure, mass_per_row},
     groups::{self, Covered, GroupCoverage},
     passes::Passes,
+    periods::{self, PeriodCoverage},
     replicable::{Protocol, Replication},
 };
 use crate::{
@@ -33,6 +34,9 @@ pub struct ConformalReport {
     pub converged: bool,
     pub worst_groups: Vec<GroupCoverage>,
     pub pooled: Vec<Pooled>,
+    /// With `--time`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub period_coverage: Option<PeriodCoverage>,
     #[serde(flatten)]
     pub replication: Option<Replication>,
     pub notes: Vec<String>,
@@ -62,11 +66,21 @@ impl<A: Aggregator> Calibration<'_, A> {
         ))
     }
 
-    /// The conformal order statistic of all the calibration rows.
+    /// The conformal order statistic of all the calibration rows. With `--time` it allows for one more bad period.
     pub fn statistic(&mut self, measure: &Measure) -> Result<f64, A::Error> {
         let whole = Strata::new(&[], 0, 1).expect("one stratum is within any limit");
         let value = self.passes.statistics(&whole, measure)?[0].value;
-        Ok(value.filter(|value| value.is_finite()).ok_or_else(|| self.too_little_data())?)
+        let value = value.filter(|value| value.is_finite()).ok_or_else(|| self.too_little_data())?;
+        if self.resolved.config.time.is_none() {
+            return Ok(value);
+        }
+        let coverage = self.config.coverage;
+        let allowance = periods::allowance(&self.passes.by_period(&whole, measure, value)?, coverage.miss_rate());
+        self.passes.new_row += (allowance / coverage.share()) as u64;
+        let raised = self.passes.statistics(&whole, measure)?[0].value;
+        let value = raised.filter(|raised| raised.is_finite()).unwrap_or(value);
+        self.report.period_coverage = Some(PeriodCoverage::of(&self.passes.by_period(&whole, measure, value)?));
+        Ok(value)
     }
 
     /// Reports on the groups under one threshold, and under a model that covers a measure up to some value.

@@ -1,6 +1,6 @@
 //! What a calibration counts in the rows. All counts are integers.
 
-use levelset_model::{Level, Part, conformal::Strata};
+use levelset_model::{Level, Part, conformal::Strata, period::Period};
 use serde::{Deserialize, Serialize};
 
 use super::order::{Bin, Windows};
@@ -20,6 +20,8 @@ const MOST_NUDGES: usize = 3;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Scope {
     pub held_out_only: bool,
+    /// Rows of earlier periods were fitted on, and have no mass.
+    pub first_period: Option<Period>,
     pub strata: Strata,
     pub measure: Measure,
 }
@@ -43,24 +45,27 @@ pub(super) fn mass(config: &MethodConfig, weight: f64) -> u64 {
 }
 
 /// Each row's measure, its mass, and the class whose strata it falls in.
-struct Measured {
-    values: Vec<f64>,
-    masses: Vec<u64>,
+pub(super) struct Measured {
+    pub values: Vec<f64>,
+    pub masses: Vec<u64>,
     classes: Vec<usize>,
 }
 
 impl Scope {
-    fn uses(&self, fold: Fold) -> bool {
+    pub fn uses(&self, fold: Fold) -> bool {
         !self.held_out_only || fold != Fold::Fit
     }
 
-    fn measured(&self, encoder: &Encoder, rows: &EncodedRows) -> Measured {
+    pub fn measured(&self, encoder: &Encoder, rows: &EncodedRows) -> Measured {
+        let mut masses: Vec<u64> = rows.weights.iter().map(|&weight| mass(&encoder.resolved.config, weight)).collect();
+        let fitted = masses.iter_mut().zip(&rows.periods).filter(|(_, period)| Some(**period) < self.first_period);
+        fitted.for_each(|(mass, _)| *mass = 0);
         Measured {
             values: match &self.measure {
                 Measure::Score => rows.labels.clone(),
                 Measure::Shortfall { complete } => shortfalls(encoder, rows, complete),
             },
-            masses: rows.weights.iter().map(|&weight| mass(&encoder.resolved.config, weight)).collect(),
+            masses,
             classes: match self.strata.classes() {
                 1 => vec![0; rows.labels.len()],
                 _ => rows.tracks[0].inputs.iter().map(|&class| class as usize).collect(),

@@ -8,6 +8,7 @@ mod groups;
 mod multivalid;
 mod order;
 mod passes;
+pub(crate) mod periods;
 mod replicable;
 
 use std::sync::Arc;
@@ -22,6 +23,7 @@ pub use self::{
     calibration::ConformalReport,
     config::{CalibrationConfig, ConformalMethod},
     groups::GroupCoverage,
+    periods::PeriodCoverage,
     replicable::{Plan, Protocol, Replication},
 };
 use crate::{
@@ -37,6 +39,7 @@ pub fn draw(position: u64) -> f64 {
 }
 
 /// `resolved` is that of [`CalibrationConfig::on_scores`] and of a profile that has been given its start.
+/// With a `time`, it must hold no rows out, and the method must be `multivalid` or `split`.
 pub fn calibrate<A: Aggregator>(
     config: &CalibrationConfig,
     resolved: &Arc<ResolvedConfig>,
@@ -60,10 +63,11 @@ pub fn calibrate<A: Aggregator>(
         converged: true,
         worst_groups: Vec::new(),
         pooled: resolved.pooled.clone(),
+        period_coverage: None,
         replication: None,
         notes: Vec::new(),
     };
-    let passes = Passes { aggregator, rounds: Vec::new(), held_out_only: false, coverage, new_row };
+    let passes = Passes { aggregator, rounds: Vec::new(), held_out_only: false, first_period: None, coverage, new_row };
     let mut calibration = Calibration { config, resolved, profile, passes, report };
     if calibration.report.calibration_rows < coverage.least_rows() {
         return Err(calibration.too_little_data().into());
@@ -87,6 +91,7 @@ pub fn calibrate<A: Aggregator>(
         method,
     };
     let mut report = ConformalReport { method: model.method_name(), ..calibration.report };
+    report.notes.extend(report.period_coverage.as_ref().map(PeriodCoverage::note));
     report.notes.extend(resolved.pooled.iter().map(notes::on_pooled));
     if config.roles.split_by.is_some() {
         report.notes.push(

@@ -20,6 +20,7 @@ use crate::config::{
     groups::GroupConfig,
     input::InputConfig,
     roles::{RoleConfig, check_weights},
+    time::PeriodConfig,
     tolerance,
 };
 
@@ -57,6 +58,10 @@ pub struct ConformalConfig {
     #[serde(flatten)]
     #[cfg_attr(feature = "clap", command(flatten))]
     pub groups: GroupConfig,
+    /// With a time, the thresholds allow for the luck that the rows of a period share.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub time: PeriodConfig,
 
     /// The share of labels that the answers must hold.
     #[cfg_attr(feature = "clap", arg(long, value_name = "SHARE", default_value_t = Self::default().coverage))]
@@ -110,6 +115,7 @@ impl Default for ConformalConfig {
             score: None,
             range: None,
             groups: GroupConfig::default(),
+            time: PeriodConfig::default(),
             coverage: Coverage::try_from(0.9).expect("it is a share"),
             method: ConformalMethod::Multivalid,
             tolerance: None,
@@ -166,6 +172,16 @@ impl ConformalConfig {
                  to --method adaptive",
             ));
         }
+        if self.time.resolve(None)?.is_some() {
+            check::refuse_if(
+                matches!(self.method, ConformalMethod::Replicable | ConformalMethod::Adaptive),
+                "replicable and adaptive take rows to be independent, so they cannot allow for --time; use --method multivalid or split",
+            )?;
+            check::refuse_if(
+                self.holdout_where.is_some(),
+                "--time holds out the latest periods; leave out --holdout-where",
+            )?;
+        }
         if self.method != ConformalMethod::Multivalid && self.holdout_where.is_some() {
             tracing::warn!("only --method multivalid holds rows out; this one uses all that --where keeps");
         }
@@ -203,7 +219,10 @@ impl ConformalConfig {
             };
             unmet.map_or(Ok(()), |why| Err(Error::invalid(why)))?;
         }
-        Ok((design, DatasetSpec { depth, holdout, holdout_where, seed: self.seed, ..spec }))
+        // With a time, whole periods are held out in place of rows.
+        let time = self.time.resolve(None)?;
+        let holdout = if time.is_some() { 0.0 } else { holdout };
+        Ok((design, DatasetSpec { depth, holdout, holdout_where, time, seed: self.seed, ..spec }))
     }
 
     fn roles(&self) -> Result<ConformalRoles> {

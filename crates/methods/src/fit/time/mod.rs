@@ -16,14 +16,16 @@ pub(crate) mod state;
 pub(crate) mod timeline;
 mod trees;
 
-use levelset_model::Part;
+use std::sync::Arc;
+
+use levelset_model::{Part, Round};
 
 use self::{shrunk_round::Start, state::ForwardPart, timeline::Timeline};
 use super::progress::{Progress, Stepped};
 use crate::{
     aggregate::{encoded_sample::EncodedSample, encoder::Encoder, statistic::Aggregator},
     config::Method,
-    profile::resolved::ResolvedConfig,
+    profile::{first_pass::Profile, resolved::ResolvedConfig},
 };
 
 #[derive(Clone, Copy)]
@@ -92,4 +94,19 @@ pub(crate) fn step<A: Aggregator>(
     }
     progress.begin_next_stage();
     Ok(())
+}
+
+/// The shrunk shifts of a single property on some first blocks of periods, with no forward check.
+pub(crate) fn fit_first_blocks<A: Aggregator>(
+    resolved: &Arc<ResolvedConfig>,
+    profile: &Profile,
+    timeline: &Timeline,
+    blocks: usize,
+    aggregator: &mut A,
+) -> Result<Vec<Round>, A::Error> {
+    let encoder = Encoder::new(resolved.clone());
+    let mut sample = EncodedSample::new(&encoder, profile);
+    let start = Start { part: Part::First, rounds: &[], earlier: Vec::new() };
+    let rounds = shrunk_round::fit(&encoder, &mut sample, timeline, start, &[blocks], aggregator)?;
+    Ok(rounds.into_iter().filter(|round| !round.patches.is_empty()).collect())
 }

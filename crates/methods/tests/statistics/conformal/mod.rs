@@ -2,6 +2,7 @@
 
 mod adaptive;
 mod leave_one_out;
+mod periods;
 mod thresholds;
 
 use std::sync::Arc;
@@ -57,7 +58,12 @@ fn calibrated(design: &CalibrationConfig, batches: &[Rows]) -> Result<(Conformal
         name: name.into(),
         kind: if array.data_type().is_numeric() { FeatureKind::Numeric } else { FeatureKind::Categorical },
     };
-    let on_scores = design.on_scores(batches[0].features.iter().zip(["shop", "age", "colour"]).map(feature).collect());
+    let mut on_scores =
+        design.on_scores(batches[0].features.iter().zip(["shop", "age", "colour"]).map(feature).collect());
+    if batches[0].periods.is_some() {
+        let time = TimeConfig { time: "day".into(), period: Default::default(), horizon: 1, label_delay: 0 };
+        (on_scores.time, on_scores.holdout) = (Some(time), 0.0);
+    }
     let (mut profile, mut batches) = (Profile::new(&on_scores), batches.to_vec());
     batches.iter().for_each(|rows| profile.add(rows, &on_scores));
     profile.settle();
