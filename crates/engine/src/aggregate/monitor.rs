@@ -46,7 +46,7 @@ impl Aggregation for WatchRows {
             Self::Partial::default,
             move |(counts, sums), _, slice| {
                 pass.add(sums, &observations.rows(slice, counts)?);
-                Ok(())
+                formula::check(self.request.property())
             },
         )
     }
