@@ -185,8 +185,9 @@ fn fold(mut findings: Vec<Finding>, watched: &Watched) -> Vec<Finding> {
         let own = &mut causes[first..];
         let explains = |cause: &Finding| {
             let is_nested = watched.contains(cause.group, found.group) || watched.contains(found.group, cause.group);
-            // When one group loses its rows, the shares of all others rise.
-            let is_displaced = found.figure == Figure::Rows && found.score.z * cause.score.z < 0.0 && cause.group > 0;
+            // When one group loses its rows, the shares of all others rise a little. A renamed value is two causes.
+            let ratio = found.score.deviation.size / cause.score.deviation.size;
+            let is_displaced = found.figure == Figure::Rows && (-0.5..0.0).contains(&ratio);
             let is_weaker = 2.0 * found.explained() < cause.explained();
             is_nested || (is_weaker && (is_displaced || watched.cross(cause.group, found.group)))
         };
