@@ -10,7 +10,7 @@ use levelset_model::{
 };
 use levelset_store::{
     Location, Table, list_inputs,
-    read::{Footers, Survey, Wanted},
+    read::{Footers, Opened, Survey, Wanted},
     values,
 };
 
@@ -45,17 +45,15 @@ fn table(name: &str, bytes: &[u8]) {
         usable.map(|field| (Wanted { name: field.name().clone(), keep_dictionary: false }, field.data_type())).unzip();
     let mut rows = 0;
     for chunk in survey.chunks(&files[0]) {
-        let read = chunk.read(&wanted, &footers, &mut |batch| {
-            rows += batch.rows as u64;
-            for (column, data_type) in batch.columns.iter().zip(&types) {
-                assert_eq!(column.len(), batch.rows);
-                let _ = values::conform(column, data_type, chunk.decimal_commas());
-                let _ = values::categories(column);
+        let Ok(Opened::Batches(batches)) = chunk.open(&wanted, &footers) else { return };
+        for batch in batches {
+            let Ok(batch) = batch else { return };
+            rows += batch.num_rows() as u64;
+            for (wanted, data_type) in wanted.iter().zip(&types) {
+                let column = chunk.column(&batch, wanted);
+                let _ = values::conform(&column, data_type, chunk.decimal_commas());
+                let _ = values::categories(&column);
             }
-            Ok(())
-        });
-        if read.is_err() {
-            return;
         }
     }
     assert_eq!(rows, survey.rows());
@@ -93,7 +91,8 @@ pub fn model(bytes: &[u8]) {
     match &model {
         AnyModel::Fitted(model) => {
             let (predictor, rounds) = Predictor::for_model(model).unwrap();
-            let output = predictor.predict(&rounds, Inputs { predictions: &predictions, risks: None, features: &features });
+            let output =
+                predictor.predict(&rounds, Inputs { predictions: &predictions, risks: None, features: &features });
             assert!(output.values.iter().all(|value| !value.is_nan()));
         }
         AnyModel::Conformal(model) => {
