@@ -49,14 +49,13 @@ impl Attempt {
             return Ok(futures::stream::empty().boxed());
         }
         let (plan, context) = self.plan(shares).await?;
-        // After its last batch the query waits for all its workers, lost ones too. So it is read no further than that.
         let outcomes = execute(&plan, 0, context).take(count);
         Ok(outcomes
             .filter(|outcome| std::future::ready(!outcome.as_ref().is_ok_and(|batch| batch.num_rows() == 0)))
             .boxed())
     }
 
-    /// It gives one batch for each share: its result, or no row if it was lost.
+    /// It gives one batch for each share: its result, or no row if it was lost. It never ends.
     pub async fn plan(self: &Arc<Self>, shares: Shares) -> Result<(Plan, Arc<TaskContext>)> {
         let Work { job, log, request, .. } = &self.work;
         let task = |items: Vec<u32>| Task { job: job.clone(), version: log.len(), request: request.clone(), items };
@@ -69,7 +68,8 @@ impl Attempt {
             let read = |(task, (member, items)): (usize, &(Arc<Member>, Vec<u32>))| {
                 attempt.clone().gather(member.clone(), items.clone(), input.execute(task))
             };
-            shares.iter().enumerate().map(read).collect::<FuturesUnordered<_>>()
+            // At its end a query would wait for its lost workers too, and then fail. So it is dropped instead.
+            shares.iter().enumerate().map(read).collect::<FuturesUnordered<_>>().chain(futures::stream::pending())
         };
         let gather = Node::new("GatherExec", STATE_SCHEMA.clone(), 1, gather).over(boundary);
         Ok((Arc::new(DistributedExec::new(gather.into_plan())), context))

@@ -53,10 +53,13 @@ impl<'a> Checker<'a> {
         if values.iter().any_wide(|&value| is_wrong(value)) {
             wrong.extend((0..values.len()).filter(|&row| is_wrong(values[row])));
         }
+        let was_parsed = self.slice.is_delimited && array.data_type().is_floating();
         self.refuse(wrong, |row| {
             let shown = values::show(&array, row);
+            // A text file's 7 is a float by now, and should not be quoted back as 7.0.
+            let shown = shown.strip_suffix(".0").filter(|_| was_parsed).unwrap_or(&shown);
             let fault = match values[row] {
-                text if text.is_nan() => format!("is not a number{}", mend_for_text(&shown)),
+                text if text.is_nan() => format!("is not a number{}", mend_for_text(shown)),
                 number => fault_of_number(number),
             };
             format!("{}: `{shown}` {fault}", bound.describe())

@@ -17,6 +17,8 @@ pub(crate) struct Slice<'a> {
     /// Within the file, from 0.
     pub row_numbers: &'a ScalarBuffer<u64>,
     pub decimal_commas: bool,
+    /// The file is CSV or TSV, so its values were text.
+    pub is_delimited: bool,
     /// The file's name within the input.
     pub file: &'a str,
 }
@@ -26,7 +28,13 @@ impl<'a> Slice<'a> {
     pub fn new(columns: &'a [ArrayRef], chunk: &'a Chunk) -> Self {
         let (numbers, columns) = columns.split_last().expect("a scan numbers its rows");
         let row_numbers = numbers.as_primitive::<UInt64Type>().values();
-        Self { columns, row_numbers, decimal_commas: chunk.decimal_commas(), file: &chunk.file.name }
+        Self {
+            columns,
+            row_numbers,
+            decimal_commas: chunk.decimal_commas(),
+            is_delimited: chunk.is_delimited(),
+            file: &chunk.file.name,
+        }
     }
 
     pub fn len(&self) -> usize {
