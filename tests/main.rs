@@ -25,6 +25,7 @@ mod online;
 mod output_types;
 mod partitions;
 mod places;
+mod plans;
 mod prevalence;
 mod properties;
 mod recipes;
