@@ -92,8 +92,8 @@ impl State {
     }
 
     /// Takes the run over and returns its progress, or starts a new run.
-    pub fn begin(&mut self, files: &[InputFile], setup: &ResolvedConfig) -> Result<Option<Progress>> {
-        let blank = setup.model(&[]);
+    pub fn begin(&mut self, files: &[InputFile], resolved: &ResolvedConfig) -> Result<Option<Progress>> {
+        let blank = resolved.model(&[]);
         match self.unfinished.take() {
             Some((start, progress)) if start.blank == blank => {
                 tracing::info!("resuming after {} rounds", progress.round_count());

@@ -105,8 +105,8 @@ fn examine(
         Dataset::open_as(spec, files, through, answering.map(Scoring::auditing), runner, |_| None)?;
     if let Some(earlier) = earlier {
         // Under a split key the sample depends on the predictions, and with it the buckets.
-        dataset.edit_setup(|setup| earlier.lend_groups(setup));
+        dataset.edit_resolved(|resolved| earlier.lend_groups(resolved));
         dataset.stage = "summing the model's output";
     }
-    Ok((Audit::new(dataset.setup.clone(), &profile, answering.map(Promise::of), &mut dataset)?, dataset.rows))
+    Ok((Audit::new(dataset.resolved.clone(), &profile, answering.map(Promise::of), &mut dataset)?, dataset.rows))
 }

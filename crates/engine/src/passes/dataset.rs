@@ -58,7 +58,7 @@ pub struct Dataset<'a> {
     pub rows: RowCounts,
     /// A column of the input that seems to hold dates.
     pub date_column: Option<String>,
-    pub setup: Arc<ResolvedConfig>,
+    pub resolved: Arc<ResolvedConfig>,
     /// What the progress bar says of the next passes.
     pub stage: &'static str,
     /// None until the job has been given `resolved`.
@@ -103,37 +103,37 @@ impl<'a> Dataset<'a> {
             scoring,
         };
         Observations::new(&observe, Some(&source.table))?;
-        let mut design = MethodConfig { property, roles, method, features, depth, holdout, time };
+        let mut config = MethodConfig { property, roles, method, features, depth, holdout, time };
         if through.is_some_and(|model| model.risk.is_some()) {
-            design.roles.risk_prediction.get_or_insert_default();
+            config.roles.risk_prediction.get_or_insert_default();
         }
-        driver.push(Update::Observe(Box::new((observe.clone(), design.clone()))))?;
+        driver.push(Update::Observe(Box::new((observe.clone(), config.clone()))))?;
 
         let mut profiled = profile(spec, &source, &driver)?;
         // Only a pass over the rows shows which periods are the last, so a second leaves their labels out.
         if let Some(delay) = spec.time.as_ref().map(|time| time.label_delay).filter(|&delay| delay > 0) {
             observe.last_labelled = profiled.1.latest_period().map(|latest| latest.saturating_sub_unsigned(delay));
-            driver.push(Update::Observe(Box::new((observe.clone(), design.clone()))))?;
+            driver.push(Update::Observe(Box::new((observe.clone(), config.clone()))))?;
             drop(profiled);
             profiled = profile(spec, &source, &driver)
                 .map_err(|error| error.at(format_args!("after --label-delay {delay}")))?;
         }
         let (rows, mut profile) = profiled;
         if observe.scoring.is_none() {
-            profile.fence_outliers(&design);
+            profile.fence_outliers(&config);
         }
         if let Some((scoring, start)) = observe.scoring.as_mut().zip(start(&mut profile)) {
             scoring.start = Some(start);
-            driver.push(Update::Observe(Box::new((observe.clone(), design.clone()))))?;
+            driver.push(Update::Observe(Box::new((observe.clone(), config.clone()))))?;
         }
-        let setup = Arc::new(ResolvedConfig::new(&design, &profile).map_err(Error::invalid)?);
+        let resolved = Arc::new(ResolvedConfig::new(&config, &profile).map_err(Error::invalid)?);
         let (table, stage) = (source.table, "summing");
-        Ok((Self { driver, table, observe, date_column, rows, setup, stage, rounds_sent: None }, profile))
+        Ok((Self { driver, table, observe, date_column, rows, resolved, stage, rounds_sent: None }, profile))
     }
 
-    /// Edits the setup, here and wherever the rows are held. Call it before the setup is shared or any sum is asked for.
-    pub fn edit_setup(&mut self, edit: impl FnOnce(&mut ResolvedConfig)) {
-        edit(Arc::get_mut(&mut self.setup).expect("only the dataset holds its setup"));
+    /// Edits the resolved config. Call it before that is shared or any sum is asked for.
+    pub fn edit_resolved(&mut self, edit: impl FnOnce(&mut ResolvedConfig)) {
+        edit(Arc::get_mut(&mut self.resolved).expect("only the dataset holds it"));
     }
 
     /// Fails if the input lacks a column that a comparison's models read.
@@ -152,7 +152,7 @@ impl<'a> Dataset<'a> {
     fn sum<S: Statistic>(&mut self, rounds: &[Round], statistic: S) -> Result<S::Partial> {
         if self.rounds_sent.is_none() {
             // A copy, as a worker's is: a property's SQL may fail on a method's trial moves, and that must not stop a pass.
-            self.driver.push(Update::Resolved(wire::decode(&wire::encode_named(&self.setup))?))?;
+            self.driver.push(Update::Resolved(wire::decode(&wire::encode_named(&self.resolved))?))?;
         }
         let sent = self.rounds_sent.get_or_insert(0);
         for round in rounds.iter().skip(*sent) {

@@ -101,10 +101,10 @@ fn compare(config: &CompareConfig, context: &Context) -> Result<CompareSummary> 
 
     let unrecorded = models.iter().filter(|(_, model)| model.periods.is_none());
     let mut notes: Vec<String> = unrecorded.map(|(name, _)| records_no_periods(name)).collect();
-    let seen = models.iter().filter_map(|(name, model)| seen_periods(name, model, &dataset.setup).transpose());
+    let seen = models.iter().filter_map(|(name, model)| seen_periods(name, model, &dataset.resolved).transpose());
     let seen = seen.collect::<Result<_>>()?;
     let contenders = models.into_iter().map(|(name, model)| Contender::of(name, model)).collect();
-    let mut report = dataset.compare(Comparison::new(dataset.setup.clone(), contenders).without_periods(seen))?;
+    let mut report = dataset.compare(Comparison::new(dataset.resolved.clone(), contenders).without_periods(seen))?;
     context.runner.interrupt.check()?;
 
     if report.compared_rows == 0 && report.seen_rows == 0 {

@@ -30,8 +30,8 @@ pub struct Scoring {
 }
 
 impl Scoring {
-    pub fn of(design: &CalibrationConfig) -> Self {
-        Self { score: design.score.clone(), label: design.roles.label.clone(), start: None, audited: None }
+    pub fn of(config: &CalibrationConfig) -> Self {
+        Self { score: config.score.clone(), label: config.roles.label.clone(), start: None, audited: None }
     }
 
     pub fn auditing(model: &ConformalModel) -> Self {

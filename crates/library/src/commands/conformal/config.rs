@@ -202,12 +202,13 @@ impl ConformalConfig {
     pub(super) fn resolve(&self, method: Resolved) -> Result<(CalibrationConfig, DatasetSpec)> {
         check::range(self.range)?;
         let (score, roles) = (self.score()?, self.roles()?);
-        let design = CalibrationConfig { coverage: self.coverage, score, roles, method };
-        let MethodConfig { property, roles, method: fit_method, depth, holdout, .. } = design.on_scores(Vec::new());
+        let calibration = CalibrationConfig { coverage: self.coverage, score, roles, method };
+        let MethodConfig { property, roles, method: fit_method, depth, holdout, .. } =
+            calibration.on_scores(Vec::new());
         let holdout_where = self.holdout_where.clone().filter(|_| self.method == ConformalMethod::Multivalid);
         let spec = self.groups.dataset(&self.input, property, roles, fit_method)?;
         if let Resolved::Adaptive { variant, .. } = method {
-            let unmet = match &design.score {
+            let unmet = match &calibration.score {
                 _ if spec.by.is_empty() && spec.group.is_empty() => {
                     Some("--method adaptive needs attributes to select from; give --by or --group")
                 }
@@ -222,7 +223,7 @@ impl ConformalConfig {
         // With a time, whole periods are held out in place of rows.
         let time = self.time.resolve(None)?;
         let holdout = if time.is_some() { 0.0 } else { holdout };
-        Ok((design, DatasetSpec { depth, holdout, holdout_where, time, seed: self.seed, ..spec }))
+        Ok((calibration, DatasetSpec { depth, holdout, holdout_where, time, seed: self.seed, ..spec }))
     }
 
     fn roles(&self) -> Result<ConformalRoles> {

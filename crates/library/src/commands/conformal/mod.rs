@@ -62,15 +62,15 @@ fn conformal(config: &ConformalConfig, context: &Context) -> Result<ConformalSum
     }
     let page = Page::open(&config.report)?;
     refuse_if(!config.input.is_given(), "--input is needed")?;
-    let (design, spec) = config.resolve(method)?;
+    let (calibration, spec) = config.resolve(method)?;
     let target = location("--model", config.model.as_deref().unwrap_or_default())?;
     let places = Places::default().writes("--model", [&target]).writes("--report", page.as_ref().map(Page::location));
     let files = spec.source.prune(context.list(&spec.source, places)?)?;
 
-    let scoring = Some(Scoring::of(&design));
+    let scoring = Some(Scoring::of(&calibration));
     let (mut dataset, profile) =
-        Dataset::open_as(&spec, &files, None, scoring, runner, |profile| design.start(profile))?;
-    let (model, report) = calibrate(&design, &dataset.setup.clone(), &profile, &mut dataset)?;
+        Dataset::open_as(&spec, &files, None, scoring, runner, |profile| calibration.start(profile))?;
+    let (model, report) = calibrate(&calibration, &dataset.resolved.clone(), &profile, &mut dataset)?;
     let rows = dataset.rows;
     drop((dataset, profile));
     runner.interrupt.check()?;
@@ -96,11 +96,11 @@ fn plan(config: &ConformalConfig, protocol: Protocol, context: &Context) -> Resu
         let outcome = ConformalOutcome::Planned(protocol.plan(config.coverage));
         return Ok(ConformalSummary { files: None, rows: None, outcome, passed_over: Vec::new(), workers: None });
     }
-    let (design, spec) = config.resolve(ConformalMethod::Replicable(protocol))?;
+    let (calibration, spec) = config.resolve(ConformalMethod::Replicable(protocol))?;
     let files = spec.source.prune(context.list(&spec.source, Places::default())?)?;
     let (dataset, profile) =
-        Dataset::open_as(&spec, &files, None, Some(Scoring::of(&design)), &context.runner, |_| None)?;
-    let outcome = ConformalOutcome::Planned(design.plan(&protocol, &profile).map_err(Error::invalid)?);
+        Dataset::open_as(&spec, &files, None, Some(Scoring::of(&calibration)), &context.runner, |_| None)?;
+    let outcome = ConformalOutcome::Planned(calibration.plan(&protocol, &profile).map_err(Error::invalid)?);
     Ok(ConformalSummary {
         files: Some(files.len()),
         rows: Some(dataset.rows),

@@ -78,9 +78,9 @@ fn fit(config: &FitConfig, context: &Context) -> Result<FitSummary> {
 
     let (mut dataset, profile) = Dataset::open(&spec, &files, None, runner)?;
     serving.iter_mut().try_for_each(|serving| serving.meet(&dataset))?;
-    let resumed = state.begin(&files, &dataset.setup)?;
+    let resumed = state.begin(&files, &dataset.resolved)?;
     let resumed_rounds = resumed.as_ref().map(|progress| progress.round_count());
-    let mut fitter = Fitter::new(dataset.setup.clone(), &profile, resumed.unwrap_or_default());
+    let mut fitter = Fitter::new(dataset.resolved.clone(), &profile, resumed.unwrap_or_default());
     drop(profile);
     while !fitter.progress().is_over() {
         fitter.step(&mut dataset)?;

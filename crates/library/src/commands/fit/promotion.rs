@@ -36,8 +36,8 @@ impl Serving {
     /// Call it before the rounds. It fails if this model cannot be run on the input, so that no fit is made in vain.
     pub fn meet(&mut self, dataset: &Dataset) -> Result<()> {
         let Some(model) = &self.model else { return Ok(()) };
-        self.last_seen = seen_periods(&self.url.to_string(), model, &dataset.setup)?.map(|seen| *seen.end());
-        let comparison = Comparison::new(dataset.setup.clone(), vec![self.contender(model)]);
+        self.last_seen = seen_periods(&self.url.to_string(), model, &dataset.resolved)?.map(|seen| *seen.end());
+        let comparison = Comparison::new(dataset.resolved.clone(), vec![self.contender(model)]);
         dataset.check(&comparison).map_err(|error| error.at(format_args!("--against {}", self.url)))
     }
 
@@ -49,7 +49,7 @@ impl Serving {
         };
         let why = match judged {
             Ok(mut report) if report.outcome != Outcome::NothingToJudge => {
-                report.notes.extend(self.caveat(dataset.setup.config.time.is_some()));
+                report.notes.extend(self.caveat(dataset.resolved.config.time.is_some()));
                 return Ok(Some(report));
             }
             Ok(_) => "there are too few rows that neither model was fitted on",
@@ -66,9 +66,9 @@ impl Serving {
         dataset: &Dataset,
     ) -> std::result::Result<Comparison, &'static str> {
         let serving = self.model.as_ref().ok_or("there is no model there yet")?;
-        let against = |new: Contender| Comparison::new(dataset.setup.clone(), vec![self.contender(serving), new]);
+        let against = |new: Contender| Comparison::new(dataset.resolved.clone(), vec![self.contender(serving), new]);
         let name = "the new model".to_owned();
-        if dataset.setup.config.time.is_none() {
+        if dataset.resolved.config.time.is_none() {
             let comparison = against(Contender::of(name, new.clone())).on_held_out_rows();
             return if fit.holdout.rows > 0 { Ok(comparison) } else { Err("no rows were held out") };
         }
