@@ -11,6 +11,12 @@ const ITERATIONS: usize = 20;
 /// The fit of the shares counts this many more values as zero, so that a few estimates must be clear to be believed.
 const PRIOR_ZEROS: f64 = 1.0;
 
+/// The variance of a normal prior is found by weighing the estimates anew this often.
+const SPREAD_ITERATIONS: usize = 6;
+
+/// The z² from which an estimate begins to escape a normal prior.
+const BEYOND_DOUBT: f64 = 16.0;
+
 /// A noisy measurement of some true value.
 #[derive(Clone, Copy)]
 pub(crate) struct Estimate {
@@ -67,6 +73,30 @@ pub(crate) fn shrink(estimates: &[Estimate]) -> Shrunk {
     Shrunk { means, evidence }
 }
 
+/// The same for noise with heavy tails, in which a mixture would take each outlier for a large true value.
+///
+/// True values are taken to be normal. An estimate escapes that prior only if it is beyond doubt even with its
+/// variance multiplied by its own `dispersions`.
+pub(crate) fn shrink_warily(estimates: &[Estimate], dispersions: &[f64]) -> Shrunk {
+    let mut spread: f64 = 0.0;
+    for _ in 0..SPREAD_ITERATIONS {
+        let least = estimates.iter().map(|one| one.variance).fold(f64::MAX, f64::min) + spread;
+        let weight = |one: &Estimate| (least / (one.variance + spread)).powi(2);
+        let excess: f64 = estimates.iter().map(|one| weight(one) * (one.mean * one.mean - one.variance)).sum();
+        spread = (excess / estimates.iter().map(weight).sum::<f64>()).max(0.0);
+    }
+    let mut evidence = 0.0;
+    let posterior = |(one, dispersion): (&Estimate, &f64)| {
+        let (kept, z_squared) = (spread / (spread + one.variance), one.mean * one.mean / one.variance);
+        let escape = (1.0 - BEYOND_DOUBT * dispersion / z_squared).max(0.0);
+        let usual = (kept * z_squared - libm::log1p(spread / one.variance)) / 2.0;
+        evidence += usual.max(if escape > 0.0 { escape * z_squared / dispersion / 2.0 } else { f64::MIN });
+        one.mean * (kept + (1.0 - kept) * escape)
+    };
+    let means = estimates.iter().zip(dispersions).map(posterior).collect();
+    Shrunk { means, evidence }
+}
+
 #[cfg(test)]
 mod tests {
     use rand::{Rng, SeedableRng, rngs::StdRng};
@@ -80,6 +110,16 @@ mod tests {
         let truths: Vec<f64> = (0..2000).map(|index| truth(index, normal())).collect();
         let estimates: Vec<_> = truths.iter().map(|truth| Estimate { mean: truth + normal(), variance: 1.0 }).collect();
         shrink(&estimates).means.iter().zip(&truths).map(|(mean, truth)| (mean - truth).powi(2)).sum::<f64>() / 2000.0
+    }
+
+    #[test]
+    fn a_wary_prior_believes_a_steady_outlier_and_not_an_erratic_one() {
+        let mut estimates = vec![Estimate { mean: 0.0, variance: 1.0 }; 1000];
+        (estimates[0].mean, estimates[1].mean) = (12.0, 12.0);
+        let mut dispersions = vec![1.0; 1000];
+        dispersions[1] = 20.0;
+        let Shrunk { means, evidence } = shrink_warily(&estimates, &dispersions);
+        assert!(means[0] > 10.0 && means[1] < 1.0 && evidence > 10.0);
     }
 
     #[test]

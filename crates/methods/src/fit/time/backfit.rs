@@ -10,7 +10,7 @@ use super::{
 use crate::{
     aggregate::tables::lane,
     profile::family::MIN_GROUP_ROWS,
-    stats::shrinkage::{Shrunk, shrink},
+    stats::shrinkage::{Shrunk, shrink, shrink_warily},
 };
 
 /// A first step is at most this many windows: 1 on the logit scale. A cell that goes that far gets a longer one.
@@ -23,6 +23,10 @@ const LEAST_EVIDENCE: f64 = 1.0;
 
 /// A cell that has this share of the weight of its periods, as a weekday has, cannot be told from their shocks.
 const WHOLE_PERIODS: f64 = 0.9;
+
+/// Shocks that last a few periods also make neighbours agree. So only under this share of the whole variance is that
+/// between neighbours taken for τ², and the rest for a change in the lasting error.
+const MOSTLY_CHANGE: f64 = 1.0 / 3.0;
 
 /// A cell's slope counts this many more rows of the usual slope, since a few rows' can be zero.
 const USUAL_SLOPE_ROWS: f64 = 4.0;
@@ -214,9 +218,11 @@ impl Backfit<'_> {
             let is_whole = filled > WHOLE_PERIODS * rates.weight;
             let first = panel.readings.len();
             let readings = Self::readings(history, rates).zip(&shocks);
-            panel.readings.extend(readings.map(|(reading, &shock)| Reading {
-                shift: own[cell] + reading.shift - if is_whole { mean_shock } else { shock },
-                ..reading
+            panel.readings.extend(readings.map(|(reading, &shock)| {
+                // A shock also changes the slope: where all rates are high, the same odds ratio makes a larger gap.
+                let steeper = if is_whole { 1.0 } else { (1.0 + self.pass.sample.curvature * shock).clamp(0.25, 4.0) };
+                let further = reading.shift - if is_whole { mean_shock } else { shock };
+                Reading { shift: own[cell] + further / steeper, precision: reading.precision * steeper }
             }));
             if !panel.readings[first..].iter().any(|reading| reading.precision > 1e-100) {
                 panel.readings.truncate(first);
@@ -231,9 +237,17 @@ impl Backfit<'_> {
             self.halvings[factor] = panel.halvings(shock_variance, self.pass.timeline.lead);
         }
         if self.halvings[factor] > 0 {
-            shock_variance = panel.local_shock_variance().max(least_variance).min(shock_variance);
+            let local = panel.local_shock_variance().max(least_variance);
+            if local < MOSTLY_CHANGE * shock_variance {
+                shock_variance = local;
+            }
         }
-        let Shrunk { means, evidence } = shrink(&panel.estimates(shock_variance, self.halvings[factor]));
+        let estimates = panel.estimates(shock_variance, self.halvings[factor]);
+        // Real shocks have heavy tails: one storm can put a group's mean many standard errors out.
+        let Shrunk { means, evidence } = match panel.shows(shock_variance) {
+            true => shrink_warily(&estimates, &panel.dispersions(shock_variance)),
+            false => shrink(&estimates),
+        };
         let (mut wanted, mut slopes) = (vec![0.0; own.len()], vec![0.0; own.len()]);
         for ((cell, Rates { slope, weight, .. }), mean) in fitted.into_iter().zip(means) {
             // A cell that has been moved far may now have no slope, and its effect must not then seem tolerable.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use levelset_model::{Code, Level, bands_of, period::Period, selection::gather};
+use levelset_model::{Code, Level, Link, bands_of, period::Period, selection::gather};
 
 use super::factors::{Factor, Groups};
 use crate::{
@@ -25,6 +25,8 @@ pub(super) struct SortedSample<'a> {
     blocks: Vec<Code>,
     /// Fitting rows per sample row.
     inflation: f64,
+    /// The share by which the slope of V grows with each level.
+    pub curvature: f64,
 }
 
 /// The sample's rows in some first blocks, under shifts that go on changing after a pass.
@@ -63,7 +65,14 @@ impl<'a> SortedSample<'a> {
         let (rows, blocks) = (rows.gather(&order), gather(&blocks, &order));
         let classes = groups.classify(&rows);
         let rows = encoder.part_rows(context.spec, rows);
-        Self { context, groups, rows, classes, blocks, inflation: inflation.unwrap_or(1.0) }
+        let growth = match context.scale.link {
+            _ if !context.property.has_label_units() => 0.0,
+            Link::Identity => 0.0,
+            Link::Log => 1.0,
+            Link::Logit => 1.0 - 2.0 * rows.outputs.iter().sum::<f64>() / rows.outputs.len() as f64,
+        };
+        let curvature = growth * context.scale.step;
+        Self { context, groups, rows, classes, blocks, inflation: inflation.unwrap_or(1.0), curvature }
     }
 
     fn rows_in(&self, blocks: usize) -> usize {

@@ -65,9 +65,29 @@ impl Panel {
         excess_variance(self.groups())
     }
 
-    /// τ², from neighbouring periods alone. A lasting error that changes adds little to this one.
+    /// τ², from each of a group's periods and its next one. A lasting error that changes adds little to this one.
     pub fn local_shock_variance(&self) -> f64 {
-        excess_variance(self.groups().flat_map(|group| group.windows(2)))
+        let occupied = |group: &[Reading]| group.iter().copied().filter(|one| one.precision > 0.0).collect();
+        let groups: Vec<Vec<Reading>> = self.groups().map(occupied).collect();
+        excess_variance(groups.iter().flat_map(|group| group.windows(2)))
+    }
+
+    /// Whether shocks of this variance add more to the readings' χ² than three of its standard deviations.
+    pub fn shows(&self, shock_variance: f64) -> bool {
+        let count = self.readings.iter().filter(|one| one.precision > 0.0).count() as f64;
+        shock_variance * self.readings.iter().map(|one| one.precision).sum::<f64>() > 3.0 * (2.0 * count).sqrt()
+    }
+
+    /// How many times the usual variance each group's own readings have, if that is more.
+    pub fn dispersions(&self, shock_variance: f64) -> Vec<f64> {
+        let dispersion = |group: &[Reading]| {
+            let weighted = || group.iter().map(|one| (one.weight(shock_variance), one.shift));
+            let total: f64 = weighted().map(|(weight, _)| weight).sum();
+            let mean = weighted().map(|(weight, shift)| weight * shift).sum::<f64>() / total;
+            let squares: f64 = weighted().map(|(weight, shift)| weight * (shift - mean).powi(2)).sum();
+            (squares / weighted().filter(|(weight, _)| *weight > 0.0).count() as f64).max(1.0)
+        };
+        self.groups().map(dispersion).collect()
     }
 
     /// For a panel of one group whose lasting error is already mended: the likely shock of each period.
