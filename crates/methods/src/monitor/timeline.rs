@@ -10,7 +10,10 @@ use super::{census::Counts, config::MonitorOptions};
 const STRAY_SHARE: f64 = 0.01;
 
 /// An empty period is usual if this share of the like periods before it were empty too.
-const OFTEN_EMPTY: f64 = 0.25;
+const OFTEN_EMPTY: f64 = 0.5;
+
+/// More empty periods in a row than this, and than a season, are no habit. One row with an early date leaves such a pause.
+const LONG_PAUSE: i64 = 14;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Timeline {
@@ -75,8 +78,12 @@ impl Timeline {
         let is_often_empty_every = |&step: &i64| {
             // Periods since the history's last are the same outage, and no precedent for it.
             let latest = last - (last - period).rem_euclid(step);
-            let like: Vec<i64> =
-                (0..options.history as i64).map(|back| latest - back * step).take_while(|&at| at >= first).collect();
+            let is_in_long_pause = |at: i64| {
+                let next = history.partition_point(|&own| own < at);
+                history[next] != at && history[next] - history[next - 1] > step.max(LONG_PAUSE)
+            };
+            let earlier = (0..options.history as i64).map(|back| latest - back * step).take_while(|&at| at >= first);
+            let like: Vec<i64> = earlier.filter(|&at| !is_in_long_pause(at)).collect();
             let empty = like.iter().filter(|&&at| self.slot(at).is_none()).count();
             empty > 0 && empty as f64 >= OFTEN_EMPTY * like.len() as f64
         };

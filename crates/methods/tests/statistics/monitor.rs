@@ -218,6 +218,8 @@ fn an_empty_period_is_an_alarm_unless_such_periods_usually_are() {
     };
     let report = until(29, &days);
     assert_eq!((report.alarms[0].period.as_str(), report.alarms[0].value, report.periods[29].rows), ("29", 0.0, 0));
+    let with_early_row = [&days[..], &[on_day(-9000, take(&days[0], &[0]))]].concat();
+    assert_eq!(until(29, &with_early_row).alarms[0].period, "29");
     let weekdays: Vec<Rows> =
         days.iter().zip(0..).filter(|(_, day)| day % 7 < 5).map(|(rows, _)| rows.clone()).collect();
     let verdicts = [26, 27, 28, 29].map(|last| until(last, &weekdays).verdict);
