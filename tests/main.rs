@@ -19,6 +19,7 @@ mod golden;
 mod inputs;
 mod library;
 mod listing;
+mod memory_budget;
 mod monitor;
 mod odd_files;
 mod online;

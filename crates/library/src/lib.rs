@@ -16,6 +16,7 @@
 #![warn(missing_docs)]
 
 mod audits;
+mod cgroup;
 mod commands;
 mod config;
 mod error;

@@ -1,7 +1,7 @@
 //! What jobs share: a runtime, a memory budget, and the way to the workers.
 
 use std::{
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError, Weak},
     time::Duration,
 };
@@ -12,9 +12,12 @@ use levelset_store::{Error, Result};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::{Handle, Runtime};
 
-use crate::config::check::{self, names};
 #[cfg(feature = "clap")]
 use crate::config::parse;
+use crate::{
+    cgroup,
+    config::check::{self, names},
+};
 
 /// What a [`Session`] may use of this machine, and its secret. It has no `Debug`, so that the secret is not logged.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -162,7 +165,7 @@ impl SessionConfig {
         let half_of_memory = || {
             let mut system = sysinfo::System::new();
             system.refresh_memory();
-            system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) as usize / 2
+            cgroup::memory_limit(Path::new("/")).unwrap_or(u64::MAX).min(system.total_memory()) as usize / 2
         };
         Ok(Resources {
             threads: self.threads.map_or_else(cores, usize::from),

@@ -12,7 +12,7 @@ mod output;
 mod table;
 
 pub use error::{Error, ErrorKind, Result};
-pub use format::{pandas_types::PandasType, parquet_types::is_enum, text::TextFacts, values, wire_schema::WireSchema};
+pub use format::{pandas_types::PandasType, text::TextFacts, values, wire_schema::WireSchema};
 pub use object::{
     connections::{Connections, Entered},
     location::{Entry, Location},

@@ -35,6 +35,8 @@ class Transpiled(DuckDb):
     def __init__(self, rows: Path, dialect: str) -> None:
         super().__init__(rows)
         self.dialect = dialect
+        # Neither service has a 32-bit float.
+        self.connection.execute('ALTER TABLE "order" ALTER "model.score" TYPE DOUBLE')
 
     def run(self, sql: str) -> Result:
         # sqlglot parts a BigQuery name at its dot.

@@ -209,6 +209,15 @@ def test_a_folder_that_spark_wrote(run, store, prefix, from_spark, model, expect
     assert_whole_job(run, store, prefix, model, expected)
 
 
+def test_a_key_with_an_empty_segment(run, store, prefix, model, request):
+    rows = (model.parent / "logs.parquet").read_bytes()
+    store.put(f"{prefix}/logs/a.parquet", rows)
+    store.put(f"{prefix}/logs/late//b.parquet", rows)
+    # SeaweedFS keeps files in folders, and so drops the second slash.
+    assert f"{prefix}/logs/late//b.parquet" in store.keys(prefix) or "seaweedfs" in request.node.name
+    assert run("audit --input @/logs --label y --prediction p")["rows"]["read"] == 6000
+
+
 def test_replacing_partitions_that_pyarrow_wrote(run, store, prefix, model, expected):
     stale = expected[1].set_column(2, "calibrated", pa.array(np.zeros(3000)))
     partitions = {"partitioning": ["shop"], "partitioning_flavor": "hive"}

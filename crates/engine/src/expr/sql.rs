@@ -22,7 +22,7 @@ use datafusion::{
     sql::sqlparser::ast::{self, VisitMut, VisitorMut},
 };
 use levelset_sql::{SyntaxError, parse_expression};
-use levelset_store::{Error, Result, values::plain_type};
+use levelset_store::{Error, Result, values::sql_type};
 
 use super::arithmetic;
 
@@ -68,9 +68,7 @@ impl Expression {
         if let ControlFlow::Break(error) = parsed.visit(&mut names) {
             return Err(error);
         }
-        let plain = |&index: &usize| {
-            Field::new(schema.field(index).name(), plain_type(schema.field(index).data_type()).clone(), true)
-        };
+        let plain = |&index: &usize| Field::new(schema.field(index).name(), sql_type(schema.field(index)), true);
         let inputs = Arc::new(Schema::new(names.used.iter().map(plain).collect::<Vec<_>>()));
         let planned = || -> datafusion::error::Result<Self> {
             let columns = DFSchema::try_from(inputs.clone())?;

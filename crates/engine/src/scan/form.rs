@@ -46,7 +46,7 @@ impl Form {
     /// `field` is the input's.
     pub fn field(self, field: &Field) -> Field {
         let (suffix, data_type) = match self {
-            Form::Sql => ("", values::plain_type(field.data_type()).clone()),
+            Form::Sql => ("", values::sql_type(field)),
             Form::Typed => (":typed", field.data_type().clone()),
             Form::Category => (":category", category_type()),
             Form::Text => (":text", DataType::Utf8),
@@ -58,13 +58,14 @@ impl Form {
     pub fn convert(self, stored: &ArrayRef, field: &Field, decimal_commas: bool) -> Result<ArrayRef> {
         let data_type = field.data_type();
         match self {
-            Form::Sql => values::without_nan(values::conform(stored, values::plain_type(data_type), decimal_commas)?),
+            Form::Sql => values::without_nan(values::conform(stored, &values::sql_type(field), decimal_commas)?),
             Form::Typed => values::conform(stored, data_type, decimal_commas),
             Form::Category => categories(stored.clone(), data_type),
             // The output has one kind of decimal mark.
             Form::Text if decimal_commas && data_type.is_floating() => {
                 spelt(&values::conform(stored, data_type, true)?)
             }
+            Form::Text if values::is_enum(field) => values::texts(stored),
             Form::Text => spelt(stored),
         }
     }

@@ -5,18 +5,27 @@ use std::sync::Arc;
 use arrow::{
     array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array, StringArray},
     compute::{CastOptions, cast, cast_with_options},
-    datatypes::{ArrowPrimitiveType, DataType, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type},
+    datatypes::{
+        ArrowPrimitiveType, DataType, Field, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type,
+    },
     util::display::{ArrayFormatter, FormatOptions},
 };
 
 use super::text::{Parsed, is_null_word, parse_number, parse_truth};
 use crate::error::{Error, Result};
 
+pub use super::parquet_types::is_enum;
+
 pub fn plain_type(data_type: &DataType) -> &DataType {
     match data_type {
         DataType::Dictionary(_, values) => values,
         other => other,
     }
+}
+
+/// The type in which SQL sees a column.
+pub fn sql_type(field: &Field) -> DataType {
+    if is_enum(field) { DataType::Utf8 } else { plain_type(field.data_type()).clone() }
 }
 
 pub(crate) fn is_text(data_type: &DataType) -> bool {
