@@ -49,8 +49,12 @@ pub fn parse_expression(sql: &str) -> Result<Expr, SyntaxError> {
     check_brackets(&tokens)?;
     let mut parser = Parser::new(&dialect).with_recursion_limit(MAX_HEIGHT).with_tokens_with_locations(tokens);
     let parsed = parser.parse_expr().and_then(|expression| parser.expect_token(&Token::EOF).map(|_| expression));
-    // The parser may have swallowed the limit's error and tried another reading.
-    let expression = dialect.exceeded().map_or_else(|| Ok(parsed?), Err)?;
+    let expression = match (dialect.exceeded(), parsed) {
+        // The parser may have swallowed the limit's error and tried another reading.
+        (Some(limit), _) => return Err(limit),
+        (None, Err(ParserError::RecursionLimitExceeded)) => return Err(SyntaxError::TooDeep),
+        (None, parsed) => parsed?,
+    };
     expression.visit(&mut Height(0)).break_value().map_or(Ok(expression), Err)
 }
 
