@@ -23,14 +23,17 @@ SPARK_INSTANTS = {
 }
 SPARK_OTHERS = {
     "local": "timestamp_ntz'2024-01-03 22:00:00'",
-    "variant": 'parse_json(concat(\'{"a": \', id, \', "b": [1, "x"]}\'))',
-    "variant_in_struct": "named_struct('v', parse_json('[1]'))",
     "months": "interval '1-2' year to month",
     "seconds": "array(interval '1 02:03:04' day to second)",
     "price": "CAST(1.5 AS DECIMAL(5, 2))",
     "big": "CAST(id AS DECIMAL(38, 0))",
     "first_day": "date'0001-01-01'",
     "bytes": "X'00FF'",
+}
+# polars opens no file that has one.
+SPARK_VARIANTS = {
+    "variant": 'parse_json(concat(\'{"a": \', id, \', "b": [1, "x"]}\'))',
+    "variant_in_struct": "named_struct('v', parse_json('[1]'))",
 }
 
 
@@ -85,8 +88,18 @@ def from_spark(spark, tmp_path_factory):
 def test_what_spark_wrote(spark, from_spark, applied):
     out = applied(from_spark)
     assert in_spark(spark, out) == in_spark(spark, from_spark)
-    assert spark.read.parquet(str(out)).first().calibrated > 0.4
+    assert spark.read.parquet(str(out)).select("calibrated").first().calibrated > 0.4
     assert_equal_in_arrow_readers(from_spark, out, ["id", "probability", *SPARK_OTHERS])
+
+
+def test_variants_that_spark_wrote(spark, applied, tmp_path):
+    columns = [f"{sql} AS {name}" for name, sql in SPARK_VARIANTS.items()]
+    logs = tmp_path / "logs"
+    spark.range(4, numPartitions=2).selectExpr("id", "0.3D AS p", "'north' AS shop", *columns).write.parquet(str(logs))
+    out = applied(logs)
+    assert in_spark(spark, out) == in_spark(spark, logs)
+    assert in_duckdb(out, SPARK_VARIANTS) == in_duckdb(logs, SPARK_VARIANTS)
+    assert pq.read_table(out).drop_columns("calibrated").equals(pq.read_table(logs))
 
 
 def test_int96_timestamps_are_the_same_instants(from_spark, applied):
@@ -189,7 +202,7 @@ def test_partition_values(spark, levelset, model, tmp_path, column):
     levelset(f"apply --input {tmp_path}/logs.parquet --model {model} --output {out} --partition-by '{column}'")
     found = {
         "Spark": spark.read.parquet(str(out)).toArrow(),
-        "DuckDB": duck().read_parquet(f"{out}/**/*.parquet").to_arrow_table(),
+        "DuckDB": duck().read_parquet(f"{out}/**/*.parquet", hive_partitioning=True).to_arrow_table(),
         "pyarrow": ds.dataset(out, partitioning="hive").to_table(),
         "polars": pl.read_parquet(f"{out}/**/*.parquet", hive_partitioning=True).to_arrow(),
     }

@@ -22,9 +22,17 @@ pub(crate) const SPARK_FIELD: &str = "levelset:spark";
 /// The footer's key for Spark's own schema, which Spark believes over Parquet's.
 pub(crate) const SPARK_SCHEMA: &str = "org.apache.spark.sql.parquet.row.metadata";
 
+/// A note on a whole file: its footer has no Arrow schema.
+pub(crate) const NO_ARROW_SCHEMA: &str = "levelset:no_arrow_schema";
+
 /// Keys of a footer that stay true of the output. Spark's tell it in which calendar to read old dates.
-pub(crate) const KEPT_KEYS: [&str; 4] =
-    ["org.apache.spark.version", "org.apache.spark.legacyDateTime", "org.apache.spark.timeZone", "geo"];
+pub(crate) const KEPT_KEYS: [&str; 5] = [
+    "org.apache.spark.version",
+    "org.apache.spark.legacyDateTime",
+    "org.apache.spark.timeZone",
+    "geo",
+    NO_ARROW_SCHEMA,
+];
 
 /// A logical type that is lost on the way through Arrow.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -66,6 +74,9 @@ pub(crate) fn readable_schema(inferred: &ArrowReaderMetadata) -> Schema {
     let mut spark_fields = metadata.remove(SPARK_SCHEMA).and_then(|schema| spark_fields(&schema)).unwrap_or_default();
     let mut keys = inferred.metadata().file_metadata().key_value_metadata().into_iter().flatten();
     let is_from_arrow = keys.any(|pair| pair.key == ARROW_SCHEMA_META_KEY);
+    if !is_from_arrow {
+        metadata.insert(NO_ARROW_SCHEMA.to_owned(), String::new());
+    }
     let stored = inferred.parquet_schema().root_schema().get_fields().iter().map(|column| leaves(column, None));
     // The reader leaves out a group without leaves.
     let columns = inferred.schema().fields().iter().zip(stored.filter(|leaves| !leaves.is_empty()));

@@ -1,6 +1,6 @@
 //! A Parquet writer whose footer tells each reader what the input's footers told it.
 
-use std::{io::Write, sync::Arc};
+use std::{collections::BTreeMap, io::Write, sync::Arc};
 
 use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use parquet::{
@@ -19,7 +19,9 @@ use serde_json::{Value, json};
 
 use crate::{
     Result,
-    format::parquet_types::{ANNOTATIONS, Annotation, EDGES, KEPT_KEYS, SPARK_FIELD, SPARK_SCHEMA, annotations},
+    format::parquet_types::{
+        ANNOTATIONS, Annotation, EDGES, KEPT_KEYS, NO_ARROW_SCHEMA, SPARK_FIELD, SPARK_SCHEMA, annotations,
+    },
 };
 
 /// Numbers with more values than this gain little from a dictionary, and filling it is most of the cost of writing them.
@@ -94,11 +96,15 @@ fn footer_keys(schema: &Schema) -> Vec<KeyValue> {
         field
     };
     let fields: Vec<Field> = schema.fields().iter().map(without_notes).collect();
-    let arrow_schema = encode_arrow_schema(&Schema::new_with_metadata(fields, schema.metadata().clone()));
-    let kept = KEPT_KEYS.map(|key| (key, schema.metadata().get(key).cloned()));
-    let keys =
-        [(ARROW_SCHEMA_META_KEY, Some(arrow_schema)), (SPARK_SCHEMA, spark_schema(schema))].into_iter().chain(kept);
-    keys.filter_map(|(key, value)| Some(KeyValue::new(key.to_owned(), value?))).collect()
+    let mut keys: BTreeMap<String, String> = schema.metadata().clone().into_iter().collect();
+    // With an Arrow schema polars types ENUM and JSON otherwise, so the output has one only if the input had.
+    if keys.remove(NO_ARROW_SCHEMA).is_none() {
+        let arrow_schema = encode_arrow_schema(&Schema::new_with_metadata(fields, schema.metadata().clone()));
+        keys.retain(|key, _| KEPT_KEYS.contains(&key.as_str()));
+        keys.insert(ARROW_SCHEMA_META_KEY.to_owned(), arrow_schema);
+    }
+    keys.extend(spark_schema(schema).map(|spark_schema| (SPARK_SCHEMA.to_owned(), spark_schema)));
+    keys.into_iter().map(|(key, value)| KeyValue::new(key, value)).collect()
 }
 
 /// None unless a column needs it. It must then list every column, since Spark would not see one that it lacks.
