@@ -114,6 +114,8 @@ pub fn put_while(url: &str, key: &str, bytes: Bytes, is_entitled: &dyn Fn() -> R
 /// Begins an upload in pieces and gives it up. That needs the permission to write, and changes no object.
 pub fn check_writable(url: &str, key: &str) -> Result<()> {
     let (bucket, path) = open(url, key)?;
+    // Azurite takes an unfinished upload for an object, and would refuse to create the real one. So use a name beside it.
+    let path = if bucket.client.is_azure { open(url, &format!("{key}.levelset-check"))?.1 } else { path };
     let begun = bucket.wait(async {
         let mut upload = bucket.client.objects.put_multipart(&path).await?;
         // Azure hears of an upload only with its first piece, and forgets one that is never completed.
