@@ -110,3 +110,21 @@ fn rows_whose_labels_never_come_are_forgotten_and_wrong_ids_are_refused() {
     assert_eq!(snapshot(&sandbox, "state", 3), state);
     assert_eq!(counts("6,f\n", "a,1\n"), [0, 2, 1]);
 }
+
+#[test]
+fn a_version_1_state_can_begin_to_wait_and_a_version_2_state_goes_on() {
+    let after = |state: &str, from: u32, below: u32| {
+        let sandbox = Sandbox::new();
+        sandbox.write("rows.csv", include_str!("../fixtures/rows.csv"));
+        sandbox.write("state/online-00000001.json", state);
+        sandbox.ok(&format!(
+            "online --input rows.csv --order-by age --label y --prediction p --by shop,age --depth 1 --levels 9 \
+             --label-time age+1 --state state --output out.csv --where 'age >= {from} AND age < {below}'"
+        ));
+        snapshot(&sandbox, "state", 2)
+    };
+    let first = include_str!("../fixtures/online-v1/groups.json");
+    let second = include_str!("../fixtures/online-v2/groups.json");
+    assert_eq!(after(first, 22, 24), second);
+    assert_eq!(after(second, 24, 30), after(first, 22, 30));
+}
