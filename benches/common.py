@@ -71,9 +71,9 @@ class Workers:
 
 
 @contextmanager
-def workers(count: int, *more: str) -> Iterator[Workers]:
+def workers(count: int, *more: str, program: str = LEVELSET) -> Iterator[Workers]:
     """This many one-thread workers. With none, a job gets two threads of its own."""
-    command = [LEVELSET, "worker", "--listen", "127.0.0.1:0", "--threads", "1", "--log-format", "json", *more]
+    command = [program, "worker", "--listen", "127.0.0.1:0", "--threads", "1", "--log-format", "json", *more]
     processes = [subprocess.Popen(command, stderr=subprocess.PIPE, text=True) for _ in range(count)]
     try:
         addresses = [json.loads(process.stderr.readline())["address"] for process in processes if process.stderr]
