@@ -175,6 +175,24 @@ fn a_lasting_error_that_changes_is_followed() {
 }
 
 #[test]
+fn a_weekday_that_is_always_off_is_mended_and_the_others_are_left() {
+    let log = Log { lasting: |day, _, _, _| f64::from(day % 7 == 0), shocks: 0.15, ..CALM };
+    let (mut rows, mut config) = (log.events(1), config("probability", 7));
+    let weekday = |row: usize| row / log.rows_per_day % 7;
+    let names = (0..rows.labels.len()).map(|row| weekday(row).to_string());
+    rows.features.push(std::sync::Arc::new(arrow::array::StringArray::from_iter_values(names)));
+    config.features.push(Feature { name: "weekday".into(), kind: FeatureKind::Categorical });
+    let predicted = world::predict(&world::fit(&config, &rows).0, &rows);
+    let logit = |chance: f64| (chance / (1.0 - chance)).ln();
+    for day in 0..7 {
+        let own = (0..predicted.len()).filter(|&row| weekday(row) == day);
+        let shift = mean(own.map(|row| logit(predicted[row]) - logit(rows.predictions[row])));
+        // Four days of shocks and noise leave an error of about 0.1.
+        assert!((shift - f64::from(day == 0)).abs() < 0.35, "{day}: {shift}");
+    }
+}
+
+#[test]
 fn every_property_and_pair_is_mended_for_the_days_to_come() {
     let log = Log { lasting: |day, shop, age, logged| 4.0 * by_shop(day, shop, age, logged), ..STORMY };
     // Labels are normal, with a spread of 1 that the shocks widen a little.

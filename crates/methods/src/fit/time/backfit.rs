@@ -18,7 +18,7 @@ const FIRST_STEP_WINDOWS: f64 = 3.4;
 const MOST_STEPS: usize = 16;
 const LARGEST_EFFECT: f64 = (1 << 26) as f64;
 
-/// A factor with less evidence than this is left at zero, which keeps the model small.
+/// A mixture prior gives every cell some effect. With less evidence than this they are dropped, to keep the model small.
 const LEAST_EVIDENCE: f64 = 1.0;
 
 /// A cell that has this share of the weight of its periods, as a weekday has, cannot be told from their shocks.
@@ -179,16 +179,21 @@ impl Backfit<'_> {
     }
 
     /// For each block, the further shift that a cell needed.
-    fn readings(history: &[[f64; 4]], Rates { change, slope, variance, .. }: Rates) -> impl Iterator<Item = Reading> {
+    ///
+    /// The effects have moved some blocks more than others, as those of a weekday do, by their `block_changes`.
+    fn readings(history: &[[f64; 4]], rates: Rates, block_changes: &[f64]) -> Vec<Reading> {
+        let Rates { change, slope, variance, .. } = rates;
         // No shift is known to a thousandth of a level.
         let precision = (slope * slope / variance).min(1e6);
-        let reading = move |sums: &[f64; 4]| match sums[lane::WEIGHT] {
+        let of_blocks: f64 = history.iter().zip(block_changes).map(|(sums, own)| sums[lane::WEIGHT] * own).sum();
+        let change = change - of_blocks / rates.weight;
+        let reading = |(sums, own): (&[f64; 4], &f64)| match sums[lane::WEIGHT] {
             weight if weight > 0.0 && slope > 0.0 => {
-                Reading { shift: -(sums[lane::GAP] / weight + change) / slope, precision: weight * precision }
+                Reading { shift: -(sums[lane::GAP] / weight + change + own) / slope, precision: weight * precision }
             }
             _ => Reading::default(),
         };
-        history.iter().map(reading)
+        history.iter().zip(block_changes).map(reading).collect()
     }
 
     /// The effects that a factor's cells should have, given those of the others.
@@ -197,14 +202,17 @@ impl Backfit<'_> {
         let [at_pass, now] = [|one: &Sampled| one.at_pass, |one: &Sampled| one.now]
             .map(|sums| total(&sampled.iter().map(sums).collect::<Vec<_>>()));
         let usual = self.rates(total(all_rows), Sampled { at_pass, now }, 0.0, None);
+        let block_changes: Vec<f64> =
+            self.overlap.changes_by_block(self.blocks).into_iter().map(|own| own.unwrap_or(usual.change)).collect();
         // What moved all rows of a period is taken out first, and never published.
-        let overall = Panel { periods: self.blocks, readings: Self::readings(all_rows, usual).collect() };
+        let overall = Panel { periods: self.blocks, readings: Self::readings(all_rows, usual, &block_changes) };
         let overall_variance = overall.shock_variance();
         let shocks = if factor == 0 { vec![0.0; self.blocks] } else { overall.shocks(overall_variance) };
-        let mean_shock = shocks.iter().sum::<f64>() / self.blocks as f64;
+        let mean_shock = overall.recent_mean(&shocks, self.halvings[factor]);
 
         let (own, mut least_variance) = (&self.effects.shifts[factor], 0.0);
         let (mut panel, mut fitted) = (Panel { periods: self.blocks, readings: Vec::new() }, Vec::new());
+        let mut are_all_whole = factor > 0;
         for (cell, history) in self.histories(factor) {
             let exact = total(history);
             if factor > 0 && exact[lane::WEIGHT] < MIN_GROUP_ROWS - 0.5 {
@@ -217,7 +225,7 @@ impl Backfit<'_> {
             let filled: f64 = filled.map(|(own, all)| own[lane::WEIGHT].powi(2) / all[lane::WEIGHT]).sum();
             let is_whole = filled > WHOLE_PERIODS * rates.weight;
             let first = panel.readings.len();
-            let readings = Self::readings(history, rates).zip(&shocks);
+            let readings = Self::readings(history, rates, &block_changes).into_iter().zip(&shocks);
             panel.readings.extend(readings.map(|(reading, &shock)| {
                 // A shock also changes the slope: where all rates are high, the same odds ratio makes a larger gap.
                 let steeper = if is_whole { 1.0 } else { (1.0 + self.pass.sample.curvature * shock).clamp(0.25, 4.0) };
@@ -229,11 +237,13 @@ impl Backfit<'_> {
                 continue;
             }
             least_variance = if is_whole && factor > 0 { overall_variance } else { least_variance };
+            are_all_whole &= is_whole;
             fitted.push((cell, rates));
         }
 
         let mut shock_variance = panel.shock_variance().max(least_variance);
-        if chooses_half_life {
+        // With a short half-life, each weekday would only chase the shock of its latest day.
+        if chooses_half_life && !are_all_whole {
             self.halvings[factor] = panel.halvings(shock_variance, self.pass.timeline.lead);
         }
         if self.halvings[factor] > 0 {
@@ -244,16 +254,16 @@ impl Backfit<'_> {
         }
         let estimates = panel.estimates(shock_variance, self.halvings[factor]);
         // Real shocks have heavy tails: one storm can put a group's mean many standard errors out.
-        let Shrunk { means, evidence } = match panel.shows(shock_variance) {
-            true => shrink_warily(&estimates, &panel.dispersions(shock_variance)),
-            false => shrink(&estimates),
+        let (Shrunk { means, evidence }, needed) = match panel.shows(shock_variance) {
+            true => (shrink_warily(&estimates, &panel.dispersions(shock_variance)), 0.0),
+            false => (shrink(&estimates), LEAST_EVIDENCE),
         };
         let (mut wanted, mut slopes) = (vec![0.0; own.len()], vec![0.0; own.len()]);
         for ((cell, Rates { slope, weight, .. }), mean) in fitted.into_iter().zip(means) {
             // A cell that has been moved far may now have no slope, and its effect must not then seem tolerable.
             let moved_slope =
                 slope.max(if own[cell].abs() > FIRST_STEP_WINDOWS * self.pass.window { usual.slope } else { 0.0 });
-            if evidence > LEAST_EVIDENCE && !self.pass.sample.context.tolerates(mean * moved_slope, 1.0, slope) {
+            if evidence > needed && !self.pass.sample.context.tolerates(mean * moved_slope, 1.0, slope) {
                 (wanted[cell], slopes[cell]) = (mean.clamp(-LARGEST_EFFECT, LARGEST_EFFECT), moved_slope * weight);
             }
         }

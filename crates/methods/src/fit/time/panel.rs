@@ -100,6 +100,13 @@ impl Panel {
         libm::exp2(-(f64::from(2 << halvings) / self.periods as f64).min(1.0))
     }
 
+    /// The mean of one value for each period, with later periods counting for more.
+    pub fn recent_mean(&self, values: &[f64], halvings: usize) -> f64 {
+        let (decay, mut sums) = (self.decay(halvings), Running::default());
+        values.iter().for_each(|&value| sums.add(decay, value, 1.0));
+        sums.shifts / sums.weight
+    }
+
     /// Each group's lasting error as of the last period. Every group must have had rows.
     pub fn estimates(&self, shock_variance: f64, halvings: usize) -> Vec<Estimate> {
         let decay = self.decay(halvings);
