@@ -119,6 +119,8 @@ fn a_place_that_cannot_be_written_is_found_before_the_work() {
     ] {
         sandbox.run(&format!("fit --input damaged.parquet {CLICKS} {flags}")).fails(2, &[flag, "folder"]);
     }
+    let online = "online --input damaged.parquet --label y --prediction p --order-by id --output out";
+    sandbox.run(&format!("{online} --state model.json/state")).fails(2, &["--state", "folder"]);
 }
 
 #[test]

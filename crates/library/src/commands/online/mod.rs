@@ -99,6 +99,10 @@ fn run(config: &OnlineConfig, options: &OnlineOptions, context: &Context, may_re
         .writes_rows(target)
         .keeps_state(folder.as_ref(), state::is_part);
     let listed = context.list(&options.source, places)?;
+    // A run without labels only reads its state.
+    if let Some(folder) = folder.as_ref().filter(|_| spec.label.is_some()) {
+        folder.join(".probe").check_writable().map_err(|error| error.at("--state"))?;
+    }
     let mut state = State::open(folder.as_ref(), spec)?;
     if spec.label.is_none() && spec.row_id.is_none() && state.latest().is_none() {
         return Err(Error::invalid(format!("{} is needed, unless --state has already learned", options.label_flag)));
