@@ -53,7 +53,7 @@ pub struct CompareConfig {
     /// Each row's period. By default it is that of the last model that was fitted with one.
     #[serde(flatten)]
     #[cfg_attr(feature = "clap", command(flatten))]
-    pub periods: PeriodConfig,
+    pub time: PeriodConfig,
     /// Exit with 1 if the last model is significantly worse than the one before it.
     #[cfg_attr(feature = "clap", arg(long, value_parser = parse::switch(), help_heading = "Result"))]
     pub gate: bool,
@@ -165,9 +165,9 @@ impl CompareConfig {
             with_groups_of(self.groups.dataset(&self.input, last.property.clone(), roles, method)?, &last.columns);
         let recorded = models.iter().rev().find_map(|(_, model)| model.periods.as_ref());
         let periods = PeriodConfig {
-            time: self.periods.time.clone().or(recorded.map(|seen| seen.time.clone())),
-            period: self.periods.period.or(recorded.map(|seen| seen.period)),
-            ..self.periods.clone()
+            time: self.time.time.clone().or(recorded.map(|seen| seen.time.clone())),
+            period: self.time.period.or(recorded.map(|seen| seen.period)),
+            ..self.time.clone()
         };
         spec.time = periods.resolve(None)?;
         Ok(spec)

@@ -49,7 +49,7 @@ pub struct FitConfig {
     /// When each row happened. With a time, the model is fitted and checked for the periods to come.
     #[serde(flatten)]
     #[cfg_attr(feature = "clap", command(flatten))]
-    pub periods: PeriodConfig,
+    pub time: PeriodConfig,
     /// With --time: how many periods the model will serve for [default: 1]
     #[cfg_attr(feature = "clap", arg(long, value_name = "N", help_heading = "Time"))]
     pub horizon: Option<u32>,
@@ -121,7 +121,7 @@ impl Default for FitConfig {
             roles: RoleConfig::default(),
             property: PropertyConfig::default(),
             groups: GroupConfig::default(),
-            periods: PeriodConfig::default(),
+            time: PeriodConfig::default(),
             horizon: None,
             method: FitMethod::Span,
             tolerance: None,
@@ -167,7 +167,7 @@ impl FitConfig {
         check::range(self.range)?;
         let (property, roles) = self.property.resolve(self.roles.resolve(None)?, None)?;
         let method = self.method(property.risk().is_some())?;
-        let time = self.periods.resolve(self.horizon)?;
+        let time = self.time.resolve(self.horizon)?;
         if time.is_some() {
             check::refuse_if(
                 self.method == FitMethod::Cell,

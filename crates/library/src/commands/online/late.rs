@@ -3,7 +3,7 @@
 //! A row is answered at once, and waits with its answer. When its label is known, the learner is told of the answer
 //! that the row really got. So the figures and the guarantee are of what was served.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use levelset_engine::online::{LateLabel, Row};
 use levelset_online::{Code, Conditions, GroupKey, NO_CONDITION};
@@ -36,6 +36,13 @@ pub(super) struct StoredWaiting {
     due: Vec<(Time, f64, Answered)>,
     /// The hash of each row's id, the runs that it has waited for, and the row. The oldest is first.
     unlabelled: Vec<(u64, u32, Answered)>,
+}
+
+/// Which waiting rows are meant.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Whose {
+    EarlierRuns,
+    ThisRun,
 }
 
 struct Unlabelled {
@@ -115,9 +122,9 @@ impl WaitingRows {
         Ok(())
     }
 
-    /// Whether any row waits for a label from `--labels`; with `is_new`, any row of this run.
-    pub fn wants_labels(&self, is_new: bool) -> bool {
-        self.unlabelled.back().is_some_and(|last| !is_new || last.runs_waited == 0)
+    /// Whether any of these rows waits for a label from `--labels`.
+    pub fn wants_labels(&self, whose: Whose) -> bool {
+        self.unlabelled.back().is_some_and(|last| whose == Whose::EarlierRuns || last.runs_waited == 0)
     }
 
     /// Gives the waiting rows their labels. `read` offers each label, and fails if the offer is refused.
@@ -151,7 +158,7 @@ impl WaitingRows {
         conditions: &Conditions,
     ) -> Result<(StoredWaiting, LateFigures)> {
         self.teach_before(learner, [0, 1])?;
-        self.check_ids(self.unlabelled.iter().map(|one| one.id).collect::<std::collections::HashSet<_>>().len())?;
+        self.check_ids(self.unlabelled.iter().map(|one| one.id).collect::<HashSet<_>>().len())?;
         let before = self.unlabelled.len();
         self.unlabelled.retain(|one| one.runs_waited < most_runs);
         let figures = LateFigures {

@@ -6,24 +6,22 @@ mod covered;
 pub(crate) mod figures;
 mod late;
 mod learner;
+mod learning;
 mod state;
 
 use levelset_cluster::ClusterSummary;
 use levelset_engine::{
     OutputOptions, RowCounts,
-    online::{Extent, Gathered, OnlineMethod, OnlineOptions, OnlineSpec, Passes, read_labels},
+    online::{Extent, Gathered, OnlineOptions, Passes, read_labels},
 };
-use levelset_online::Conditions;
 use levelset_store::{Error, Location, Output, PassedOver, Places, Result, list_inputs};
 use serde::Serialize;
 
 use self::{
-    calibrated::Calibrated,
     config::OnlineConfig,
-    covered::Covered,
     figures::{Figures, LateFigures},
-    late::{StoredWaiting, WaitingRows},
-    learner::{Learned, Learner},
+    late::Whose,
+    learning::{Learning, Lessons},
     state::{Start, State},
 };
 use crate::job::{Context, Job};
@@ -123,31 +121,18 @@ fn run(config: &OnlineConfig, options: &OnlineOptions, context: &Context, may_re
         options.output.open(std::iter::empty())?;
     }
 
-    let (before, learned, stored) =
-        past.map_or_else(Default::default, |past| (past.labels, Some(past.learned), past.waiting));
-    let stored = stored.unwrap_or_else(|| StoredWaiting::after(before.count));
-    let (labels, learned_before) = (before.and(extent.labels), stored.learned);
-    let mut learner = resume(spec, learned.map(|learned| (learned_before, learned)), &mut conditions)?;
-    let ((answers, spilled_bytes), (waiting, late)) = if spec.has_late_labels() {
-        let coverages = if let OnlineMethod::Bayes(bayes) = &spec.method { &bayes.coverages[..] } else { &[] };
-        let mut waiting =
-            WaitingRows::resume(stored, before.count, coverages, passes.feature_count(), &mut conditions)?;
-        let find_labels = |waiting: &mut WaitingRows, is_new: bool| {
-            let read = |offer: &mut dyn FnMut(_) -> _| {
-                read_labels(options, &label_files, extent.first, runner, offer).map_err(|error| error.at("--labels"))
-            };
-            if !label_files.is_empty() && waiting.wants_labels(is_new) { waiting.match_labels(read) } else { Ok(()) }
-        };
-        // Earlier rows' labels improve this run's answers. Labels of its own rows must not, and might not come again.
-        find_labels(&mut waiting, false)?;
-        let answers = passes.learn(records, counts.used, |row, answers| waiting.step(&mut *learner, row, answers))?;
-        find_labels(&mut waiting, true)?;
-        (answers, Some(waiting.finish(&mut *learner, config.label_wait, &conditions)?).unzip())
-    } else {
-        (passes.learn(records, counts.used, |row, answers| learner.step(row, answers))?, (None, None))
+    let labels = past.as_ref().map(|past| past.labels).unwrap_or_default().and(extent.labels);
+    let mut learning = Learning::resume(spec, past, passes.feature_count(), &mut conditions)?;
+    let read = |offer: &mut dyn FnMut(_) -> _| match &label_files[..] {
+        [] => Ok(()),
+        files => read_labels(options, files, extent.first, runner, offer).map_err(|error| error.at("--labels")),
     };
-    let ((learned, figures), labelled) = (learner.finish(&conditions), learner.labelled());
-    drop(learner);
+    // Earlier rows' labels improve this run's answers. Labels of its own rows must not, and might not come again.
+    learning.find_labels(Whose::EarlierRuns, read)?;
+    let (answers, spilled_bytes) = passes.learn(records, counts.used, |row, answers| learning.step(row, answers))?;
+    learning.find_labels(Whose::ThisRun, read)?;
+    let Lessons { learned, waiting, figures, late, labelled, labelled_ever } =
+        learning.finish(config.label_wait, &conditions)?;
     if repeated.as_ref().is_some_and(|repeated| repeated.learned != learned || repeated.waiting != waiting) {
         // New rows of one moment can have the last run's labels by chance.
         if config.allow_ties && Some(extent.first) == extent.labels.last {
@@ -164,18 +149,18 @@ fn run(config: &OnlineConfig, options: &OnlineOptions, context: &Context, may_re
         ));
     }
 
-    let has_labels = extent.labels.count > 0;
+    let has_news = extent.labels.count > 0;
     let published = passes.write(answers).and_then(|parts| {
         runner.interrupt.check()?;
         runner.observer.begin("publishing", 1);
-        if has_labels {
+        if has_news {
             state.announce(extent, target, repeated.is_some())?;
         }
         output.publish(&parts, passes.schema())
     });
     published.inspect_err(|_| output.abandon())?;
     tracing::debug!("the output is published");
-    let written = folder.is_some() && has_labels && repeated.is_none();
+    let written = folder.is_some() && has_news && repeated.is_none();
     if written {
         state.append(passes.numeric(), labels, learned, waiting)?;
     }
@@ -187,25 +172,11 @@ fn run(config: &OnlineConfig, options: &OnlineOptions, context: &Context, may_re
         labelled,
         columns: passes.added_names(),
         spilled_bytes,
-        state: StateSummary { rows: learned_before + labelled, last, repeated: repeated.is_some(), written },
+        state: StateSummary { rows: labelled_ever, last, repeated: repeated.is_some(), written },
         late,
         figures,
         passed_over: context.passed_over(),
         workers: context.workers(),
-    })
-}
-
-/// `past` is how many labels a state has learned from, and what it has learned.
-fn resume<'a>(
-    spec: &'a OnlineSpec,
-    past: Option<(u64, Learned)>,
-    conditions: &mut Conditions,
-) -> Result<Box<dyn Learner + 'a>> {
-    Ok(match &spec.method {
-        OnlineMethod::Calibrate(method) => Box::new(Calibrated::new(method, spec.range, past, conditions)?),
-        OnlineMethod::Bayes(method) => {
-            Box::new(Covered::new(method, spec.range, past.map(|(_, learned)| learned), conditions)?)
-        }
     })
 }
 
