@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// A first step is at most this many windows: 1 on the logit scale. A cell that goes that far gets a longer one.
-const FIRST_STEP_WINDOWS: f64 = 3.4;
+pub(super) const FIRST_STEP_WINDOWS: f64 = 3.4;
 const MOST_STEPS: usize = 16;
 const LARGEST_EFFECT: f64 = (1 << 26) as f64;
 

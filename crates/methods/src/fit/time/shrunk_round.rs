@@ -4,7 +4,7 @@ use levelset_model::{Level, Part, Round};
 use rayon::prelude::*;
 
 use super::{
-    backfit::{Effects, Pass},
+    backfit::{Effects, FIRST_STEP_WINDOWS, Pass},
     factors::{Factor, Groups},
     overlap::SortedSample,
     period_sums::{FactorSums, PeriodSums},
@@ -73,13 +73,12 @@ pub(super) fn fit<A: Aggregator>(
         let pass = Pass { sample: &sorted, factors: &factors, timeline, sums, shifts, window, terms };
         effects = pass.fit(blocks[0], effects, if passes == 0 { 2 } else { 1 });
         passes += 1;
-
         let after = sorted.shifts(&factors, &effects.shifts);
         let squares: f64 = before.iter().zip(&after).map(|(before, after)| (after - before).powi(2)).sum();
         if passes == MOST_PASSES || squares <= (SETTLED * window).powi(2) * after.len() as f64 {
             let published = |(index, &blocks): (usize, &usize)| {
                 let own = if index == 0 { effects.clone() } else { pass.fit(blocks, effects.clone(), 1) };
-                round(&sorted, &factors, &published(own))
+                round(&sorted, &factors, &published(own, FIRST_STEP_WINDOWS * window))
             };
             return Ok(blocks.par_iter().enumerate().map(published).collect());
         }
@@ -87,16 +86,19 @@ pub(super) fn fit<A: Aggregator>(
 }
 
 /// The effects after damping, without those that are not worth a patch.
-fn published(Effects { mut shifts, findings }: Effects) -> Vec<Vec<f64>> {
-    // Evidence is the best of a fitted mixture, but the mixture's lean to zero takes about 2 from it.
-    let needed = libm::log(findings.len() as f64 / FALSE_START_RATE) - 2.0;
-    let is_any_off = findings.iter().any(|finding| finding.evidence > needed);
+///
+/// A shift counts as no larger than `far`. If not, one gross error would make every other patch seem negligible.
+fn published(Effects { mut shifts, findings }: Effects, far: f64) -> Vec<Vec<f64>> {
+    // Where nothing is off, twice the evidence is at most like χ² with one degree of freedom.
+    let chance = |evidence: f64| libm::erfc(evidence.max(0.0).sqrt());
+    let is_any_off =
+        findings.iter().any(|finding| chance(finding.evidence) * (findings.len() as f64) < FALSE_START_RATE);
     let mut gains = Vec::new();
     for (factor, (shifts, finding)) in shifts.iter_mut().zip(&findings).enumerate() {
         for (cell, shift) in shifts.iter_mut().enumerate().filter(|(_, shift)| **shift != 0.0) {
             let damping = DAMPING * finding.shock_variance / (finding.shock_variance + *shift * *shift);
             *shift *= if is_any_off { 1.0 - damping } else { 0.0 };
-            gains.push((*shift * *shift * finding.slopes[cell], factor, cell));
+            gains.push((shift.abs().min(far).powi(2) * finding.slopes[cell], factor, cell));
         }
     }
     gains.sort_by(|a, b| a.0.total_cmp(&b.0));
