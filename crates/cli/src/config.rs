@@ -1,46 +1,80 @@
 //! Flags win over `LEVELSET_*` variables, and variables over the `--config` file.
 
-use std::{ffi::OsString, path::PathBuf};
+use std::{cmp::Ordering, ffi::OsString, path::PathBuf};
 
 use clap::{Arg, Command, CommandFactory, FromArgMatches, error::ErrorKind};
+use levelset::CatalogOption;
 use toml::{Table, Value};
 
 use crate::commands::Flags;
 
 pub fn parse() -> Result<Flags, clap::Error> {
     let mut command = Flags::command().mut_subcommands(|subcommand| subcommand.mut_args(with_variable));
+    let mut file = Table::new();
     if let Some(path) = early_value("config").map(PathBuf::from) {
         let wrong =
             |why: String| clap::Error::raw(ErrorKind::InvalidValue, format!("--config {}: {why}\n", path.display()));
         let text = std::fs::read_to_string(&path).map_err(|error| wrong(error.to_string()))?;
-        let table = text.parse().map_err(|error: toml::de::Error| wrong(error.to_string()))?;
-        command = with_file(command, &table).map_err(wrong)?;
+        // The error's own text would quote the line, which may hold a secret.
+        let line = |error: &toml::de::Error| text[..error.span().map_or(0, |span| span.start)].split('\n').count();
+        file = text
+            .parse()
+            .map_err(|error| wrong(format!("line {}: {}", line(&error), toml::de::Error::message(&error))))?;
+        command = with_file(command, &file).map_err(wrong)?;
     }
+    let command = command.mut_subcommands(|subcommand| with_one_input(subcommand, &file));
     Flags::from_arg_matches(&command.try_get_matches()?)
+}
+
+/// Of `--input` and `--query`, the one from the more specific place is meant, and the other is dropped.
+fn with_one_input(command: Command, file: &Table) -> Command {
+    let own = file.get(command.get_name()).and_then(Value::as_table);
+    let rank = |flag: &str| {
+        let in_table = own.is_some_and(|own| own.contains_key(flag));
+        [on_command_line(flag).is_some(), in_variable(flag).is_some(), in_table, file.contains_key(flag)]
+    };
+    let dropped: &[&str] = match rank("query").cmp(&rank("input")) {
+        Ordering::Greater => &["input"],
+        Ordering::Less => &["query", "source"],
+        Ordering::Equal => &[],
+    };
+    let is_dropped = |flag: &Arg| flag.get_long().is_some_and(|long| dropped.contains(&long));
+    command.mut_args(|flag| if is_dropped(&flag) { flag.required(false).env(None).default_value(None) } else { flag })
+}
+
+/// The options of a catalog that variables give.
+pub fn catalog_secrets() -> Vec<CatalogOption> {
+    let value = |flag: &str| in_variable(flag)?.into_string().ok();
+    let named = ["token", "credential"].map(|key| Some(format!("{key}={}", value(&format!("catalog-{key}"))?)));
+    named.into_iter().chain([value("catalog-option")]).flatten().map(CatalogOption::from).collect()
 }
 
 /// A flag's value from the command line or its variable, even when the rest of the line is wrong.
 pub fn early_value(flag: &str) -> Option<OsString> {
+    on_command_line(flag).or_else(|| in_variable(flag))
+}
+
+/// An empty variable is an unset one, as templates leave them.
+fn in_variable(flag: &str) -> Option<OsString> {
+    std::env::var_os(variable(flag)).filter(|value| !value.is_empty())
+}
+
+fn on_command_line(flag: &str) -> Option<OsString> {
     let arguments: Vec<OsString> = std::env::args_os().collect();
     let value = |(at, argument): (usize, &OsString)| match argument.to_str()?.strip_prefix("--")?.strip_prefix(flag)? {
         "" => arguments.get(at + 1).filter(|next| !next.to_string_lossy().starts_with("--")).cloned(),
         joined => joined.strip_prefix('=').map(OsString::from),
     };
-    arguments
-        .iter()
-        .enumerate()
-        .find_map(value)
-        .or_else(|| std::env::var_os(variable(flag)).filter(|value| !value.is_empty()))
+    arguments.iter().enumerate().find_map(value)
 }
 
 fn variable(flag: &str) -> String {
     format!("LEVELSET_{}", flag.to_uppercase().replace('-', "_"))
 }
 
-/// An empty variable is an unset one, as templates leave them.
 fn with_variable(flag: Arg) -> Arg {
-    let Some(name) = flag.get_long().map(variable) else { return flag };
-    if std::env::var_os(&name).is_some_and(|value| !value.is_empty()) { flag.env(name).hide_env(true) } else { flag }
+    let name = flag.get_long().filter(|long| in_variable(long).is_some()).map(variable);
+    name.into_iter().fold(flag, |flag, name| flag.env(name).hide_env(true))
 }
 
 /// The file's values become defaults: first the common keys, then each command's own.
@@ -77,8 +111,13 @@ fn with_file(mut command: Command, file: &Table) -> Result<Command, String> {
             values = vec![values.join(",")];
         }
         for name in commands.iter().filter(|_| !values.is_empty()) {
-            let with_default =
-                |known: Arg| if is_it(&known) { known.required(false).default_values(values.clone()) } else { known };
+            let with_default = |known: Arg| {
+                if is_it(&known) {
+                    known.required(false).default_values(values.clone()).hide_default_value(flag == "catalog-option")
+                } else {
+                    known
+                }
+            };
             command = command.mut_subcommand(name, |subcommand| subcommand.mut_args(with_default));
         }
     }

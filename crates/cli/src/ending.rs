@@ -5,8 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use levelset::Error;
-use levelset_store::{Location, PassedOver, Places, Reason};
+use levelset::{Error, InputSummary};
+use levelset_store::{Location, Places, Reason};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -32,17 +32,22 @@ pub struct Outcome {
     pub summary: Value,
     pub text: String,
     pub gate_failed: bool,
+    /// Standard output has rows, so `text` may not go there.
+    pub has_used_stdout: bool,
 }
 
 impl Outcome {
     pub fn new(summary: &impl Serialize, mut text: String, gate_failed: bool) -> Self {
         let summary = json!(summary);
-        let passed_over = Vec::<PassedOver>::deserialize(&summary["passed_over"]).unwrap_or_default();
-        let remarks = passed_over.iter().filter(|each| each.reason != Reason::Marker);
-        let remarks: String = remarks.map(|each| printable(&format!("{each}.")) + "\n").collect();
+        let InputSummary { tables, query, passed_over, .. } = InputSummary::deserialize(&summary).unwrap_or_default();
+        let versions = tables.iter().map(|table| format!("Read version {} of {}.", table.version, table.location));
+        let passed_over =
+            passed_over.iter().filter(|each| each.reason != Reason::Marker).map(|each| format!("{each}."));
+        let remarks = versions.chain(query.into_iter().flat_map(|query| query.notes)).chain(passed_over);
+        let remarks: String = remarks.map(|remark| printable(&remark) + "\n").collect();
         // The last line stays last, since it is how the job ended.
         text.insert_str(text.trim_end().rfind('\n').map_or(0, |end| end + 1), &remarks);
-        Self { summary, text, gate_failed }
+        Self { summary, text, gate_failed, has_used_stdout: false }
     }
 }
 
@@ -57,7 +62,9 @@ impl Ending {
     pub fn report(&self, result: Result<Outcome, Error>) -> u8 {
         let delivered = result.and_then(|outcome| {
             self.write_summary(&outcome.summary)?;
-            if self.summary.as_deref() != Some("-") {
+            if outcome.has_used_stdout {
+                _ = std::io::stderr().write_all(outcome.text.as_bytes());
+            } else if self.summary.as_deref() != Some("-") {
                 print(&outcome.text)?;
             }
             Ok(outcome)
@@ -77,7 +84,7 @@ impl Ending {
 
     /// Forgets a summary or a log that would replace one of the job's own files, and says so. `urls` are what the job
     /// reads and writes.
-    pub fn spare(&mut self, urls: &[&String]) -> Result<(), Error> {
+    pub fn spare(&mut self, urls: &[String]) -> Result<(), Error> {
         let local = |path: &Path| std::path::absolute(path).ok().map(Location::Local);
         let named = SETTINGS.into_iter().filter_map(config::early_value).filter_map(|path| local(path.as_ref()));
         let named: Vec<Location> = named.collect();

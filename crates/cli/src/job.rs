@@ -1,10 +1,12 @@
 //! What all commands that read rows share: a summary, workers, a progress bar and signals.
 
 use clap::{Args, builder::BoolishValueParser};
-use levelset::{ClusterConfig, Error, Job, Session};
+use levelset::{ClusterConfig, Error, InputConfig, Job, OutputConfig, Session};
 
 use crate::{
+    config,
     ending::{Ending, Outcome},
+    piped::PipedOutput,
     process::ProcessFlags,
     progress::Progress,
     run::Run,
@@ -13,8 +15,15 @@ use crate::{
 };
 
 /// The config of a command that reads rows.
-pub trait JobCommand: Args {
-    /// What it reads and writes, which the summary may not replace.
+pub trait JobCommand: Args + Clone {
+    fn input(&mut self) -> &mut InputConfig;
+
+    /// Where its rows go, if that may be standard output.
+    fn output(&mut self) -> Option<&mut OutputConfig> {
+        None
+    }
+
+    /// What it reads and writes beside its input. The summary may replace none of them.
     fn urls(&self) -> Vec<&String>;
 
     /// Calls the library, and words the result for people.
@@ -39,15 +48,28 @@ pub struct JobFlags<C: JobCommand> {
 
 impl<C: JobCommand> Run for JobFlags<C> {
     fn run(&self, ending: &Ending) -> Result<Outcome, Error> {
-        let session = Session::on_workers(self.process.session_config(), &self.cluster)?;
+        let (mut command, resources) = (self.command.clone(), self.process.session_config());
+        // A variable's value is seen by no other user of the machine. A flag comes later, and so wins.
+        command.input().catalog_option.splice(..0, config::catalog_secrets());
+        let piped = command
+            .output()
+            .and_then(|output| PipedOutput::open(output, &resources, self.summary.as_deref()).transpose());
+        let piped = piped.transpose()?;
+        // Workers could not write to this machine's disk.
+        let alone = piped.as_ref().map(|_| ClusterConfig::default());
+        let session = Session::on_workers(resources, alone.as_ref().unwrap_or(&self.cluster))?;
         let job = session.job().with_observer(Progress::new(&self.process));
         cancel_on_signal(job.canceller(), ending)?;
         if self.explain {
-            let plan = job.plan(|job| self.command.run(job))?;
+            let plan = job.plan(|job| command.run(job))?;
             let lines: String = plan.lines().map(|line| printable(line) + "\n").collect();
             return Ok(Outcome::new(&serde_json::json!({ "plan": plan }), lines, false));
         }
-        self.command.run(job)
+        let outcome = command.run(job)?;
+        match piped {
+            Some(piped) => piped.deliver(outcome),
+            None => Ok(outcome),
+        }
     }
 
     fn process(&self) -> Option<&ProcessFlags> {
@@ -58,7 +80,14 @@ impl<C: JobCommand> Run for JobFlags<C> {
         self.summary.as_ref()
     }
 
-    fn urls(&self) -> Vec<&String> {
-        self.command.urls()
+    fn urls(&self) -> Vec<String> {
+        let InputConfig { input, source, .. } = std::mem::take(self.command.clone().input());
+        let sources = source.iter().filter_map(|source| Some(source.split_once('=')?.1.to_owned()));
+        input
+            .into_iter()
+            .chain(sources)
+            .chain(self.command.urls().into_iter().cloned())
+            .filter(|url| url != "-")
+            .collect()
     }
 }

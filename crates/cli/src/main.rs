@@ -5,6 +5,7 @@ mod comparison;
 mod config;
 mod ending;
 mod job;
+mod piped;
 mod process;
 mod progress;
 mod run;
@@ -58,7 +59,7 @@ fn refuse(error: &clap::Error) -> u8 {
         .filter_map(config::early_value)
         .filter_map(|url| url.into_string().ok())
         .collect();
-    _ = ending.spare(&urls.iter().collect::<Vec<_>>());
+    _ = ending.spare(&urls);
     let text = error.to_string();
     ending.record_failure(&Error::Invalid(
         text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().trim().to_owned(),

@@ -20,7 +20,7 @@ pub trait Run {
     }
 
     /// What it reads and writes, which the summary may not replace.
-    fn urls(&self) -> Vec<&String> {
+    fn urls(&self) -> Vec<String> {
         Vec::new()
     }
 }

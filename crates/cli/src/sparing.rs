@@ -8,7 +8,7 @@ const DATA_ENDS: [&str; 5] = [".parquet", ".csv", ".tsv", ".jsonl", ".arrow"];
 const HEAD_BYTES: u64 = 4096;
 
 /// Fails if writing `target` would replace one of the job's own files. `urls` are what the job reads and writes.
-pub fn check_spares(flag: &'static str, target: &Location, urls: &[&String], settings: &Places) -> Result<()> {
+pub fn check_spares(flag: &'static str, target: &Location, urls: &[String], settings: &Places) -> Result<()> {
     if DATA_ENDS.iter().any(|end| target.name().to_lowercase().ends_with(end)) {
         let why = format!("{flag} {target} would replace data, to judge by its name; give it a file of its own");
         return Err(Error::invalid(why));
@@ -16,7 +16,7 @@ pub fn check_spares(flag: &'static str, target: &Location, urls: &[&String], set
     let mut places = settings.clone().writes(flag, [target]);
     // Listing the input twice is slow, so it is done only where some other file would be lost.
     let is_taken = target.stat().ok().flatten().is_some_and(|found| !is_from_an_earlier_run(&found));
-    for &url in urls {
+    for url in urls {
         let Ok(named) = url.trim_start_matches('@').parse::<Location>() else { continue };
         let is_marker = ["_SUCCESS", "_manifest.json"].contains(&target.name().as_str()) && named.holds(target);
         if is_marker || target.holds(&named) {
@@ -35,7 +35,7 @@ pub fn check_spares(flag: &'static str, target: &Location, urls: &[&String], set
 }
 
 /// Fails if one of the job's URLs, such as that of the model to write, is also a file of settings.
-pub fn check_not_settings(urls: &[&String], settings: &[Location]) -> Result<()> {
+pub fn check_not_settings(urls: &[String], settings: &[Location]) -> Result<()> {
     let mut named = urls.iter().filter_map(|url| url.parse::<Location>().ok());
     match named.find(|named| settings.iter().any(|file| file.holds(named))) {
         Some(file) => Err(Error::invalid(format!(

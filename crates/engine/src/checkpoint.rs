@@ -1,11 +1,12 @@
 //! `--state`: numbered, create-only records. Whoever wrote the highest number owns the run.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use bytes::Bytes;
+use levelset_lakehouse::TableVersion;
 use levelset_methods::{Progress, ResolvedConfig};
 use levelset_model::Model;
-use levelset_store::{Error, InputFile, Location, Result};
+use levelset_store::{DeletedRows, Error, InputFile, Location, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -35,6 +36,8 @@ enum Content {
 struct Start {
     flags: Value,
     files: Vec<InputFile>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    tables: Vec<TableVersion>,
     /// The model before any round: the scale and columns that the rounds refer to.
     blank: Model,
 }
@@ -50,7 +53,7 @@ pub struct State {
 }
 
 impl State {
-    pub fn open(folder: Option<&Location>, spec: &DatasetSpec, restart: bool, listed: &[InputFile]) -> Result<Self> {
+    pub fn open(folder: Option<&Location>, spec: &DatasetSpec, restart: bool) -> Result<Self> {
         let flags = serde_json::to_value(spec).expect("plain data serialises");
         let writer = uuid::Uuid::new_v4().simple().to_string();
         let mut state = Self { folder: folder.cloned(), writer, flags, last: 0, start: 0, unfinished: None };
@@ -68,7 +71,13 @@ impl State {
                 _ => return Err(damaged(folder, "its start is missing")),
             },
         };
-        let changed = differences("", &start.flags, &state.flags);
+        // A flag that the writer's version did not have was not given to it.
+        let mut stored = start.flags.clone();
+        for (flag, given) in state.flags.as_object().into_iter().flatten() {
+            let unset = if given.is_array() { Value::Array(Vec::new()) } else { Value::Null };
+            _ = stored.as_object_mut().map(|stored| stored.entry(flag).or_insert(unset));
+        }
+        let changed = differences("", &stored, &state.flags);
         if !changed.is_empty() {
             return Err(Error::invalid(format!(
                 "it holds an unfinished run with other flags: {}. Use those flags to resume it, or give --restart",
@@ -76,23 +85,46 @@ impl State {
             ))
             .at(folder));
         }
-        let present: HashSet<_> = listed.iter().map(|file| &file.entry).collect();
-        match start.files.iter().find(|file| !present.contains(&file.entry)) {
-            Some(file) => {
-                tracing::warn!("starting anew: {} has changed since the unfinished run began", file.entry.location)
-            }
-            None => (state.start, state.unfinished) = (number, Some((start, progress))),
-        }
+        (state.start, state.unfinished) = (number, Some((start, progress)));
         Ok(state)
     }
 
-    /// The listing of the run to resume.
-    pub fn files(&self) -> Option<Vec<InputFile>> {
-        self.unfinished.as_ref().map(|(start, _)| start.files.clone())
+    /// The versions of the tables that the unfinished run read.
+    pub fn tables(&self) -> &[TableVersion] {
+        self.unfinished.as_ref().map_or(&[], |(start, _)| &start.tables)
+    }
+
+    /// The files of the run to resume, if all are still as they were among those `listed`. If not, it is forgotten.
+    pub fn files(&mut self, listed: &[InputFile]) -> Option<Vec<InputFile>> {
+        let (start, _) = self.unfinished.as_ref()?;
+        let mut present: HashMap<_, Vec<&InputFile>> = HashMap::new();
+        listed.iter().for_each(|file| present.entry(&file.entry).or_default().push(file));
+        let mut files = Vec::new();
+        for file in &start.files {
+            // Two sources may have one file. A checkpoint does not hold what a table says of its files.
+            let Some(now) = present.get_mut(&file.entry).filter(|alike| !alike.is_empty()).map(|alike| alike.remove(0))
+            else {
+                self.forget(format!("{} has changed since the unfinished run began", file.entry.location));
+                return None;
+            };
+            files.push(InputFile { name: file.name.clone(), partitions: file.partitions.clone(), ..now.clone() });
+        }
+        Some(files)
+    }
+
+    /// Gives the unfinished run up, and warns of it.
+    pub fn forget(&mut self, why: impl std::fmt::Display) {
+        tracing::warn!("starting anew: {why}");
+        self.unfinished = None;
     }
 
     /// Takes the run over and returns its progress, or starts a new run.
-    pub fn begin(&mut self, files: &[InputFile], resolved: &ResolvedConfig) -> Result<Option<Progress>> {
+    pub fn begin(
+        &mut self,
+        files: &[InputFile],
+        tables: Vec<TableVersion>,
+        resolved: &ResolvedConfig,
+    ) -> Result<Option<Progress>> {
         let blank = resolved.model(&[]);
         match self.unfinished.take() {
             Some((start, progress)) if start.blank == blank => {
@@ -105,7 +137,8 @@ impl State {
             None => {}
         }
         self.start = self.last + 1;
-        self.append(|flags| Content::Start(Box::new(Start { flags: flags.clone(), files: files.to_vec(), blank })))
+        let files = files.iter().map(|file| InputFile { deleted: DeletedRows::default(), ..file.clone() }).collect();
+        self.append(|flags| Content::Start(Box::new(Start { flags: flags.clone(), files, tables, blank })))
             .map(|()| None)
     }
 

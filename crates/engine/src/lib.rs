@@ -7,6 +7,7 @@
 //! | `expr` | Users' SQL, as DataFusion expressions |
 //! | `exec` | Plan nodes, the aggregate function, the cache, spilling and sorting |
 //! | `scan` | The input as a table; flags bound to its columns; the plan that filters and projects it |
+//! | `query` | `--query`: its plan, its shuffles, and its result on disk |
 //! | `rows` | A batch of that plan as labelled rows, scores or output |
 //! | `aggregate` | What each pass adds up, and the state of a job |
 //! | `run` | The executor that runs plans, and the driver that sends them here or to workers |
@@ -21,6 +22,7 @@ mod error;
 mod exec;
 mod expr;
 mod passes;
+mod query;
 mod rows;
 mod run;
 mod scan;
@@ -33,6 +35,7 @@ pub use crate::{
         function::{STATE_SCHEMA, state_batch},
         node::{Batches, Input, Node, Plan, describe, execute},
     },
+    expr::skipping::implied_predicate,
     passes::{
         dataset::{Dataset, DatasetSpec, Failure},
         monitor::monitor,
@@ -41,11 +44,12 @@ pub use crate::{
         sample::sample_rows,
         write::{Staged, WritePass, warn_of_null_markers},
     },
+    query::{joins::JoinRows, result::QuerySummary},
     rows::{append::OutputOptions, conformal::Scoring, counts::RowCounts},
     run::{
         executor::{Executor, ExecutorStats, Resources, STACK_BYTES},
         runner::{Interrupt, Observer, Runner, Work, Workers},
         task::{Reply, Task, TaskExec, read_reply},
     },
-    scan::options::SourceOptions,
+    scan::options::{STANDARD_INPUT, SourceOptions},
 };

@@ -7,9 +7,9 @@ use std::{
 
 use levelset_cluster::{Cluster, ClusterSummary};
 use levelset_engine::{Interrupt, Observer, Runner, STACK_BYTES, Workers};
-use levelset_store::PassedOver;
+use tempfile::TempDir;
 
-use crate::{error::Error, session::Session};
+use crate::{error::Error, input_summary::InputSummary, session::Session};
 
 /// One run of one command, such as [`Job::fit`]. Get one from [`Session::job`].
 ///
@@ -37,7 +37,10 @@ impl Canceller {
 pub(crate) struct Context<'a> {
     pub session: &'a Session,
     pub runner: Runner,
-    pub passed_over: Mutex<Vec<PassedOver>>,
+    /// What the latest listing found.
+    pub listed: Mutex<InputSummary>,
+    /// Holds a copy of standard input, which passes read more than once.
+    pub piped: OnceLock<TempDir>,
     cluster: Option<Arc<Cluster>>,
 }
 
@@ -104,8 +107,9 @@ impl Job<'_> {
                 interrupt: interrupt.clone(),
                 observer,
                 explained,
+                query: OnceLock::new(),
             };
-            command(&Context { session, runner, passed_over: Mutex::default(), cluster })
+            command(&Context { session, runner, listed: Mutex::default(), piped: OnceLock::new(), cluster })
         };
         match catch_unwind(AssertUnwindSafe(|| pool.install(work))) {
             Ok(result) => result.map_err(|error| match Error::from(error) {

@@ -20,6 +20,7 @@ mod cgroup;
 mod commands;
 mod config;
 mod error;
+mod input_summary;
 mod job;
 mod listing;
 mod model_file;
@@ -28,7 +29,8 @@ mod session;
 
 pub use arrow::array::RecordBatch;
 pub use levelset_cluster::ClusterSummary;
-pub use levelset_engine::{Observer, RowCounts};
+pub use levelset_engine::{JoinRows, Observer, QuerySummary, RowCounts};
+pub use levelset_lakehouse::TableVersion;
 pub use levelset_methods::{
     FitReport, Tolerance,
     audit::{AuditReport, Verdict},
@@ -71,12 +73,13 @@ pub use crate::{
     },
     config::{
         groups::GroupConfig,
-        input::InputConfig,
+        input::{CatalogOption, InputConfig},
         output::OutputConfig,
         roles::{PropertyConfig, RoleConfig},
         time::PeriodConfig,
     },
     error::Error,
+    input_summary::InputSummary,
     job::{Canceller, Job},
     session::{ClusterConfig, Session, SessionConfig},
 };

@@ -124,6 +124,11 @@ impl Session {
         self.runtime.as_ref().expect("the session is alive").handle()
     }
 
+    /// Where what does not fit in memory goes.
+    pub(crate) fn spill_folder(&self) -> PathBuf {
+        self.config.spill_dir.clone().unwrap_or_else(std::env::temp_dir)
+    }
+
     pub(crate) fn access(&self) -> Result<Access> {
         self.config.access()
     }

@@ -18,6 +18,8 @@ pub struct MethodConfig {
     pub holdout: f64,
     /// With it, every row comes with its period.
     pub time: Option<TimeConfig>,
+    /// Rows are identified by a column, in which two may have one value.
+    pub has_row_ids: bool,
 }
 
 /// How rows fall into periods. The fields are named as the flags are.

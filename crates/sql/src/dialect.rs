@@ -42,7 +42,7 @@ impl Metered {
     }
 }
 
-/// The generic dialect's answers on the syntax of expressions. Those on statements do not matter here.
+/// The generic dialect's answers on the syntax of expressions and of the queries that DataFusion plans.
 macro_rules! as_generic {
     ($($method:ident)*) => {
         $(fn $method(&self) -> bool {
@@ -96,5 +96,14 @@ impl Dialect for Metered {
         supports_named_fn_args_with_assignment_operator supports_nested_comments supports_quote_delimited_string
         supports_string_escape_constant supports_struct_literal supports_try_convert supports_unicode_string_literal
         supports_window_function_null_treatment_arg supports_xml_expressions
+        supports_from_first_select
+        supports_group_by_expr
+        supports_left_associative_joins_without_parens
+        supports_parens_around_table_factor
+        supports_projection_trailing_commas
+        supports_select_wildcard_except
+        supports_select_wildcard_exclude
+        supports_select_wildcard_replace
+        supports_window_clause_named_window_reference
     }
 }

@@ -7,10 +7,10 @@ mod dialect;
 use std::ops::ControlFlow;
 
 use sqlparser::{
-    ast::{Expr, Visit, Visitor},
+    ast::{Expr, Query, Visit, Visitor},
     keywords::Keyword,
     parser::{Parser, ParserError},
-    tokenizer::{Token, TokenWithSpan, Tokenizer},
+    tokenizer::{Token, TokenWithSpan, Tokenizer, Word},
 };
 
 use crate::dialect::Metered;
@@ -23,6 +23,9 @@ const MAX_NESTING: usize = 50;
 
 /// The height of the syntax tree, in which `a + b + c` has a level for each operator.
 const MAX_HEIGHT: usize = 256;
+/// How often a query may say `SELECT` or `JOIN`. Each is a level of its plan.
+const MAX_RELATIONS: usize = 100;
+const RELATIONS: [Keyword; 2] = [Keyword::SELECT, Keyword::JOIN];
 
 /// Why a text was not parsed. All but `Invalid` are limits.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -37,25 +40,51 @@ pub enum SyntaxError {
     TooHigh,
     #[error("it nests too deep to be parsed; look for a mistake in its innermost part")]
     TooAmbiguous,
+    #[error("a query may say SELECT and JOIN {MAX_RELATIONS} times")]
+    TooManyRelations,
 }
 
 /// Parses one expression in DataFusion's default dialect, in time and stack that its length bounds.
 pub fn parse_expression(sql: &str) -> Result<Expr, SyntaxError> {
+    parse(sql, |_| {}, |parser| parser.parse_expr())
+}
+
+/// Parses one query within the same limits. It is never a statement, so it cannot write. `respell` may change each
+/// name and keyword.
+pub fn parse_query(sql: &str, respell: impl FnMut(&mut Word)) -> Result<Box<Query>, SyntaxError> {
+    parse(sql, respell, |parser| parser.parse_query().inspect(|_| _ = parser.consume_token(&Token::SemiColon)))
+}
+
+fn parse<T: Visit>(
+    sql: &str,
+    mut respell: impl FnMut(&mut Word),
+    rule: impl FnOnce(&mut Parser) -> Result<T, ParserError>,
+) -> Result<T, SyntaxError> {
     if sql.len() > MAX_BYTES {
         return Err(SyntaxError::TooLong);
     }
     let dialect = Metered::new(sql.len());
-    let tokens = Tokenizer::new(&dialect, sql).tokenize_with_location().map_err(ParserError::from)?;
+    let mut tokens = Tokenizer::new(&dialect, sql).tokenize_with_location().map_err(ParserError::from)?;
     check_brackets(&tokens)?;
+    let mut relations = 0;
+    for token in &mut tokens {
+        if let Token::Word(word) = &mut token.token {
+            relations += usize::from(word.quote_style.is_none() && RELATIONS.contains(&word.keyword));
+            respell(word);
+        }
+    }
+    if relations > MAX_RELATIONS {
+        return Err(SyntaxError::TooManyRelations);
+    }
     let mut parser = Parser::new(&dialect).with_recursion_limit(MAX_HEIGHT).with_tokens_with_locations(tokens);
-    let parsed = parser.parse_expr().and_then(|expression| parser.expect_token(&Token::EOF).map(|_| expression));
-    let expression = match (dialect.exceeded(), parsed) {
+    let parsed = rule(&mut parser).and_then(|parsed| parser.expect_token(&Token::EOF).map(|_| parsed));
+    let parsed = match (dialect.exceeded(), parsed) {
         // The parser may have swallowed the limit's error and tried another reading.
         (Some(limit), _) => return Err(limit),
         (None, Err(ParserError::RecursionLimitExceeded)) => return Err(SyntaxError::TooDeep),
         (None, parsed) => parsed?,
     };
-    expression.visit(&mut Height(0)).break_value().map_or(Ok(expression), Err)
+    parsed.visit(&mut Height(0)).break_value().map_or(Ok(parsed), Err)
 }
 
 /// The parser recurses into types, such as `ARRAY<ARRAY<…>>` and `INT[][]…`, without any limit of its own.

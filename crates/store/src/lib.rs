@@ -12,9 +12,9 @@ mod output;
 mod table;
 
 pub use error::{Error, ErrorKind, Result};
-pub use format::{pandas_types::PandasType, text::TextFacts, values, wire_schema::WireSchema};
+pub use format::{mapping::MappedColumn, pandas_types::PandasType, text::TextFacts, values, wire_schema::WireSchema};
 pub use object::{
-    connections::{Connections, Entered},
+    connections::{Connections, Entered, concurrently},
     location::{Entry, Location},
 };
 pub use output::{
@@ -25,7 +25,9 @@ pub use output::{
     replace_partitions::PartitionCounts,
 };
 pub use table::{
-    input_file::InputFile,
+    deleted::DeletedRows,
+    input_file::{DeclaredColumns, InputFile},
+    lakehouse::Lakehouse,
     listing::{Listing, list_inputs},
     passed_over::{PassedOver, Reason},
     schema::{Table, partition_schema},
@@ -37,7 +39,7 @@ pub mod read {
         format::{
             batches::{BATCH_ROWS, Batches, Wanted},
             footer::Footers,
-            parquet::ParquetChunk,
+            parquet::{ParquetChunk, read_columns},
         },
         table::{
             chunk::{Chunk, Opened},

@@ -1,7 +1,7 @@
 //! `levelset apply`.
 
 use indicatif::HumanCount;
-use levelset::{ApplyConfig, ApplySummary, Error, Job};
+use levelset::{ApplyConfig, ApplySummary, Error, InputConfig, Job, OutputConfig};
 
 use crate::{
     ending::Outcome,
@@ -16,8 +16,16 @@ Examples:
   levelset apply --input today.csv --model model.json --output today.calibrated.csv --overwrite";
 
 impl JobCommand for ApplyConfig {
+    fn input(&mut self) -> &mut InputConfig {
+        &mut self.input
+    }
+
+    fn output(&mut self) -> Option<&mut OutputConfig> {
+        Some(&mut self.output)
+    }
+
     fn urls(&self) -> Vec<&String> {
-        self.input.input.iter().chain([&self.model, &self.output.output]).collect()
+        vec![&self.model, &self.output.output]
     }
 
     fn run(&self, job: Job) -> Result<Outcome, Error> {

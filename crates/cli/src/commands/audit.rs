@@ -1,6 +1,6 @@
 //! `levelset audit`.
 
-use levelset::{AuditConfig, AuditSummary, Error, Job};
+use levelset::{AuditConfig, AuditSummary, Error, InputConfig, Job};
 use levelset_methods::audit::{AuditReport, GroupAudit};
 use levelset_report::{columns, words};
 
@@ -20,8 +20,12 @@ Examples:
 const GROUPS_SHOWN: usize = 8;
 
 impl JobCommand for AuditConfig {
+    fn input(&mut self) -> &mut InputConfig {
+        &mut self.input
+    }
+
     fn urls(&self) -> Vec<&String> {
-        self.input.input.iter().chain(&self.model).chain(&self.report).collect()
+        self.model.iter().chain(&self.report).collect()
     }
 
     fn run(&self, job: Job) -> Result<Outcome, Error> {

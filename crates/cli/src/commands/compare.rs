@@ -1,6 +1,6 @@
 //! `levelset compare`.
 
-use levelset::{CompareConfig, Error, Job};
+use levelset::{CompareConfig, Error, InputConfig, Job};
 
 use crate::{comparison, ending::Outcome, job::JobCommand, text::rows_read};
 
@@ -10,8 +10,12 @@ Examples:
   levelset compare --input logs/ --time day --model serving.json --model candidate.json --gate";
 
 impl JobCommand for CompareConfig {
+    fn input(&mut self) -> &mut InputConfig {
+        &mut self.input
+    }
+
     fn urls(&self) -> Vec<&String> {
-        self.input.input.iter().chain(&self.model).collect()
+        self.model.iter().collect()
     }
 
     fn run(&self, job: Job) -> Result<Outcome, Error> {

@@ -1,7 +1,7 @@
 //! `levelset conformal`.
 
 use indicatif::HumanCount;
-use levelset::{ConformalConfig, ConformalOutcome, ConformalReport, ConformalSummary, Error, Job, Plan};
+use levelset::{ConformalConfig, ConformalOutcome, ConformalReport, ConformalSummary, Error, InputConfig, Job, Plan};
 
 use crate::{
     ending::Outcome,
@@ -20,8 +20,12 @@ Examples:
 const GROUPS_SHOWN: usize = 8;
 
 impl JobCommand for ConformalConfig {
+    fn input(&mut self) -> &mut InputConfig {
+        &mut self.input
+    }
+
     fn urls(&self) -> Vec<&String> {
-        self.input.input.iter().chain(&self.model).chain(&self.report).collect()
+        self.model.iter().chain(&self.report).collect()
     }
 
     fn run(&self, job: Job) -> Result<Outcome, Error> {

@@ -2,7 +2,7 @@
 
 use comfy_table::Table;
 use indicatif::HumanCount;
-use levelset::{Error, ExplainConfig, ExplainSummary, Job, Link};
+use levelset::{Error, ExplainConfig, ExplainSummary, InputConfig, Job, Link};
 use levelset_methods::explain::{Cause, ColumnEffect, GroupEffect, RowPath, Step, ValueRange};
 use levelset_model::Part;
 use levelset_report::words;
@@ -24,8 +24,12 @@ const ROWS_SHOWN: usize = 5;
 const STEPS_SHOWN: usize = 40;
 
 impl JobCommand for ExplainConfig {
+    fn input(&mut self) -> &mut InputConfig {
+        &mut self.input
+    }
+
     fn urls(&self) -> Vec<&String> {
-        self.input.input.iter().chain([&self.model]).collect()
+        vec![&self.model]
     }
 
     fn run(&self, job: Job) -> Result<Outcome, Error> {

@@ -36,7 +36,7 @@ impl Run for Flags {
         self.summary.as_ref()
     }
 
-    fn urls(&self) -> Vec<&String> {
-        vec![&self.export.model]
+    fn urls(&self) -> Vec<String> {
+        vec![self.export.model.clone()]
     }
 }

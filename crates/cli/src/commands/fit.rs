@@ -2,7 +2,7 @@
 
 use comfy_table::Table;
 use indicatif::HumanCount;
-use levelset::{Error, FitConfig, FitSummary, Job};
+use levelset::{Error, FitConfig, FitSummary, InputConfig, Job};
 use levelset_methods::{CellReport, FitReport, GroupGaps, Holdout};
 
 use crate::{
@@ -31,9 +31,13 @@ const COLUMNS_SHOWN: usize = 5;
 const CLEAR_GAIN: f64 = 1.96;
 
 impl JobCommand for FitConfig {
+    fn input(&mut self) -> &mut InputConfig {
+        &mut self.input
+    }
+
     fn urls(&self) -> Vec<&String> {
         let others = [&self.archive, &self.against, &self.report, &self.state];
-        self.input.input.iter().chain([&self.model]).chain(others.into_iter().flatten()).collect()
+        [&self.model].into_iter().chain(others.into_iter().flatten()).collect()
     }
 
     fn run(&self, job: Job) -> Result<Outcome, Error> {

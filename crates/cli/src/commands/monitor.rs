@@ -1,6 +1,6 @@
 //! `levelset monitor`.
 
-use levelset::{Error, Job, MonitorConfig, MonitorSummary};
+use levelset::{Error, InputConfig, Job, MonitorConfig, MonitorSummary};
 use levelset_report::{
     monitor::{ALARM_COLUMNS, PERIOD_COLUMNS, alarm_cells, finding, period_cells},
     words,
@@ -22,8 +22,12 @@ const PERIODS_SHOWN: usize = 7;
 const ALARMS_SHOWN: usize = 8;
 
 impl JobCommand for MonitorConfig {
+    fn input(&mut self) -> &mut InputConfig {
+        &mut self.input
+    }
+
     fn urls(&self) -> Vec<&String> {
-        self.input.input.iter().chain(&self.model).chain(&self.report).collect()
+        self.model.iter().chain(&self.report).collect()
     }
 
     fn run(&self, job: Job) -> Result<Outcome, Error> {

@@ -1,7 +1,7 @@
 //! `levelset online`.
 
 use indicatif::HumanCount;
-use levelset::{CalibrationFigures, CoverageFigures, Error, Figures, Job, OnlineConfig, OnlineSummary};
+use levelset::{CalibrationFigures, CoverageFigures, Error, Figures, InputConfig, Job, OnlineConfig, OnlineSummary};
 
 use crate::{
     ending::Outcome,
@@ -21,8 +21,12 @@ Examples:
 const GROUPS_SHOWN: usize = 8;
 
 impl JobCommand for OnlineConfig {
+    fn input(&mut self) -> &mut InputConfig {
+        &mut self.input
+    }
+
     fn urls(&self) -> Vec<&String> {
-        self.input.input.iter().chain([&self.output.output]).chain(&self.state).chain(&self.labels).collect()
+        [&self.output.output].into_iter().chain(&self.state).chain(&self.labels).collect()
     }
 
     fn run(&self, job: Job) -> Result<Outcome, Error> {

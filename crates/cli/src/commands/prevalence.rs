@@ -1,7 +1,7 @@
 //! `levelset prevalence`.
 
 use indicatif::HumanCount;
-use levelset::{Error, Estimate, Job, PrevalenceConfig, PrevalenceSummary, ValueEstimate};
+use levelset::{Error, Estimate, InputConfig, Job, PrevalenceConfig, PrevalenceSummary, ValueEstimate};
 
 use crate::{
     ending::Outcome,
@@ -17,8 +17,12 @@ Examples:
 const VALUES_SHOWN: usize = 50;
 
 impl JobCommand for PrevalenceConfig {
+    fn input(&mut self) -> &mut InputConfig {
+        &mut self.input
+    }
+
     fn urls(&self) -> Vec<&String> {
-        self.input.input.iter().chain([&self.model]).collect()
+        vec![&self.model]
     }
 
     fn run(&self, job: Job) -> Result<Outcome, Error> {

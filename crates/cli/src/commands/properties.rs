@@ -40,7 +40,7 @@ impl Run for Flags {
         Ok(Outcome {
             text: SECTIONS.map(section).join("\n"),
             summary: json!({"properties": entries}),
-            gate_failed: false,
+            ..Outcome::default()
         })
     }
 

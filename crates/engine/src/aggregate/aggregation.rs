@@ -76,6 +76,7 @@ impl<P: 'static> Pass<P> {
 /// The plan that gives one partial result for each of this process's threads.
 pub(crate) fn partials<A: Aggregation>(request: A, job: &Job, share: Share, stages: &Stages<A>) -> Result<Plan> {
     let (Pass { input, empty, update, item_done }, Share { items, threads, on_done }) = (request.bind(job)?, share);
+    job.query().into_iter().try_for_each(|query| query.expect(&items))?;
     let done = move |item: u32| {
         item_done(item as usize);
         on_done(item);

@@ -5,7 +5,7 @@ use std::sync::{Arc, atomic::AtomicU64};
 use levelset_methods::{Encoder, MethodConfig, ResolvedConfig};
 use levelset_model::{Round, RoundTables};
 use levelset_store::{
-    Error, InputFile, Result, WireSchema,
+    Error, InputFile, MappedColumn, Result, WireSchema,
     read::{Chunk, Footers},
 };
 use serde::{Deserialize, Serialize};
@@ -13,6 +13,10 @@ use serde::{Deserialize, Serialize};
 use crate::{
     exec::cache::Cache,
     expr::formula,
+    query::{
+        plan::QuerySpec,
+        result::{Query, QueryResources},
+    },
     rows::observe::{Observations, ObserveSpec},
     scan::table::InputTable,
 };
@@ -20,7 +24,9 @@ use crate::{
 /// An entry in a job's log. Replaying the log gives any process the job's state.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Update {
-    Files(Arc<[InputFile]>),
+    /// Files to survey, with the columns of their Delta or Iceberg table if they have one.
+    Files(Arc<[InputFile]>, Option<Arc<[MappedColumn]>>),
+    Query(QuerySpec),
     Table(WireSchema, Arc<[Chunk]>),
     Observe(Box<(ObserveSpec, MethodConfig)>),
     Resolved(Arc<ResolvedConfig>),
@@ -37,6 +43,8 @@ pub(crate) struct Job {
     pub output_bytes: usize,
     rows_read: Arc<AtomicU64>,
     table: Option<InputTable>,
+    query_resources: QueryResources,
+    query: Option<Arc<Query>>,
     observed: Option<Arc<Observed>>,
     encoder: Option<Arc<Encoder>>,
     rounds: Vec<Arc<RoundTables>>,
@@ -54,7 +62,7 @@ fn known<T>(part: Option<T>) -> Result<T> {
 
 impl Job {
     /// `rows_read` counts the rows that are decoded from files.
-    pub fn new(cache: Cache, rows_read: Arc<AtomicU64>, output_bytes: usize) -> Self {
+    pub fn new(cache: Cache, rows_read: Arc<AtomicU64>, output_bytes: usize, query_resources: QueryResources) -> Self {
         Self {
             files: Arc::default(),
             footers: Arc::default(),
@@ -62,6 +70,8 @@ impl Job {
             output_bytes,
             rows_read,
             table: None,
+            query_resources,
+            query: None,
             observed: None,
             encoder: None,
             rounds: Vec::new(),
@@ -70,9 +80,17 @@ impl Job {
 
     pub fn take(&mut self, update: Update) -> Result<()> {
         match update {
-            Update::Files(files) => self.files = files,
+            Update::Files(files, mapping) => (self.files, self.footers) = (files, Arc::new(Footers::new(mapping))),
+            Update::Query(spec) => {
+                let query = Query::new(&spec, &self.query_resources, &self.rows_read);
+                self.query = Some(Arc::new(query.map_err(|error| error.at("--query"))?))
+            }
             Update::Table(schema, chunks) => {
-                self.table = Some(InputTable::new(schema.0, chunks, self.footers.clone(), self.rows_read.clone()))
+                let table = InputTable::new(schema.0, chunks, self.footers.clone(), self.rows_read.clone());
+                self.table = Some(match self.query.clone() {
+                    Some(query) => table.computed_by(Arc::new(move |part, rows| query.clone().read(part, rows))),
+                    None => table,
+                })
             }
             Update::Observe(parts) => {
                 let (spec, config) = *parts;
@@ -90,6 +108,10 @@ impl Job {
 
     pub fn table(&self) -> Result<&InputTable> {
         known(self.table.as_ref())
+    }
+
+    pub fn query(&self) -> Result<&Arc<Query>> {
+        known(self.query.as_ref())
     }
 
     pub fn observed(&self) -> Result<&Arc<Observed>> {

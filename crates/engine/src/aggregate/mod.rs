@@ -6,6 +6,7 @@ pub mod job;
 pub mod monitor;
 pub mod prevalence;
 pub mod profile;
+pub mod query;
 pub mod registry;
 pub mod sample;
 pub mod statistic;

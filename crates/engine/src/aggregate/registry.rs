@@ -11,6 +11,7 @@ use super::{
     monitor::WatchRows,
     prevalence::CountPrevalence,
     profile::ProfileRows,
+    query::ComputeQuery,
     sample::SampleRows,
     statistic::SumRows,
     survey::SurveyFiles,
@@ -41,6 +42,7 @@ impl Request {
     pub(crate) fn plan(&self, job: &Job, share: Share) -> Result<Plan> {
         let mut search = Search { name: &self.name, found: None };
         search.offer::<SurveyFiles>();
+        search.offer::<ComputeQuery>();
         search.offer::<ProfileRows>();
         search.offer::<WriteRows>();
         search.offer::<CountPrevalence>();

@@ -53,6 +53,7 @@ impl Aggregation for SampleRows {
             let mut checker = scan.checker(slice);
             let predictions = scan.predictions(&mut checker)?;
             let (risks, features) = (scan.risks(&mut checker)?, scan.features(&mut checker)?);
+            let identities = checker.identities(0)?;
             let mut is_valid = vec![true; slice.len()];
             checker.invalid.iter().for_each(|&row| is_valid[row] = false);
             let valid = || (0..slice.len()).filter(|&row| is_valid[row]);
@@ -60,7 +61,7 @@ impl Aggregation for SampleRows {
             let (read, valid) = (slice.len() as u64, valid().count() as u64);
             counts.add(read, valid - usable.len() as u64, 0, read - valid);
             let inputs = Inputs { predictions: &predictions, risks: risks.as_deref(), features: &features };
-            sampler.add(inputs, &usable, slice.file, [slice.row_numbers, &slice.position_hashes(0)], sample);
+            sampler.add(inputs, &usable, slice.file, [slice.row_numbers, &identities], sample);
             Ok(())
         })
     }

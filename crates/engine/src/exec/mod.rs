@@ -6,4 +6,5 @@ pub mod node;
 pub mod queue;
 pub mod sort;
 pub mod spill;
+pub mod spilled_batches;
 pub mod wire;

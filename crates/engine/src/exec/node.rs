@@ -107,6 +107,15 @@ impl Node {
         Self::new(name, schema, input.output_partitioning().partition_count(), operator).over(input)
     }
 
+    /// A node that a finished plan can have where it had `other`, since it promises the same order and partitions.
+    pub(crate) fn in_place_of<S: Stream<Item = Result<RecordBatch>> + Send + 'static>(
+        name: &'static str,
+        other: &Plan,
+        operator: impl Fn(usize, Input) -> S + Send + Sync + 'static,
+    ) -> Self {
+        Self { properties: other.properties().clone(), ..Self::new(name, other.schema(), 1, operator) }
+    }
+
     pub fn over(self, input: Plan) -> Self {
         Self { input: Some(input), ..self }
     }

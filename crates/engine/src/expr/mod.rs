@@ -1,6 +1,8 @@
 //! Users' SQL, as DataFusion expressions.
 
-mod arithmetic;
+pub mod arithmetic;
 pub mod formula;
 pub mod located;
+pub mod nested;
+pub mod skipping;
 pub mod sql;

@@ -24,7 +24,10 @@ use datafusion::{
 use levelset_sql::{SyntaxError, parse_expression};
 use levelset_store::{Error, Result, values::sql_type};
 
-use super::arithmetic;
+use super::{
+    arithmetic,
+    nested::{NestedPlanner, dots_as_subscripts},
+};
 
 /// The most nodes that an operand may have where it is evaluated twice.
 const MAX_REPEATED_NODES: usize = 1 << 16;
@@ -33,7 +36,14 @@ const MAX_REPEATED_NODES: usize = 1 << 16;
 const MAX_NESTED_BETWEENS: usize = 8;
 const CASTS: [&str; 4] = ["arrow_cast", "arrow_try_cast", "cast_to_type", "try_cast_to_type"];
 
-static PLANNER: LazyLock<SessionState> = LazyLock::new(|| SessionStateBuilder::new().with_default_features().build());
+static PLANNER: LazyLock<SessionState> = LazyLock::new(|| planner().build());
+
+/// DataFusion's functions and syntax, with our ways into nested values.
+pub(crate) fn planner() -> SessionStateBuilder {
+    let mut builder = SessionStateBuilder::new().with_default_features();
+    builder.expr_planners().get_or_insert_default().insert(0, Arc::new(NestedPlanner));
+    builder
+}
 
 pub(crate) struct Expression {
     pub logical: Expr,
@@ -92,7 +102,7 @@ impl Expression {
     }
 }
 
-pub(super) fn failure(error: DataFusionError) -> Error {
+pub(crate) fn failure(error: DataFusionError) -> Error {
     match error.find_root() {
         // Its message is a dump of the parsed expression.
         DataFusionError::NotImplemented(_) => Error::invalid("this kind of SQL is not supported"),
@@ -208,6 +218,7 @@ impl VisitorMut for Names<'_> {
     type Break = Error;
 
     fn pre_visit_expr(&mut self, node: &mut ast::Expr) -> ControlFlow<Error> {
+        dots_as_subscripts(node);
         let parts: Vec<String> = match node {
             ast::Expr::Identifier(name) => vec![name.value.clone()],
             ast::Expr::CompoundIdentifier(names) => names.iter().map(|name| name.value.clone()).collect(),

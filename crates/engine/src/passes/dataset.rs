@@ -103,7 +103,8 @@ impl<'a> Dataset<'a> {
             scoring,
         };
         Observations::new(&observe, Some(&source.table))?;
-        let mut config = MethodConfig { property, roles, method, features, depth, holdout, time };
+        let has_row_ids = spec.source.row_id.is_some();
+        let mut config = MethodConfig { property, roles, method, features, depth, holdout, time, has_row_ids };
         if through.is_some_and(|model| model.risk.is_some()) {
             config.roles.risk_prediction.get_or_insert_default();
         }

@@ -52,7 +52,8 @@ pub fn monitor(
         scoring,
     };
     Observations::new(&observe, Some(&source.table))?;
-    let mut config = MethodConfig { property, roles, method, features, depth, holdout: 0.0, time };
+    let has_row_ids = spec.source.row_id.is_some();
+    let mut config = MethodConfig { property, roles, method, features, depth, holdout: 0.0, time, has_row_ids };
     if observe.through.as_ref().is_some_and(|model| model.risk.is_some()) {
         config.roles.risk_prediction.get_or_insert_default();
     }

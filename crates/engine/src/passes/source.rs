@@ -1,14 +1,18 @@
 //! The start of every job: the input surveyed, cut into chunks, and made one table.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{SystemTime, UNIX_EPOCH},
+};
 
 use levelset_store::{
-    Error, InputFile, Result, Table, WireSchema,
+    Error, InputFile, MappedColumn, Result, Table, WireSchema,
     read::{Chunk, Survey},
 };
 
 use crate::{
-    aggregate::{job::Update, survey::SurveyFiles},
+    aggregate::{job::Update, query::ComputeQuery, survey::SurveyFiles},
+    query::plan::{QuerySpec, SourceSpec},
     run::{driver::Driver, runner::Runner},
     scan::options::SourceOptions,
 };
@@ -19,32 +23,85 @@ pub(crate) struct Source {
 }
 
 impl Source {
-    /// Surveys the files, and returns the driver of a job that has their table.
+    /// Surveys the files, computes the query if there is one, and returns the driver of a job that has their table.
     pub fn open<'a>(options: &SourceOptions, files: &[InputFile], runner: &'a Runner) -> Result<(Self, Driver<'a>)> {
-        // Rows in memory are worked on where they are.
-        let mut driver = Driver::new(runner, options.batches.is_some());
-        let surveys = match &options.batches {
-            Some(batches) => vec![Survey::of_batches(batches)?],
-            None => {
-                driver.push(Update::Files(files.into()))?;
-                let sizes = files.iter().map(|file| file.entry.size).collect();
-                driver.run_items("opening files", SurveyFiles, sizes)?.into_iter().map(|(_, survey)| survey).collect()
-            }
+        let mut driver = Driver::new(runner, options.is_local());
+        let source = match (&options.batches, &options.query) {
+            (Some(batches), _) => Self::of(files, &[Survey::of_batches(batches)?]),
+            (None, Some(sql)) => Self::compute(sql, options, files, &mut driver, runner)?,
+            (None, None) => Self::survey(files, &mut driver)?,
         };
-        for (file, survey) in files.iter().zip(&surveys) {
-            survey.warning().inspect(|warning| tracing::warn!("{}: {warning}", file.entry.location));
-        }
-        let chunks: Arc<[Chunk]> = files.iter().zip(&surveys).flat_map(|(file, survey)| survey.chunks(file)).collect();
-        if chunks.is_empty() {
+        if source.chunks.is_empty() {
             return Err(Error::invalid("there are no rows in the input"));
         }
-        let table = Table::new(files, &surveys);
-        driver.push(Update::Table(WireSchema(table.schema.clone()), chunks.clone()))?;
-        Ok((Self { table, chunks }, driver))
+        driver.push(Update::Table(WireSchema(source.table.schema.clone()), source.chunks.clone()))?;
+        Ok((source, driver))
     }
 
     /// The rows of all files, before `--where`.
     pub fn rows(&self) -> u64 {
-        self.chunks.iter().map(|chunk| chunk.rows).sum()
+        self.chunks.iter().map(Chunk::live_rows).sum()
     }
+
+    fn of(files: &[InputFile], surveys: &[Survey]) -> Self {
+        for (file, survey) in files.iter().zip(surveys) {
+            survey.warning().inspect(|warning| tracing::warn!("{}: {warning}", file.entry.location));
+        }
+        let chunks = files.iter().zip(surveys).flat_map(|(file, survey)| survey.chunks(file)).collect();
+        Self { table: Table::new(files, surveys), chunks }
+    }
+
+    fn survey(files: &[InputFile], driver: &mut Driver) -> Result<Self> {
+        driver.push(Update::Files(files.into(), mapping(files)))?;
+        let surveys =
+            driver.run_items("opening files", SurveyFiles, files.iter().map(|file| file.entry.size).collect())?;
+        Ok(Self::of(files, &Vec::from_iter(surveys.into_iter().map(|(_, survey)| survey))))
+    }
+
+    fn compute(
+        sql: &str,
+        options: &SourceOptions,
+        files: &[InputFile],
+        driver: &mut Driver,
+        runner: &Runner,
+    ) -> Result<Self> {
+        let (mut tables, mut sources) = (Vec::new(), Vec::new());
+        for files in files.chunk_by(|a, b| a.source == b.source) {
+            let (Self { table, chunks }, name) =
+                (Self::survey(files, driver)?, options.source[files[0].source].0.clone());
+            sources.push(SourceSpec {
+                name,
+                schema: WireSchema(table.schema.clone()),
+                chunks,
+                mapping: mapping(files),
+            });
+            tables.push(table);
+        }
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
+        driver.push(Update::Query(QuerySpec { sql: sql.to_owned(), now, sources }))?;
+        let query = driver.job.query()?.clone();
+        for &(source, column) in &query.columns_read {
+            let table = &tables[source];
+            table.check_usable(table.schema.field(column).name(), false).map_err(|error| error.at("--query"))?;
+        }
+        if runner.explained.is_some() {
+            return Err(runner.end_with_plan(query.describe()));
+        }
+        let (parts, joins) =
+            driver.run_items("computing the query", ComputeQuery, vec![1; query.part_count()].into())?;
+        let chunks = parts.into_iter().map(|(part, rows)| Chunk::computed(part, rows)).collect();
+        let source = Self { table: Table::declared(query.schema.clone()), chunks };
+        let summary = query.summary(source.rows(), &joins);
+        if summary.rows == 0 {
+            return Err(Error::invalid(
+                format!("there are no rows: --query gave none. {}", summary.notes.join(" ")).trim_end(),
+            ));
+        }
+        _ = runner.query.set(summary);
+        Ok(source)
+    }
+}
+
+fn mapping(files: &[InputFile]) -> Option<Arc<[MappedColumn]>> {
+    Some(files.first()?.declared.as_ref()?.mapping.clone())
 }

@@ -119,7 +119,7 @@ impl Observations {
             features,
             units: match &self.split_by {
                 Some(key) => self.key_hashes(&key.categories(slice)?),
-                None => slice.position_hashes(self.seed),
+                None => checker.identities(self.seed)?,
             },
             held_out: self
                 .holdout_where

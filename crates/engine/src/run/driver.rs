@@ -51,7 +51,9 @@ impl<'a> Driver<'a> {
 
     /// Runs a pass over all chunks. `stage` is what the progress bar says.
     pub fn run<A: Aggregation>(&self, stage: &str, request: A) -> Result<A::Partial> {
-        let sizes: Arc<[u64]> = self.job.table()?.chunks.iter().map(|chunk| chunk.rows).collect();
+        // A query's parts were dealt out before their sizes were known, and must stay where they were computed.
+        let size = |rows| if self.job.query().is_ok() { 1 } else { rows };
+        let sizes: Arc<[u64]> = self.job.table()?.chunks.iter().map(|chunk| size(chunk.rows)).collect();
         if self.runner.explained.is_some() {
             return Err(self.runner.end_with_plan(self.explain(request, sizes)?));
         }

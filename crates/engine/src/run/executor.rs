@@ -31,6 +31,7 @@ use crate::{
         spill::SpillSpace,
         wire,
     },
+    query::result::QueryResources,
 };
 
 /// Users' SQL is planned and evaluated by recursion.
@@ -176,7 +177,10 @@ impl Executor {
         let cache =
             Cache::new(self.context.memory_pool(), self.resources.spill_dir.as_ref().map(|_| self.spill.clone()));
         let output_bytes = self.resources.memory_limit / self.resources.threads / 8;
-        Job::new(cache, self.rows_read.clone(), output_bytes.clamp(THREAD_BYTES / 4, 2 * THREAD_BYTES))
+        // A query runs while the cache is still empty, so it can have much of the limit.
+        let memory_bytes = (self.resources.memory_limit / 2).max(2 * THREAD_BYTES);
+        let query = QueryResources { threads: self.resources.threads, memory_bytes, spill: self.spill.clone() };
+        Job::new(cache, self.rows_read.clone(), output_bytes.clamp(THREAD_BYTES / 4, 2 * THREAD_BYTES), query)
     }
 
     /// A job of this process's own driver, which needs no log. It counts among the jobs until it is released.

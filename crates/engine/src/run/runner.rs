@@ -17,6 +17,7 @@ use super::executor::Executor;
 use crate::{
     aggregate::registry::Request,
     exec::{node::Batches, queue::OnDone},
+    query::result::QuerySummary,
 };
 
 /// The means of one command. Passes block, so start them from outside `runtime`.
@@ -30,6 +31,8 @@ pub struct Runner {
     pub observer: Arc<dyn Observer>,
     /// With this, the first pass over rows is not run: its plan is put here, and the command ends with an error.
     pub explained: Option<Arc<OnceLock<String>>>,
+    /// What the job's query gave, once it is computed.
+    pub query: OnceLock<QuerySummary>,
 }
 
 /// Told how far a job is.

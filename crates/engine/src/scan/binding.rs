@@ -113,7 +113,9 @@ impl<'a> Binder<'a> {
             }
         };
         match values::plain_type(&bound.data_type) {
-            nested if nested.is_nested() => Err(Error::invalid(format!("it holds {nested}, not single values"))),
+            nested if nested.is_nested() => Err(Error::invalid(format!(
+                "it holds {nested}, not single values; choose one, as in a.field, a[2] or a['label']"
+            ))),
             DataType::Boolean | DataType::Null => Ok((bound, item)),
             other if usage == Use::Predicate => {
                 Err(Error::invalid(format!("it gives {other}, not true or false; compare it with something")))

@@ -7,7 +7,7 @@ use arrow::{
 use levelset_model::simd::Wide;
 use levelset_store::{Error, Result, values};
 
-use super::{binding::Bound, slice::Slice};
+use super::{binding::Bound, row_id, slice::Slice};
 
 /// Beyond this, the squares of labels and predictions would overflow.
 pub(crate) const LARGEST: f64 = 1e70;
@@ -28,13 +28,19 @@ pub(crate) fn keep_columns(columns: &[ArrayRef], kept: &BooleanArray) -> Result<
 pub(crate) struct Checker<'a> {
     pub slice: &'a Slice<'a>,
     pub skip_invalid: bool,
+    pub row_id: Option<&'a Bound>,
     /// A row may be listed more than once.
     pub invalid: Vec<usize>,
 }
 
-impl<'a> Checker<'a> {
-    pub fn new(slice: &'a Slice<'a>, skip_invalid: bool) -> Self {
-        Self { slice, skip_invalid, invalid: Vec::new() }
+impl Checker<'_> {
+    /// A hash of what identifies each row: its `--row-id`, or else its place.
+    pub fn identities(&mut self, seed: u64) -> Result<Vec<u64>> {
+        let Some(id) = self.row_id else { return Ok(self.slice.position_hashes(seed)) };
+        let hashes = row_id::hashes(id, self.slice, seed)?;
+        let missing = (0..hashes.len()).filter(|&row| hashes[row].is_none()).collect();
+        self.refuse(missing, |_| format!("{}: it is null, which identifies no row", id.describe()))?;
+        Ok(hashes.into_iter().map(Option::unwrap_or_default).collect())
     }
 
     /// NaN stands for null.

@@ -20,6 +20,7 @@ use super::{
 pub(crate) struct ScanSpec {
     pub schema: WireSchema,
     pub filter: Option<String>,
+    pub row_id: Option<String>,
     pub skip_invalid: bool,
     pub prediction: String,
     pub risk_prediction: Option<String>,
@@ -38,6 +39,7 @@ impl ScanSpec {
         Self {
             schema: WireSchema(table.schema.clone()),
             filter: source.filter.clone(),
+            row_id: source.row_id.clone(),
             skip_invalid: source.skip_invalid,
             prediction: roles.prediction.clone(),
             risk_prediction: roles.risk_prediction.clone(),
@@ -58,6 +60,7 @@ pub(crate) struct Scan {
     pub projection: Projection,
     prediction: Option<Bound>,
     risk_prediction: Option<Bound>,
+    row_id: Option<Bound>,
     features: Vec<(Bound, Use)>,
     skip_invalid: bool,
     pub is_probability: bool,
@@ -78,6 +81,7 @@ impl Scan {
             .as_ref()
             .map(|text| binder.bind("--risk-prediction", text, Use::Number))
             .transpose()?;
+        let row_id = spec.row_id.as_ref().map(|text| binder.bind("--row-id", text, Use::Category)).transpose()?;
         let feature = |feature: &Feature| {
             let (flag, text, usage) = match &feature.kind {
                 FeatureKind::Categorical => ("--by", &feature.name, Use::Category),
@@ -91,14 +95,15 @@ impl Scan {
             projection: binder.projection,
             prediction: None,
             risk_prediction,
+            row_id,
             features,
             skip_invalid: spec.skip_invalid,
             is_probability: spec.is_probability,
         })
     }
 
-    pub fn checker<'a>(&self, slice: &'a Slice<'a>) -> Checker<'a> {
-        Checker::new(slice, self.skip_invalid)
+    pub fn checker<'a>(&'a self, slice: &'a Slice<'a>) -> Checker<'a> {
+        Checker { slice, skip_invalid: self.skip_invalid, row_id: self.row_id.as_ref(), invalid: Vec::new() }
     }
 
     pub fn predictions(&self, checker: &mut Checker) -> Result<Vec<f64>> {

@@ -9,5 +9,6 @@ pub mod parquet;
 pub mod partitions;
 pub mod projection;
 pub mod pruning;
+mod row_id;
 pub mod slice;
 pub mod table;

@@ -24,7 +24,7 @@ pub(crate) fn prune_partitions(mut files: Vec<InputFile>, filter: &str) -> Resul
     // Where the files have a column of a folder's name, the filter may mean that column. Opening all of them to see
     // would cost what pruning saves, so one of each side stands for the rest.
     let first_kept = (0..files.len()).find(|&file| passes(&tests, file));
-    for sample in first_kept.into_iter().chain([last_dropped]) {
+    for sample in first_kept.into_iter().chain([last_dropped]).filter(|&file| files[file].declared.is_none()) {
         let names = match column_names(&files[sample]) {
             Err(unreadable) if unreadable.kind == ErrorKind::Invalid => continue,
             other => other?,

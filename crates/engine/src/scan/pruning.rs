@@ -5,7 +5,10 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Schema};
+use arrow::{
+    array::{ArrayRef, AsArray, RecordBatch, StringArray},
+    datatypes::{DataType, FieldRef, Schema},
+};
 use datafusion::{
     catalog::Session,
     common::{
@@ -17,9 +20,13 @@ use datafusion::{
     physical_expr::{
         PhysicalExpr, conjunction_opt,
         expressions::{CastExpr, Column, TryCastExpr},
+        utils::collect_columns,
     },
 };
-use levelset_store::{read::ParquetChunk, values::plain_type};
+use levelset_store::{
+    read::{Chunk, ParquetChunk},
+    values::{conform, plain_type},
+};
 
 /// The parts of `a AND b AND …`, each over the columns of `schema`.
 #[derive(Default)]
@@ -41,6 +48,28 @@ impl Pruning {
         let mut parts = planned.collect::<Result<Vec<_>>>()?;
         parts.retain(|part| !part.exists(|node| Ok(breaks_order(node))).unwrap_or(true));
         Ok(Self { parts, schema: Some(schema) })
+    }
+
+    /// Whether the values of the chunk's partition alone fail a part. `--where` drops such files sooner, but a query
+    /// is planned only once they are surveyed.
+    pub fn rules_out(&self, chunk: &Chunk, stored: &ParquetChunk) -> bool {
+        let Some(schema) = self.schema.as_ref().filter(|_| !chunk.file.partitions.is_empty()) else { return false };
+        let value =
+            |name: &str| chunk.file.partitions.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_deref());
+        let column = |field: &FieldRef| {
+            let text: ArrayRef = Arc::new(StringArray::from(vec![value(field.name()).flatten()]));
+            conform(&text, field.data_type(), false).ok()
+        };
+        let row = schema.fields().iter().map(column).collect::<Option<Vec<_>>>();
+        let Some(row) = row.and_then(|row| RecordBatch::try_new(schema.inner().clone(), row).ok()) else {
+            return false;
+        };
+        let is_key = |column: &Column| value(column.name()).is_some() && stored.schema.index_of(column.name()).is_err();
+        let fails = |part: &Arc<dyn PhysicalExpr>| {
+            let verdict = part.evaluate(&row).and_then(|verdict| verdict.into_array(1));
+            verdict.is_ok_and(|verdict| verdict.as_boolean_opt().is_some_and(|verdict| verdict.true_count() == 0))
+        };
+        self.parts.iter().any(|part| collect_columns(part).iter().all(is_key) && fails(part))
     }
 
     /// Over the chunk's own columns. None if no part can be judged there.

@@ -9,7 +9,8 @@ use std::{
 };
 
 use arrow::{
-    array::{ArrayRef, AsArray, RecordBatch, UInt64Array},
+    array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt64Array},
+    compute::{filter, filter_record_batch},
     datatypes::{DataType, Field, Int64Type, Schema, SchemaRef, UInt64Type},
 };
 use async_trait::async_trait;
@@ -37,7 +38,13 @@ use super::{
     parquet,
     pruning::Pruning,
 };
-use crate::{error::to_datafusion, exec::node::Plan};
+use crate::{
+    error::to_datafusion,
+    exec::node::{Batches, Plan},
+};
+
+/// Gives a part of a query's result, from its number and how many rows it has.
+pub(crate) type Computer = Arc<dyn Fn(usize, u64) -> Batches + Send + Sync>;
 
 /// The table has one partition for each chunk. Its first columns are the input's, as SQL sees them. Then come the
 /// same columns in each other [`Form`], and last each row's number within its file.
@@ -49,6 +56,8 @@ pub(crate) struct InputTable {
     pub footers: Arc<Footers>,
     schema: SchemaRef,
     rows_read: Arc<AtomicU64>,
+    /// Set if the chunks are the parts of a query's result.
+    computer: Option<Computer>,
 }
 
 impl InputTable {
@@ -56,7 +65,11 @@ impl InputTable {
     pub fn new(stored: SchemaRef, chunks: Arc<[Chunk]>, footers: Arc<Footers>, rows_read: Arc<AtomicU64>) -> Self {
         let forms = Form::ALL.into_iter().flat_map(|form| stored.fields().iter().map(move |field| form.field(field)));
         let fields: Vec<Field> = forms.chain([Field::new(":row", DataType::UInt64, false)]).collect();
-        Self { schema: Arc::new(Schema::new(fields)), stored, chunks, footers, rows_read }
+        Self { schema: Arc::new(Schema::new(fields)), stored, chunks, footers, rows_read, computer: None }
+    }
+
+    pub fn computed_by(self, computer: Computer) -> Self {
+        Self { computer: Some(computer), ..self }
     }
 
     pub fn position(&self, column: TableColumn) -> usize {
@@ -71,6 +84,14 @@ impl InputTable {
     fn column_at(&self, position: usize) -> Option<TableColumn> {
         let width = self.stored.fields().len();
         Some(TableColumn { form: *Form::ALL.get(position.checked_div(width)?)?, index: position % width })
+    }
+}
+
+/// How many rows the scans under a plan have, before any filter.
+pub(crate) fn rows_scanned(plan: &Plan) -> u64 {
+    match plan.downcast_ref::<DataSourceExec>().and_then(|scan| scan.data_source().downcast_ref::<ChunkSource>()) {
+        Some(source) => source.0.table.chunks.iter().map(Chunk::live_rows).sum(),
+        None => plan.children().into_iter().map(rows_scanned).sum(),
     }
 }
 
@@ -144,12 +165,17 @@ impl Projected {
         mut output: TryEmitter<RecordBatch, Error>,
     ) -> Result<()> {
         let (mut batches, is_pruned) = match chunk.open(&self.wanted, &self.table.footers)? {
+            Opened::Parquet(stored) if self.pruning.rules_out(chunk, &stored) => return Ok(()),
             Opened::Parquet(stored) => {
                 let predicate = self.pruning.for_chunk(&stored);
                 let is_pruned = predicate.is_some();
                 (parquet::read(stored, predicate, context)?, is_pruned)
             }
             Opened::Batches(batches) => (futures::stream::iter(batches).boxed(), false),
+            Opened::Computed(part) => {
+                let computer = self.table.computer.as_ref().ok_or_else(|| Error::bug("the job has no query"))?;
+                (computer(part, chunk.rows), false)
+            }
         };
         let mut rows_read = 0;
         while let Some(whole) = batches.try_next().await? {
@@ -164,7 +190,8 @@ impl Projected {
                 };
                 rows_read += rows;
                 self.table.rows_read.fetch_add(rows, Ordering::Relaxed);
-                output.emit(self.convert(chunk, &batch, Arc::new(numbers))?).await;
+                let (batch, numbers) = without_deleted(chunk, batch, numbers)?;
+                output.emit(self.convert(chunk, &batch, numbers)?).await;
             }
         }
         if is_pruned { Ok(()) } else { chunk.check_rows(rows_read) }
@@ -178,8 +205,19 @@ impl Projected {
             let converted = form.convert(&stored[at], field, chunk.decimal_commas());
             converted.map_err(|error| error.at(format_args!("column `{}`", field.name())))
         };
-        Ok(RecordBatch::try_new(self.schema.clone(), self.columns.iter().map(convert).collect::<Result<_>>()?)?)
+        let columns = self.columns.iter().map(convert).collect::<Result<_>>()?;
+        let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+        Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &rows)?)
     }
+}
+
+/// The rows that the chunk's table still has, and their numbers.
+fn without_deleted(chunk: &Chunk, batch: RecordBatch, numbers: UInt64Array) -> Result<(RecordBatch, ArrayRef)> {
+    if chunk.file.deleted.is_empty() {
+        return Ok((batch, Arc::new(numbers)));
+    }
+    let survivors = chunk.file.deleted.survivors(numbers.values());
+    Ok((filter_record_batch(&batch, &survivors)?, filter(&numbers, &survivors)?))
 }
 
 impl fmt::Debug for ChunkSource {
@@ -193,7 +231,8 @@ impl DataSource for ChunkSource {
     fn open(&self, partition: usize, context: Arc<TaskContext>) -> PlanResult<SendableRecordBatchStream> {
         let source = self.0.clone();
         let batches = async_try_stream(move |output| async move {
-            source.read(&source.table.chunks[partition], context, output).await
+            let Some(chunk) = source.table.chunks.get(partition) else { return Ok(()) };
+            source.read(chunk, context, output).await.map_err(|error| error.at(&chunk.file.entry.location))
         });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.0.schema.clone(), batches.map_err(to_datafusion))))
     }
@@ -203,7 +242,8 @@ impl DataSource for ChunkSource {
     }
 
     fn output_partitioning(&self) -> Partitioning {
-        Partitioning::UnknownPartitioning(self.0.table.chunks.len())
+        // A source without rows has no chunk, and a plan must have a partition.
+        Partitioning::UnknownPartitioning(self.0.table.chunks.len().max(1))
     }
 
     fn eq_properties(&self) -> EquivalenceProperties {

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use levelset_cluster::ClusterSummary;
 use levelset_engine::{RowCounts, WritePass};
-use levelset_store::{Error, PartitionCounts, PassedOver, Places, Result};
+use levelset_store::{Error, PartitionCounts, Places, Result};
 use serde::{Deserialize, Serialize};
 
 #[cfg(feature = "clap")]
 use crate::config::parse;
 use crate::{
     config::{check::location, input::InputConfig, output::OutputConfig},
+    input_summary::InputSummary,
     job::{Context, Job},
     model_file::{load_any_model, redirect},
 };
@@ -62,8 +63,9 @@ pub struct ApplySummary {
     /// With `replace_partitions`, how many partitions were added, replaced and kept.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub partitions: Option<PartitionCounts>,
-    /// What lay among the input and was not read, by reason.
-    pub passed_over: Vec<PassedOver>,
+    /// The versions of tables, what a query gave, and what was not read.
+    #[serde(flatten)]
+    pub input: InputSummary,
     /// What the workers did, if the session has any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workers: Option<ClusterSummary>,
@@ -111,7 +113,7 @@ fn apply(config: &ApplyConfig, context: &Context) -> Result<ApplySummary> {
         clamped: staged.clamped,
         unseen: names.into_iter().zip(staged.unseen).filter(|(_, rows)| *rows > 0).collect(),
         partitions,
-        passed_over: context.passed_over(),
+        input: context.input_summary(),
         workers: context.workers(),
     })
 }

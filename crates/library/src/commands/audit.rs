@@ -7,7 +7,7 @@ use levelset_methods::{
     audit::{AuditReport, Shortage, Verdict},
 };
 use levelset_model::{AnyModel, PropertyName};
-use levelset_store::{Location, PassedOver, Places, Result};
+use levelset_store::{Location, Places, Result};
 use serde::{Deserialize, Serialize};
 
 #[cfg(feature = "clap")]
@@ -23,6 +23,7 @@ use crate::{
         time::PeriodConfig,
         tolerance,
     },
+    input_summary::InputSummary,
     job::{Context, Job},
     report::Page,
 };
@@ -118,8 +119,9 @@ pub struct AuditSummary {
     /// Whether `gate` was set and did not pass. The program then exits with 1.
     #[serde(skip)]
     pub gate_failed: bool,
-    /// What lay among the input and was not read, by reason.
-    pub passed_over: Vec<PassedOver>,
+    /// The versions of tables, what a query gave, and what was not read.
+    #[serde(flatten)]
+    pub input: InputSummary,
     /// What the workers did, if the session has any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workers: Option<ClusterSummary>,
@@ -156,7 +158,7 @@ fn audit(config: &AuditConfig, context: &Context) -> Result<AuditSummary> {
         report,
         before,
         gate_failed,
-        passed_over: context.passed_over(),
+        input: context.input_summary(),
         workers: context.workers(),
     })
 }

@@ -7,7 +7,7 @@ use levelset_methods::{
     compare::{Comparison, ComparisonReport, Contender, Outcome},
 };
 use levelset_model::{Model, PropertyName};
-use levelset_store::{Error, PassedOver, Places, Result};
+use levelset_store::{Error, Places, Result};
 use serde::{Deserialize, Serialize};
 
 #[cfg(feature = "clap")]
@@ -21,6 +21,7 @@ use crate::{
         roles::RoleConfig,
         time::PeriodConfig,
     },
+    input_summary::InputSummary,
     job::{Context, Job},
     model_file::{load_model, seen_periods},
 };
@@ -78,8 +79,9 @@ pub struct CompareSummary {
     /// Whether `gate` was set and did not pass. The program then exits with 1.
     #[serde(skip)]
     pub gate_failed: bool,
-    /// What lay among the input and was not read, by reason.
-    pub passed_over: Vec<PassedOver>,
+    /// The versions of tables, what a query gave, and what was not read.
+    #[serde(flatten)]
+    pub input: InputSummary,
     /// What the workers did, if the session has any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workers: Option<ClusterSummary>,
@@ -122,7 +124,7 @@ fn compare(config: &CompareConfig, context: &Context) -> Result<CompareSummary> 
         rows: dataset.rows,
         gate_failed,
         report,
-        passed_over: context.passed_over(),
+        input: context.input_summary(),
         workers: context.workers(),
     })
 }

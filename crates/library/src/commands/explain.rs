@@ -4,7 +4,7 @@ use levelset_cluster::ClusterSummary;
 use levelset_engine::{RowCounts, sample_rows};
 use levelset_methods::explain::{self, Explanation};
 use levelset_model::{AnyModel, Kind, Link, PropertyName};
-use levelset_store::{Error, PassedOver, Places, Result};
+use levelset_store::{Error, Places, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -12,6 +12,7 @@ use crate::{
         check::{self, location, refuse_if},
         input::InputConfig,
     },
+    input_summary::InputSummary,
     job::{Context, Job},
     model_file::{load_any_model, redirect},
 };
@@ -84,8 +85,9 @@ pub struct ExplainSummary {
     /// The columns, the groups and the rows' paths.
     #[serde(flatten)]
     pub explanation: Explanation,
-    /// What lay among the input and was not read, by reason.
-    pub passed_over: Vec<PassedOver>,
+    /// The versions of tables, what a query gave, and what was not read.
+    #[serde(flatten)]
+    pub input: InputSummary,
     /// What the workers did, if the session has any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workers: Option<ClusterSummary>,
@@ -133,7 +135,7 @@ fn explain(config: &ExplainConfig, context: &Context) -> Result<ExplainSummary> 
         files,
         rows,
         explanation,
-        passed_over: context.passed_over(),
+        input: context.input_summary(),
         workers: context.workers(),
     })
 }

@@ -8,7 +8,7 @@ use levelset_methods::{
     monitor::{MAX_PERIODS, MonitorOptions, MonitorReport},
 };
 use levelset_model::{AnyModel, PropertyName, period::PeriodUnit};
-use levelset_store::{Error, Location, PassedOver, Places, Result};
+use levelset_store::{Error, Location, Places, Result};
 use serde::{Deserialize, Serialize};
 
 #[cfg(feature = "clap")]
@@ -22,6 +22,7 @@ use crate::{
         roles::{PropertyConfig, RoleConfig},
         time::PeriodConfig,
     },
+    input_summary::InputSummary,
     job::{Context, Job},
     report::Page,
 };
@@ -117,8 +118,9 @@ pub struct MonitorSummary {
     /// Whether `gate` was set and did not pass. The program then exits with 1.
     #[serde(skip)]
     pub gate_failed: bool,
-    /// What lay among the input and was not read, by reason.
-    pub passed_over: Vec<PassedOver>,
+    /// The versions of tables, what a query gave, and what was not read.
+    #[serde(flatten)]
+    pub input: InputSummary,
     /// What the workers did, if the session has any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workers: Option<ClusterSummary>,
@@ -154,7 +156,7 @@ fn monitor(config: &MonitorConfig, context: &Context) -> Result<MonitorSummary> 
         rows,
         report,
         gate_failed,
-        passed_over: context.passed_over(),
+        input: context.input_summary(),
         workers: context.workers(),
     })
 }

@@ -4,13 +4,14 @@ use levelset_cluster::ClusterSummary;
 use levelset_engine::{PrevalencePass, RowCounts};
 use levelset_methods::prevalence::{Estimate, ValueEstimate};
 use levelset_model::WeightKind;
-use levelset_store::{Error, PassedOver, Places, Result};
+use levelset_store::{Error, Places, Result};
 use serde::{Deserialize, Serialize};
 
 #[cfg(feature = "clap")]
 use crate::config::parse;
 use crate::{
     config::{check::location, input::InputConfig, roles::check_weights},
+    input_summary::InputSummary,
     job::{Context, Job},
     model_file::load_model,
 };
@@ -56,8 +57,9 @@ pub struct PrevalenceSummary {
     pub per: Vec<ValueEstimate>,
     /// Sentences for people.
     pub notes: Vec<String>,
-    /// What lay among the input and was not read, by reason.
-    pub passed_over: Vec<PassedOver>,
+    /// The versions of tables, what a query gave, and what was not read.
+    #[serde(flatten)]
+    pub input: InputSummary,
     /// What the workers did, if the session has any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workers: Option<ClusterSummary>,
@@ -104,7 +106,7 @@ fn prevalence(config: &PrevalenceConfig, context: &Context) -> Result<Prevalence
         overall,
         per,
         notes,
-        passed_over: context.passed_over(),
+        input: context.input_summary(),
         workers: context.workers(),
     })
 }

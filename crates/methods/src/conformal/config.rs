@@ -63,6 +63,7 @@ impl CalibrationConfig {
             depth,
             holdout,
             time: None,
+            has_row_ids: false,
         }
     }
 

@@ -130,7 +130,7 @@ impl Sample {
 
     pub fn add(&mut self, rows: &RawRows, entries: &[Option<StringArray>], units: &[u64], config: &MethodConfig) {
         let mut hashes = units.iter().map(|&unit| mix(unit, 2)).collect_wide();
-        if config.is_clustered() {
+        if config.is_clustered() || config.has_row_ids {
             mix_in_values(&mut hashes, rows, entries);
         }
         let threshold = self.threshold;
@@ -274,7 +274,7 @@ fn canonical(number: f64) -> f64 {
     if number.is_nan() { f64::NAN } else { number + 0.0 }
 }
 
-/// Under a split key, a row's hash is of its key and its values, and not of its place.
+/// Rows may share a split key or an id, so then a row's hash is of its values too.
 fn mix_in_values(hashes: &mut [u64], rows: &RawRows, entries: &[Option<StringArray>]) {
     let roles = [&rows.predictions, &rows.labels].into_iter().chain(&rows.risks).chain(&rows.weights);
     for (values, entries) in rows.features.iter().zip(entries).chain(roles.map(|values| (values, &None))) {

@@ -13,7 +13,7 @@ pub struct Rows {
     pub weights: Option<Vec<f64>>,
     /// One array per feature, typed as [`levelset_model::Coder::encode`] asks.
     pub features: Vec<ArrayRef>,
-    /// A hash of each row's split key, or else of its position; never of its values.
+    /// A hash of each row's split key, or else of its id or its position; never of its values.
     pub units: Vec<u64>,
     pub held_out: Option<Vec<bool>>,
     /// It must be given if the config has a `time`.

@@ -24,6 +24,7 @@ fn config() -> MethodConfig {
         depth: 1,
         holdout: 0.0,
         time: None,
+        has_row_ids: false,
     }
 }
 

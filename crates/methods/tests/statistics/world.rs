@@ -15,6 +15,7 @@ pub fn design(property: &str) -> MethodConfig {
         depth: 2,
         holdout: 0.0,
         time: None,
+        has_row_ids: false,
     }
 }
 

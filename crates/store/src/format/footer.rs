@@ -6,12 +6,13 @@ use bytes::Bytes;
 use parquet::{
     arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions},
     file::metadata::{FooterTail, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader},
-    schema::types::{SchemaDescriptor, Type, TypePtr},
+    schema::types::{SchemaDescriptor, Type},
 };
 
 use super::{
     batches::decoding,
     contents::{check_column_count, rename_repeats},
+    mapping::{MappedColumn, in_table_names, renamed},
     parquet_types::readable_schema,
 };
 use crate::{
@@ -24,7 +25,11 @@ const FOOTERS_KEPT: usize = 8;
 
 /// The last few footers, so that the chunks of one large file share theirs.
 #[derive(Default)]
-pub struct Footers(Mutex<Vec<(Entry, Footer)>>);
+pub struct Footers {
+    kept: Mutex<Vec<(Entry, Footer)>>,
+    /// The columns of the Delta or Iceberg table that the files belong to, if they do.
+    mapping: Option<Arc<[MappedColumn]>>,
+}
 
 #[derive(Clone)]
 pub(super) struct Footer {
@@ -34,17 +39,22 @@ pub(super) struct Footer {
 }
 
 impl Footers {
+    /// With a `mapping`, the footers give each column the name that it has in its table.
+    pub fn new(mapping: Option<Arc<[MappedColumn]>>) -> Self {
+        Self { kept: Mutex::default(), mapping }
+    }
+
     /// The file's footer, with the Arrow schema to decode it in. In both, no two columns have one name.
     pub fn get(&self, entry: &Entry) -> Result<ArrowReaderMetadata> {
         Ok(self.load(entry)?.metadata)
     }
 
     pub(super) fn load(&self, entry: &Entry) -> Result<Footer> {
-        let kept = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let kept = || self.kept.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, footer)) = kept().iter().find(|(known, _)| known == entry) {
             return Ok(footer.clone());
         }
-        let footer = read_footer(entry).map_err(|error| error.at(&entry.location))?;
+        let footer = read_footer(entry, self.mapping.as_deref()).map_err(|error| error.at(&entry.location))?;
         let mut kept = kept();
         kept.insert(0, (entry.clone(), footer.clone()));
         kept.truncate(FOOTERS_KEPT);
@@ -52,13 +62,14 @@ impl Footers {
     }
 }
 
-fn read_footer(entry: &Entry) -> Result<Footer> {
-    let (metadata, repeated) = decode(&footer_bytes(entry)?)?;
+fn read_footer(entry: &Entry, mapping: Option<&[MappedColumn]>) -> Result<Footer> {
+    let (metadata, repeated) = decode(&footer_bytes(entry)?, mapping)?;
     let metadata = Arc::new(metadata);
     let open = |options| decoding(|| ArrowReaderMetadata::try_new(metadata.clone(), options));
     // The writer's own Arrow schema is a hint. It may hold a type that ours lacks, such as polars' Int128.
-    let inferred =
-        open(ArrowReaderOptions::new()).or_else(|_| open(ArrowReaderOptions::new().with_skip_arrow_metadata(true)))?;
+    // In a table it has the old names.
+    let hinted = |is_hinted: bool| open(ArrowReaderOptions::new().with_skip_arrow_metadata(!is_hinted));
+    let inferred = hinted(mapping.is_none()).or_else(|_| hinted(false))?;
     let schema = readable_schema(&inferred);
     Ok(Footer { metadata: open(ArrowReaderOptions::new().with_schema(Arc::new(schema)))?, repeated })
 }
@@ -76,11 +87,18 @@ fn footer_bytes(entry: &Entry) -> Result<Bytes> {
 }
 
 /// The footer with a name of its own for each column, and the names that were repeated.
-fn decode(bytes: &[u8]) -> Result<(ParquetMetaData, Vec<String>)> {
+fn decode(bytes: &[u8], mapping: Option<&[MappedColumn]>) -> Result<(ParquetMetaData, Vec<String>)> {
     let metadata = decoding(|| ParquetMetaDataReader::decode_metadata(bytes))?;
     let root = metadata.file_metadata().schema();
     let Type::GroupType { fields: columns, .. } = root else { return Err(Error::invalid("it has no columns")) };
     check_column_count(columns.len())?;
+    let decode_as = |schema: SchemaDescriptor| {
+        let options = ParquetMetaDataOptions::new().with_schema(Arc::new(schema));
+        decoding(|| ParquetMetaDataReader::decode_metadata_with_options(bytes, Some(&options)))
+    };
+    if let Some(mapping) = mapping {
+        return Ok((decode_as(in_table_names(root, mapping)?)?, Vec::new()));
+    }
     let mut names: Vec<String> = columns.iter().map(|column| column.name().to_owned()).collect();
     let repeats = rename_repeats(&mut names);
     if repeats.is_empty() {
@@ -88,30 +106,5 @@ fn decode(bytes: &[u8]) -> Result<(ParquetMetaData, Vec<String>)> {
     }
     let columns = columns.iter().zip(&names).map(|(column, name)| renamed(column, name)).collect::<Result<_>>()?;
     let schema = SchemaDescriptor::new(Arc::new(Type::group_type_builder(root.name()).with_fields(columns).build()?));
-    let options = ParquetMetaDataOptions::new().with_schema(Arc::new(schema));
-    let metadata = decoding(|| ParquetMetaDataReader::decode_metadata_with_options(bytes, Some(&options)))?;
-    Ok((metadata, repeats.into_iter().map(|(first, _)| names[first].clone()).collect()))
-}
-
-fn renamed(column: &Type, name: &str) -> Result<TypePtr> {
-    let info = column.get_basic_info();
-    let built = match column {
-        Type::PrimitiveType { physical_type, type_length, scale, precision, .. } => {
-            Type::primitive_type_builder(name, *physical_type)
-                .with_length(*type_length)
-                .with_precision(*precision)
-                .with_scale(*scale)
-                .with_repetition(info.repetition())
-                .with_converted_type(info.converted_type())
-                .with_logical_type(info.logical_type_ref().cloned())
-                .build()
-        }
-        Type::GroupType { fields, .. } => Type::group_type_builder(name)
-            .with_fields(fields.clone())
-            .with_repetition(info.repetition())
-            .with_converted_type(info.converted_type())
-            .with_logical_type(info.logical_type_ref().cloned())
-            .build(),
-    };
-    Ok(Arc::new(built?))
+    Ok((decode_as(schema)?, repeats.into_iter().map(|(first, _)| names[first].clone()).collect()))
 }

@@ -8,6 +8,7 @@ pub(crate) mod footer;
 pub(crate) mod ipc;
 pub(crate) mod json;
 pub(crate) mod json_shape;
+pub(crate) mod mapping;
 mod nested;
 pub(crate) mod pandas_types;
 pub(crate) mod parquet;

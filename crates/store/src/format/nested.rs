@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::{Array, ArrayRef, AsArray, ListArray, StringBuilder, StructArray, new_null_array},
+    array::{Array, ArrayRef, AsArray, ListArray, MapArray, StringBuilder, StructArray, new_null_array},
     datatypes::{DataType, Field, FieldRef},
     json::writer::{EncoderOptions, make_encoder},
 };
@@ -11,7 +11,7 @@ use arrow::{
 use crate::error::Result;
 
 /// Members are matched by name, and those that the file lacks are null. `conform` widens what lies within.
-/// None for other types than structs and lists.
+/// None for other types than structs, lists and maps.
 pub(super) fn widen(
     array: &ArrayRef,
     wanted: &DataType,
@@ -29,6 +29,13 @@ pub(super) fn widen(
         (DataType::List(_), DataType::List(item)) => {
             let (_, offsets, items, nulls) = array.as_list::<i32>().clone().into_parts();
             Arc::new(ListArray::try_new(item.clone(), offsets, conform(&items, item.data_type())?, nulls)?)
+        }
+        (DataType::Map(..), DataType::Map(entry, is_sorted)) => {
+            let (_, offsets, pairs, nulls, _) = array.as_map().clone().into_parts();
+            let DataType::Struct(parts) = entry.data_type() else { return Ok(None) };
+            let conformed = pairs.columns().iter().zip(parts).map(|(own, part)| conform(own, part.data_type()));
+            let pairs = StructArray::try_new(parts.clone(), conformed.collect::<Result<_>>()?, None)?;
+            Arc::new(MapArray::try_new(entry.clone(), offsets, pairs, nulls, *is_sorted)?)
         }
         (DataType::Struct(_) | DataType::List(_), DataType::Utf8) => as_json(array)?,
         _ => return Ok(None),

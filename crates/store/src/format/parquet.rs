@@ -5,13 +5,15 @@ use std::{collections::HashMap, ops::Range, sync::Arc};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use bytes::Bytes;
 use parquet::{
+    DecodeResult,
+    arrow::{ProjectionMask, push_decoder::ParquetPushDecoderBuilder},
     basic::{ColumnOrder, SortOrder, Type as PhysicalType},
     file::metadata::{FileMetaData, ParquetMetaData, RowGroupMetaData},
     schema::types::{SchemaDescriptor, Type},
 };
 
 use super::{
-    batches::Wanted,
+    batches::{BATCH_ROWS, Batches, Wanted, batches, decoding},
     contents::Contents,
     footer::{Footer, Footers},
 };
@@ -21,6 +23,24 @@ pub fn survey(entry: &Entry, footers: &Footers) -> Result<Contents> {
     let Footer { metadata, repeated } = footers.load(entry)?;
     let group_rows = metadata.metadata().row_groups().iter().map(|group| group.num_rows().max(0) as u64).collect();
     Ok(Contents { ambiguous: repeated, ..Contents::new(metadata.schema().clone(), group_rows) })
+}
+
+/// Some columns of a whole file, outside any plan. Those that the file lacks are left out.
+pub fn read_columns(entry: &Entry, names: &[String], footers: &Footers) -> Result<Batches> {
+    let footer = footers.get(entry)?;
+    let roots = names.iter().filter_map(|name| footer.schema().index_of(name).ok());
+    let columns = ProjectionMask::roots(footer.parquet_schema(), roots);
+    let builder = ParquetPushDecoderBuilder::new_with_metadata(footer).with_projection(columns);
+    let (mut decoder, entry) = (builder.with_batch_size(BATCH_ROWS).build()?, entry.clone());
+    Ok(batches(move || {
+        loop {
+            match decoding(|| decoder.try_decode()).map_err(|error| error.at(&entry.location))? {
+                DecodeResult::NeedsData(ranges) => decoder.push_ranges(ranges.clone(), entry.read_ranges(&ranges)?)?,
+                DecodeResult::Data(batch) => return Ok(Some(batch)),
+                DecodeResult::Finished => return Ok(None),
+            }
+        }
+    }))
 }
 
 /// Some columns of some row groups, as if they were a whole file. A reader's work then does not grow with the rest of

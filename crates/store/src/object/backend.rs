@@ -52,3 +52,17 @@ pub(crate) fn is_hidden(name: &str) -> bool {
 pub(crate) fn changed_under_the_job() -> Error {
     Error::transient("the file changed or vanished while the job ran")
 }
+
+impl Entry {
+    /// The version of a file that a table's log lists. Such a file is never rewritten.
+    pub const IMMUTABLE: &str = "immutable";
+
+    pub(crate) fn vanished(&self) -> Error {
+        match self.version == Self::IMMUTABLE {
+            true => {
+                Error::invalid("this version of the table lists the file, but it is gone; it may have been vacuumed")
+            }
+            false => changed_under_the_job(),
+        }
+    }
+}

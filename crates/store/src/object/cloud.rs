@@ -69,7 +69,7 @@ pub fn stat(url: &str, key: &str) -> Result<Option<Entry>> {
 pub fn read(url: &str, key: &str, listed: &Entry, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
     let (bucket, path) = open(url, key)?;
     let (store, path) = (&bucket.client.objects, &path);
-    let if_match = &Some(listed.version.clone()).filter(|version| !version.is_empty());
+    let if_match = &Some(listed.version.clone()).filter(|version| !version.is_empty() && version != Entry::IMMUTABLE);
     let whole = |range: Range<u64>| async move {
         let piece = |start: u64| async move {
             let range = Some((start..range.end.min(start + PIECE_BYTES)).into());
@@ -81,7 +81,8 @@ pub fn read(url: &str, key: &str, listed: &Entry, ranges: &[Range<u64>]) -> Resu
         Ok(if pieces.len() == 1 { pieces.remove(0) } else { pieces.concat().into() })
     };
     bucket.wait(object_store::coalesce_ranges(ranges, whole, 1 << 16)).map_err(|error| match error {
-        Precondition { .. } | NotFound { .. } => changed_under_the_job(),
+        Precondition { .. } => changed_under_the_job(),
+        NotFound { .. } => listed.vanished(),
         other => failure("read", other),
     })
 }

@@ -100,7 +100,7 @@ impl Bucket {
 }
 
 /// Makes a blocking call for each item, several at a time, and returns the results in order.
-pub(crate) fn concurrently<T: Sync, R: Send>(items: &[T], each: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
+pub fn concurrently<T: Sync, R: Send>(items: &[T], each: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
     let connections = Connections::current();
     let run = |share: &[T]| {
         let _entered = connections.enter();

@@ -113,7 +113,7 @@ pub fn check_writable(path: &Path) -> Result<()> {
 }
 
 pub fn read(path: &Path, listed: &Entry, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-    let mut file = unless_missing(File::open(path))?.ok_or_else(changed_under_the_job)?;
+    let mut file = unless_missing(File::open(path))?.ok_or_else(|| listed.vanished())?;
     let one = |range: &Range<u64>| {
         let mut bytes = Vec::with_capacity((range.end - range.start) as usize);
         file.seek(SeekFrom::Start(range.start))?;
@@ -121,7 +121,7 @@ pub fn read(path: &Path, listed: &Entry, ranges: &[Range<u64>]) -> Result<Vec<By
         Ok(bytes.into())
     };
     let parts = ranges.iter().map(one).collect::<io::Result<_>>().map_err(failure)?;
-    if entry(path, &file.metadata().map_err(failure)?) != *listed {
+    if listed.version != Entry::IMMUTABLE && entry(path, &file.metadata().map_err(failure)?) != *listed {
         return Err(changed_under_the_job());
     }
     Ok(parts)

@@ -8,6 +8,7 @@ pub(crate) mod connections;
 mod failure;
 mod http;
 pub(crate) mod identity;
+mod lending;
 mod local;
 pub(crate) mod location;
 mod operations;

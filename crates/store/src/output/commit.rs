@@ -216,7 +216,7 @@ mod tests {
         let fits = |target: &str, files: usize, size: u64| {
             let target: Location = target.parse().unwrap();
             let entry = Entry { location: target.join("input"), size, version: String::new() };
-            let file = InputFile { entry, name: String::new(), partitions: Vec::new() };
+            let file = InputFile::named(entry, String::new());
             let chunk = Chunk { file, format: Format::Parquet, groups: 0..2, first_row: 0, rows: 1 << 20 };
             let (single_file, staging_root) = (Some(PartFormat::Parquet), target.clone());
             let output = Output {

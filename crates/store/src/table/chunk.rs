@@ -37,6 +37,8 @@ pub(crate) enum Format {
     /// Rows that a program handed over. They never leave its process.
     #[serde(skip)]
     Memory(Arc<[RecordBatch]>),
+    /// A part of a query's result. The engine has its rows.
+    Computed,
 }
 
 /// A fixed piece of work: a file, or a range of its row groups.
@@ -55,6 +57,8 @@ pub enum Opened {
     Parquet(ParquetChunk),
     /// Every row once, in order. Delimited files give text.
     Batches(Batches),
+    /// For the engine to compute: the part of the query's result that has this number.
+    Computed(usize),
 }
 
 impl Format {
@@ -64,6 +68,17 @@ impl Format {
 }
 
 impl Chunk {
+    /// One part of a query's result.
+    pub fn computed(part: usize, rows: u64) -> Self {
+        let file = InputFile { name: format!("part {part} of the query"), ..InputFile::in_memory("--query") };
+        Self { file, format: Format::Computed, groups: part..part + 1, first_row: 0, rows }
+    }
+
+    /// Its rows, less those that its table has deleted.
+    pub fn live_rows(&self) -> u64 {
+        self.rows - self.file.deleted.count()
+    }
+
     pub fn decimal_commas(&self) -> bool {
         self.format.decimal_commas()
     }
@@ -78,9 +93,12 @@ impl Chunk {
         if self.rows < LEAST_GROUP_ROWS * self.groups.len() as u64 { 1 } else { self.groups.len() }
     }
 
-    /// For Parquet, the footer and the row groups that have rows. No batch spans two of them.
+    /// For Parquet without deleted rows, the footer and the row groups that have rows. No batch spans two of
+    /// them.
     pub(crate) fn row_groups(&self, footers: &Footers) -> Result<Option<(ArrowReaderMetadata, Vec<RowGroupMetaData>)>> {
-        let Format::Parquet = self.format else { return Ok(None) };
+        if !matches!(self.format, Format::Parquet) || !self.file.deleted.is_empty() {
+            return Ok(None);
+        }
         let footer = footers.get(&self.file.entry)?;
         let groups = self.groups.clone().map(|group| footer.metadata().row_group(group));
         let groups = groups.filter(|group| group.num_rows() > 0).cloned().collect();
@@ -92,6 +110,7 @@ impl Chunk {
         let (entry, groups) = (&self.file.entry, self.groups.clone());
         Ok(Opened::Batches(match &self.format {
             Format::Parquet => return ParquetChunk::new(entry, groups, wanted, footers).map(Opened::Parquet),
+            Format::Computed => return Ok(Opened::Computed(groups.start)),
             Format::Ipc { is_stream } => ipc::read(entry, *is_stream, wanted)?,
             Format::Delimited(dialect) => delimited::read(entry, dialect, wanted)?,
             Format::JsonLines(layout) => json::read(entry, layout, wanted)?,

@@ -63,11 +63,30 @@ pub fn list_inputs(inputs: &[String]) -> Result<Listing> {
 }
 
 fn refusal(Lakehouse { root, format }: &Lakehouse) -> Error {
-    let why = format!("it is {format} table, whose files also hold deleted rows; export the table to Parquet first");
+    let advice = match *format {
+        Lakehouse::DELTA | Lakehouse::ICEBERG => {
+            "give its own folder as the only --input or as a --source, and choose rows with --where"
+        }
+        _ => "export the table to Parquet first",
+    };
+    let why = format!("it is {format} table, whose files also hold deleted rows; {advice}");
     Error::invalid(why).at(root)
 }
 
 impl Listing {
+    /// Adds the listing of one more `--source`, which has this position.
+    pub fn add_source(&mut self, position: usize, other: Listing) {
+        self.files.extend(other.files.into_iter().map(|file| InputFile { source: position, ..file }));
+        self.passed_over.extend(other.passed_over);
+        self.lists.extend(other.lists);
+        self.searched.extend(other.searched);
+    }
+
+    /// The live files of a table.
+    pub fn of(files: Vec<InputFile>) -> Self {
+        Self { files, ..Self::default() }
+    }
+
     /// Whether the same input would take in a file at this place, once there is one.
     pub(crate) fn would_take(&self, file: &Location) -> bool {
         let file = file.resolved().segments();

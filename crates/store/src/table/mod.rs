@@ -1,6 +1,7 @@
 //! Many files as one table: which they are, their merged columns, and the chunks that they are read in.
 
 pub(crate) mod chunk;
+pub(crate) mod deleted;
 mod glob;
 pub(crate) mod input_file;
 pub(crate) mod lakehouse;

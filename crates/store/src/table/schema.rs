@@ -44,7 +44,16 @@ struct Merged {
 }
 
 impl Table {
+    /// Columns whose types are known, as a table's or a query's are.
+    pub fn declared(schema: SchemaRef) -> Self {
+        let columns = schema.fields().iter().map(|field| (field.name().clone(), Merged::default())).collect();
+        Self { schema, columns, hint: None }
+    }
+
     pub fn new(files: &[InputFile], surveys: &[Survey]) -> Self {
+        if let Some(declared) = files.first().and_then(|file| file.declared.as_ref()) {
+            return Self::declared(declared.schema.clone());
+        }
         let partitions = partition_schema(files);
         let mut order: Vec<&Field> = Vec::new();
         let mut columns: HashMap<String, Merged> = HashMap::new();
@@ -250,8 +259,12 @@ fn common_field(own: &Field, other: Option<&Field>, are_json: bool) -> Option<Fi
     Some(own.clone().with_data_type(data_type).with_nullable(true))
 }
 
-/// The columns that folder names give.
+/// The columns that folder names or a table's log give.
 pub fn partition_schema(files: &[InputFile]) -> Schema {
+    if let Some(declared) = files.first().and_then(|file| file.declared.as_ref()) {
+        let keys = declared.schema.fields().iter().filter(|field| declared.partition_keys.contains(field.name()));
+        return Schema::new(keys.cloned().collect::<Vec<_>>());
+    }
     let mut columns: Vec<(&String, TextFacts)> = Vec::new();
     for (key, value) in files.iter().flat_map(|file| &file.partitions) {
         let position = columns.iter().position(|(known, _)| *known == key).unwrap_or_else(|| {

@@ -141,7 +141,10 @@ impl Survey {
                 }
             }
         }
-        chunks.retain(|chunk| chunk.rows > 0);
+        for chunk in &mut chunks {
+            chunk.file.deleted = file.deleted.within(chunk.first_row..chunk.first_row.saturating_add(chunk.rows));
+        }
+        chunks.retain(|chunk| chunk.live_rows() > 0);
         chunks
     }
 }

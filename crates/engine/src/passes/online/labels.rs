@@ -104,7 +104,7 @@ pub fn read_labels(
     runner: &Runner,
     offer: &mut dyn FnMut(LateLabel) -> bool,
 ) -> Result<()> {
-    let labels = SourceOptions { batches: None, filter: None, ..options.source.clone() };
+    let labels = SourceOptions { skip_invalid: options.source.skip_invalid, ..SourceOptions::default() };
     let (source, driver) = match Source::open(&labels, files, runner) {
         // On some nights no label comes.
         Err(error) if error.message == labels.no_rows().message => return Ok(()),

@@ -24,6 +24,8 @@ impl OnlineOptions {
         ScanSpec {
             schema: WireSchema(table.schema.clone()),
             filter: self.source.filter.clone(),
+            // Rows are answered in order, so an id decides nothing here.
+            row_id: None,
             skip_invalid: self.source.skip_invalid,
             // A scan always binds a prediction. This constant is never evaluated.
             prediction: self.spec.prediction.clone().unwrap_or_else(|| "(0)".to_owned()),

@@ -54,7 +54,7 @@ impl Answerer {
     pub fn answer(&self, checker: &mut Checker, features: &[ArrayRef]) -> Result<(ConformalOutput, Vec<bool>)> {
         let rows = checker.slice.len();
         let (values, draws) = match &self.logged {
-            Some(logged) => (logged.read(checker)?, logged.draws(checker.slice)),
+            Some(logged) => (logged.read(checker)?, logged.draws(checker)?),
             None => Default::default(),
         };
         let mut present =

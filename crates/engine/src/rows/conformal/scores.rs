@@ -13,7 +13,6 @@ use super::covering::Covering;
 use crate::scan::{
     binding::{Binder, Bound, Use},
     check::{Checker, LARGEST},
-    slice::Slice,
 };
 
 const CLASSES_SHOWN: usize = 10;
@@ -88,13 +87,13 @@ impl Logged {
     }
 
     /// Empty unless the score is randomised.
-    pub fn draws(&self, slice: &Slice) -> Vec<f64> {
-        match self.score {
+    pub fn draws(&self, checker: &mut Checker) -> Result<Vec<f64>> {
+        Ok(match self.score {
             Score::Classes { rule: ClassRule::Cumulative { seed }, .. } => {
-                slice.position_hashes(seed).into_iter().map(draw).collect()
+                checker.identities(seed)?.into_iter().map(draw).collect()
             }
             _ => Vec::new(),
-        }
+        })
     }
 }
 
@@ -177,7 +176,7 @@ impl Scorer {
         let labels = self.label.as_ref().map(|label| label.read(checker)).transpose()?.unwrap_or_default();
         let mut logged = self.logged.read(checker)?;
         if let Some(covering) = &self.covering {
-            let draws = self.logged.draws(checker.slice);
+            let draws = self.logged.draws(checker)?;
             return Ok(covering.rows(&self.logged.score, &labels, &logged, &draws, features));
         }
         let scores: Vec<f64> = match self.logged.score {
@@ -186,7 +185,7 @@ impl Scorer {
                 logged[0].iter().zip(&labels).map(distance).collect()
             }
             Score::Classes { rule, .. } => {
-                let scores = rule.scores(&logged, &self.logged.draws(checker.slice));
+                let scores = rule.scores(&logged, &self.logged.draws(checker)?);
                 let is_known = |row: usize| !labels[row].is_nan() && !logged[0][row].is_nan();
                 (0..labels.len())
                     .map(|row| if is_known(row) { scores[labels[row] as usize][row] } else { f64::NAN })

@@ -7,12 +7,13 @@ use levelset_cluster::ClusterSummary;
 use levelset_engine::{Dataset, RowCounts, Scoring};
 use levelset_methods::conformal::{ConformalMethod, ConformalReport, Plan, Protocol, calibrate};
 use levelset_model::AnyModel;
-use levelset_store::{Error, PassedOver, Places, Result};
+use levelset_store::{Error, Places, Result};
 use serde::Serialize;
 
 use self::config::ConformalConfig;
 use crate::{
     config::check::{location, refuse_if},
+    input_summary::InputSummary,
     job::{Context, Job},
     model_file::publishable,
     report::{AFTER_THE_MODEL, Page},
@@ -31,8 +32,9 @@ pub struct ConformalSummary {
     /// The figures.
     #[serde(flatten)]
     pub outcome: ConformalOutcome,
-    /// What lay among the input and was not read, by reason.
-    pub passed_over: Vec<PassedOver>,
+    /// The versions of tables, what a query gave, and what was not read.
+    #[serde(flatten)]
+    pub input: InputSummary,
     /// What the workers did, if the session has any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workers: Option<ClusterSummary>,
@@ -84,7 +86,7 @@ fn conformal(config: &ConformalConfig, context: &Context) -> Result<ConformalSum
         files: Some(files.len()),
         rows: Some(rows),
         outcome,
-        passed_over: context.passed_over(),
+        input: context.input_summary(),
         workers: context.workers(),
     })
 }
@@ -94,7 +96,13 @@ fn plan(config: &ConformalConfig, protocol: Protocol, context: &Context) -> Resu
     refuse_if(config.report.is_some(), "--plan makes no model, so it has no --report")?;
     if !config.input.is_given() {
         let outcome = ConformalOutcome::Planned(protocol.plan(config.coverage));
-        return Ok(ConformalSummary { files: None, rows: None, outcome, passed_over: Vec::new(), workers: None });
+        return Ok(ConformalSummary {
+            files: None,
+            rows: None,
+            outcome,
+            input: InputSummary::default(),
+            workers: None,
+        });
     }
     let (calibration, spec) = config.resolve(ConformalMethod::Replicable(protocol))?;
     let files = spec.source.prune(context.list(&spec.source, Places::default())?)?;
@@ -105,7 +113,7 @@ fn plan(config: &ConformalConfig, protocol: Protocol, context: &Context) -> Resu
         files: Some(files.len()),
         rows: Some(dataset.rows),
         outcome,
-        passed_over: context.passed_over(),
+        input: context.input_summary(),
         workers: context.workers(),
     })
 }

@@ -5,7 +5,7 @@ mod promotion;
 
 use levelset_cluster::ClusterSummary;
 use levelset_engine::{
-    Dataset, RowCounts,
+    Dataset, RowCounts, SourceOptions,
     checkpoint::{self, State},
 };
 use levelset_methods::{
@@ -13,12 +13,13 @@ use levelset_methods::{
     compare::{ComparisonReport, Outcome},
 };
 use levelset_model::{Model, PropertyName};
-use levelset_store::{Error, Location, PassedOver, Places, Result};
+use levelset_store::{Error, ErrorKind, InputFile, Location, Places, Result};
 use serde::Serialize;
 
 use self::{config::FitConfig, promotion::Serving};
 use crate::{
     config::{check::location, missing},
+    input_summary::InputSummary,
     job::{Context, Job},
     model_file::publishable,
     report::{AFTER_THE_MODEL, Page},
@@ -46,8 +47,9 @@ pub struct FitSummary {
     /// The model, whether or not it was written.
     #[serde(skip)]
     pub model: Model,
-    /// What lay among the input and was not read, by reason.
-    pub passed_over: Vec<PassedOver>,
+    /// The versions of tables, what a query gave, and what was not read.
+    #[serde(flatten)]
+    pub input: InputSummary,
     /// What the workers did, if the session has any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workers: Option<ClusterSummary>,
@@ -72,13 +74,14 @@ fn fit(config: &FitConfig, context: &Context) -> Result<FitSummary> {
         .writes("--model", [&target])
         .writes("--archive", &archive)
         .writes("--report", page.as_ref().map(Page::location));
-    let listed = context.list(&spec.source, places.keeps_state(folder.as_ref(), checkpoint::is_record))?;
-    let mut state = State::open(folder.as_ref(), &spec, config.restart, &listed)?;
-    let files = state.files().map_or_else(|| spec.source.prune(listed), Ok)?;
-
+    let places = places.keeps_state(folder.as_ref(), checkpoint::is_record);
+    let listed = context.list(&spec.source, places.clone())?;
+    let mut state = State::open(folder.as_ref(), &spec, config.restart)?;
+    let files = resumed_files(&mut state, &listed, &spec.source, places, context)?;
+    let files = files.map_or_else(|| spec.source.prune(listed), Ok)?;
     let (mut dataset, profile) = Dataset::open(&spec, &files, None, runner)?;
     serving.iter_mut().try_for_each(|serving| serving.meet(&dataset))?;
-    let resumed = state.begin(&files, &dataset.resolved)?;
+    let resumed = state.begin(&files, context.input_summary().tables, &dataset.resolved)?;
     let resumed_rounds = resumed.as_ref().map(|progress| progress.round_count());
     let mut fitter = Fitter::new(dataset.resolved.clone(), &profile, resumed.unwrap_or_default());
     drop(profile);
@@ -118,9 +121,36 @@ fn fit(config: &FitConfig, context: &Context) -> Result<FitSummary> {
         report,
         against,
         model,
-        passed_over: context.passed_over(),
+        input: context.input_summary(),
         workers: context.workers(),
     })
+}
+
+/// The files of the unfinished run, if it can be resumed. Its tables are read at the versions that it began with.
+fn resumed_files(
+    state: &mut State,
+    listed: &[InputFile],
+    source: &SourceOptions,
+    places: Places,
+    context: &Context,
+) -> Result<Option<Vec<InputFile>>> {
+    let latest = context.input_summary();
+    if state.tables().is_empty() || state.tables() == latest.tables {
+        return Ok(state.files(listed));
+    }
+    match context.list_at(source, places, state.tables()) {
+        Ok(pinned) => {
+            if let Some(files) = state.files(&pinned) {
+                return Ok(Some(files));
+            }
+        }
+        Err(gone) if gone.kind == ErrorKind::Invalid => {
+            state.forget(format!("the unfinished run's version is gone: {gone}"))
+        }
+        Err(other) => return Err(other),
+    }
+    context.record(latest);
+    Ok(None)
 }
 
 /// A random holdout shares each day's luck with the fitting rows, so it says little of the days to come.

@@ -49,10 +49,7 @@ pub struct OnlineConfig {
     /// When the label became known, in the units of --order-by. Only later rows' answers use it.
     #[cfg_attr(feature = "clap", arg(long, value_name = "X", help_heading = "Late labels"))]
     pub label_time: Option<String>,
-    /// Identifies a row. One without a label then waits in --state, for --labels to bring it.
-    #[cfg_attr(feature = "clap", arg(long, value_name = "X", help_heading = "Late labels"))]
-    pub row_id: Option<String>,
-    /// Labels of earlier rows: a table with --row-id and --label, or else a column `label`. Repeatable.
+    /// Labels of the rows that wait in --state: a table with --row-id and --label, or else a column `label`. Repeatable.
     #[cfg_attr(feature = "clap", arg(long, value_name = "URL", help_heading = "Late labels"))]
     pub labels: Vec<String>,
     /// Forget a row whose label has not come in this many later runs.
@@ -120,7 +117,7 @@ impl Default for OnlineConfig {
             property: None,
             range: None,
             label_time: None,
-            row_id: None,
+
             labels: Vec::new(),
             label_wait: 30,
             groups: GroupConfig::default(),
@@ -169,7 +166,7 @@ impl OnlineConfig {
                 prediction: self.prediction.clone(),
                 range: self.range(&method)?,
                 label_time: self.label_time.clone(),
-                row_id: self.row_id.clone(),
+                row_id: self.input.row_id.clone(),
                 method,
             },
             label_flag: if self.score.is_some() { "--score" } else { "--label" },
@@ -179,7 +176,10 @@ impl OnlineConfig {
 
     fn check(&self) -> Result<()> {
         refuse_if(self.order_by.is_empty(), "--order-by is needed")?;
-        refuse_if(!self.labels.is_empty() && self.row_id.is_none(), "--labels needs --row-id, to tell whose they are")?;
+        refuse_if(
+            !self.labels.is_empty() && self.input.row_id.is_none(),
+            "--labels needs --row-id, to tell whose they are",
+        )?;
         self.groups.check()?;
         check::range(self.range)?;
         check::within("--levels", Some(self.levels), 1..=10_000)?;

@@ -14,7 +14,7 @@ use levelset_engine::{
     OutputOptions, RowCounts,
     online::{Extent, Gathered, OnlineOptions, Passes, read_labels},
 };
-use levelset_store::{Error, Location, Output, PassedOver, Places, Result, list_inputs};
+use levelset_store::{Error, Location, Output, Places, Result, list_inputs};
 use serde::Serialize;
 
 use self::{
@@ -24,6 +24,7 @@ use self::{
     learning::{Learning, Lessons},
     state::{Start, State},
 };
+use crate::input_summary::InputSummary;
 use crate::job::{Context, Job};
 
 /// What [`Job::online`] wrote and learned. A skipped row is written too, with a null.
@@ -48,8 +49,9 @@ pub struct OnlineSummary {
     /// How good the answers were.
     #[serde(flatten)]
     pub figures: Figures,
-    /// What lay among the input and was not read, by reason.
-    pub passed_over: Vec<PassedOver>,
+    /// The versions of tables, what a query gave, and what was not read.
+    #[serde(flatten)]
+    pub input: InputSummary,
     /// What the workers did, if the session has any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workers: Option<ClusterSummary>,
@@ -97,11 +99,11 @@ fn run(config: &OnlineConfig, options: &OnlineOptions, context: &Context, may_re
         .writes_rows(target)
         .keeps_state(folder.as_ref(), state::is_part);
     let listed = context.list(&options.source, places)?;
+    let mut state = State::open(folder.as_ref(), spec)?;
     // A run without labels only reads its state.
     if let Some(folder) = folder.as_ref().filter(|_| spec.label.is_some()) {
         folder.join(".probe").check_writable().map_err(|error| error.at("--state"))?;
     }
-    let mut state = State::open(folder.as_ref(), spec)?;
     if spec.label.is_none() && spec.row_id.is_none() && state.latest().is_none() {
         return Err(Error::invalid(format!("{} is needed, unless --state has already learned", options.label_flag)));
     }
@@ -175,7 +177,7 @@ fn run(config: &OnlineConfig, options: &OnlineOptions, context: &Context, may_re
         state: StateSummary { rows: labelled_ever, last, repeated: repeated.is_some(), written },
         late,
         figures,
-        passed_over: context.passed_over(),
+        input: context.input_summary(),
         workers: context.workers(),
     })
 }
