@@ -29,6 +29,10 @@ impl Lakehouse {
 
     /// The table whose own folder this is, if any.
     pub fn at(folder: &Location) -> Result<Option<Self>> {
+        // A store may keep an empty object under a folder's name.
+        if folder.stat().is_ok_and(|file| file.is_some_and(|file| file.size > 0)) {
+            return Ok(None);
+        }
         Self::among(BTreeSet::from([folder.clone()]))
     }
 
