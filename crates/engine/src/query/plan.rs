@@ -20,7 +20,10 @@ use datafusion::{
     logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, expr_rewriter::FunctionRewrite},
     physical_optimizer::optimizer::PhysicalOptimizer,
     prelude::{SessionConfig, SessionContext},
-    sql::{parser::Statement, sqlparser::ast},
+    sql::{
+        parser::Statement,
+        sqlparser::ast::{self, VisitMut, VisitorMut},
+    },
 };
 use levelset_sql::parse_query;
 use levelset_store::{
@@ -75,6 +78,7 @@ impl QuerySpec {
         let query = parse_query(&self.sql, |word| names.respell(word)).map_err(Error::invalid)?;
         let mut statement = ast::Statement::Query(query);
         _ = ast::visit_expressions_mut(&mut statement, |node| ControlFlow::<()>::Continue(dots_as_subscripts(node)));
+        _ = statement.visit(&mut NameUnions(0));
         let planning = async {
             let state = self.session(&names, runtime, rows_read)?;
             let logical = state.statement_to_plan(Statement::Statement(Box::new(statement))).await?;
@@ -161,6 +165,24 @@ impl QuerySpec {
             Ok(TreeNodeRecursion::Continue)
         })?;
         Ok(read)
+    }
+}
+
+/// Gives an alias to each `UNION` in brackets that has none. DataFusion cannot join one with `USING` otherwise.
+struct NameUnions(usize);
+
+impl VisitorMut for NameUnions {
+    type Break = ();
+
+    fn post_visit_table_factor(&mut self, table: &mut ast::TableFactor) -> ControlFlow<()> {
+        if let ast::TableFactor::Derived { subquery, alias: alias @ None, .. } = table
+            && matches!(*subquery.body, ast::SetExpr::SetOperation { .. })
+        {
+            self.0 += 1;
+            let name = ast::Ident::new(format!("_union_{}", self.0));
+            *alias = Some(ast::TableAlias { explicit: true, name, columns: Vec::new(), at: None });
+        }
+        ControlFlow::Continue(())
     }
 }
 
