@@ -5,7 +5,7 @@ ARG RUN_BASE=debian:bookworm-slim
 FROM ${BUILD_BASE} AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked && install -s target/release/levelset /usr/local/bin/levelset
+RUN cargo build --release --locked --bin levelset && install -s target/release/levelset /usr/local/bin/levelset
 
 FROM ${RUN_BASE}
 # The slim base has no root certificates, and the cloud stores need them.

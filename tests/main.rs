@@ -34,6 +34,7 @@ mod properties;
 mod queries;
 mod recipes;
 mod report;
+mod serving;
 mod sql;
 mod stored;
 mod stores;

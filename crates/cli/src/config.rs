@@ -1,6 +1,6 @@
 //! Flags win over `LEVELSET_*` variables, and variables over the `--config` file.
 
-use std::{cmp::Ordering, ffi::OsString, path::PathBuf};
+use std::{cmp::Ordering, ffi::OsString, path::PathBuf, sync::OnceLock};
 
 use clap::{Arg, Command, CommandFactory, FromArgMatches, error::ErrorKind};
 use levelset::CatalogOption;
@@ -8,7 +8,11 @@ use toml::{Table, Value};
 
 use crate::commands::Flags;
 
-pub fn parse() -> Result<Flags, clap::Error> {
+/// The command line. In Python's console script it is not that of the process.
+static ARGUMENTS: OnceLock<Vec<OsString>> = OnceLock::new();
+
+pub fn parse(arguments: Vec<OsString>) -> Result<Flags, clap::Error> {
+    let arguments = ARGUMENTS.get_or_init(|| arguments);
     let mut command = Flags::command().mut_subcommands(|subcommand| subcommand.mut_args(with_variable));
     let mut file = Table::new();
     if let Some(path) = early_value("config").map(PathBuf::from) {
@@ -23,7 +27,7 @@ pub fn parse() -> Result<Flags, clap::Error> {
         command = with_file(command, &file).map_err(wrong)?;
     }
     let command = command.mut_subcommands(|subcommand| with_one_input(subcommand, &file));
-    Flags::from_arg_matches(&command.try_get_matches()?)
+    Flags::from_arg_matches(&command.try_get_matches_from(arguments)?)
 }
 
 /// Of `--input` and `--query`, the one from the more specific place is meant, and the other is dropped.
@@ -60,7 +64,7 @@ fn in_variable(flag: &str) -> Option<OsString> {
 }
 
 fn on_command_line(flag: &str) -> Option<OsString> {
-    let arguments: Vec<OsString> = std::env::args_os().collect();
+    let arguments = ARGUMENTS.get()?;
     let value = |(at, argument): (usize, &OsString)| match argument.to_str()?.strip_prefix("--")?.strip_prefix(flag)? {
         "" => arguments.get(at + 1).filter(|next| !next.to_string_lossy().starts_with("--")).cloned(),
         joined => joined.strip_prefix('=').map(OsString::from),

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use levelset::{Error, InputSummary};
+use levelset::{AnyModel, Error, FitSummary, InputSummary};
 use levelset_store::{Location, Places, Reason};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -27,6 +27,7 @@ const SETTINGS: [&str; 5] = ["config", "token-file", "tls-ca", "tls-cert", "tls-
 /// Kubernetes keeps 4,096 bytes of a termination message.
 const TERMINATION_CHARS: usize = 1000;
 
+/// What a command has to show.
 #[derive(Default)]
 pub struct Outcome {
     pub summary: Value,
@@ -34,6 +35,10 @@ pub struct Outcome {
     pub gate_failed: bool,
     /// Standard output has rows, so `text` may not go there.
     pub has_used_stdout: bool,
+    /// The model that the command made.
+    pub model: Option<AnyModel>,
+    /// All that a fit found.
+    pub fit: Option<Box<FitSummary>>,
 }
 
 impl Outcome {
@@ -47,7 +52,7 @@ impl Outcome {
         let remarks: String = remarks.map(|remark| printable(&remark) + "\n").collect();
         // The last line stays last, since it is how the job ended.
         text.insert_str(text.trim_end().rfind('\n').map_or(0, |end| end + 1), &remarks);
-        Self { summary, text, gate_failed, has_used_stdout: false }
+        Self { summary, text, gate_failed, ..Self::default() }
     }
 }
 
@@ -123,7 +128,7 @@ impl Ending {
         }
     }
 
-    fn write_summary(&self, summary: &Value) -> Result<(), Error> {
+    pub fn write_summary(&self, summary: &Value) -> Result<(), Error> {
         let text = format!("{summary:#}\n");
         match self.summary.as_deref() {
             None => Ok(()),

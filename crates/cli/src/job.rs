@@ -1,16 +1,14 @@
-//! What all commands that read rows share: a summary, workers, a progress bar and signals.
+//! What all commands that read rows share: a summary, a plan, workers and pipes.
 
 use clap::{Args, builder::BoolishValueParser};
 use levelset::{ClusterConfig, Error, InputConfig, Job, OutputConfig, Session};
 
 use crate::{
     config,
-    ending::{Ending, Outcome},
+    ending::Outcome,
     piped::PipedOutput,
     process::ProcessFlags,
-    progress::Progress,
-    run::Run,
-    signals::cancel_on_signal,
+    run::{Host, Run},
     text::printable,
 };
 
@@ -47,8 +45,9 @@ pub struct JobFlags<C: JobCommand> {
 }
 
 impl<C: JobCommand> Run for JobFlags<C> {
-    fn run(&self, ending: &Ending) -> Result<Outcome, Error> {
+    fn run(&self, host: &dyn Host) -> Result<Outcome, Error> {
         let (mut command, resources) = (self.command.clone(), self.process.session_config());
+        command.input().batches = host.batches();
         // A variable's value is seen by no other user of the machine. A flag comes later, and so wins.
         command.input().catalog_option.splice(..0, config::catalog_secrets());
         let piped = command
@@ -58,8 +57,7 @@ impl<C: JobCommand> Run for JobFlags<C> {
         // Workers could not write to this machine's disk.
         let alone = piped.as_ref().map(|_| ClusterConfig::default());
         let session = Session::on_workers(resources, alone.as_ref().unwrap_or(&self.cluster))?;
-        let job = session.job().with_observer(Progress::new(&self.process));
-        cancel_on_signal(job.canceller(), ending)?;
+        let job = host.watch(session.job())?;
         if self.explain {
             let plan = job.plan(|job| command.run(job))?;
             let lines: String = plan.lines().map(|line| printable(line) + "\n").collect();

@@ -45,7 +45,12 @@ pub use crate::{
         write::{Staged, WritePass, warn_of_null_markers},
     },
     query::{joins::JoinRows, result::QuerySummary},
-    rows::{append::OutputOptions, conformal::Scoring, counts::RowCounts},
+    rows::{
+        append::OutputOptions,
+        conformal::Scoring,
+        counts::RowCounts,
+        in_memory::{BATCHES_NAME, BatchCalibrator},
+    },
     run::{
         executor::{Executor, ExecutorStats, Resources, STACK_BYTES},
         runner::{Interrupt, Observer, Runner, Work, Workers},

@@ -77,6 +77,27 @@ pub(crate) fn arms(
     Ok(lookup(text, as_spelt, dialect)? + &lookup(plain, by_value, dialect)?)
 }
 
+/// Each value, and its other usual spellings, with the code that `apply` gives them.
+pub(crate) fn spelt_codes(values: &[String]) -> BTreeMap<String, Code> {
+    let spellings = |value: &String| {
+        if !can_be_respelt(value) {
+            let with_t = time_spellings(value).into_iter().map(|spelling| spelling.replacen(' ', "T", 1));
+            return with_t.chain(time_spellings(value)).collect();
+        }
+        let plain = plain_spelling(value).into_owned();
+        let forms = |plain: &str| {
+            let capitalised = plain[..1].to_uppercase() + &plain[1..];
+            [plain.to_owned(), format!("{plain}.0"), plain.to_uppercase(), capitalised]
+        };
+        let forms = truth_twin(&plain).into_iter().chain([&plain[..]]).flat_map(forms);
+        forms.chain([value.clone()]).collect::<Vec<_>>()
+    };
+    let spellings: Vec<String> = values.iter().flat_map(spellings).collect();
+    let coder = Coder::new(&Column::Categorical { name: String::new(), values: values.to_vec() });
+    let codes = coder.encode(&StringArray::from(spellings.clone()));
+    spellings.into_iter().zip(codes).filter(|&(_, code)| usize::from(code) <= values.len()).collect()
+}
+
 fn lookup(column: &str, codes: BTreeMap<String, Code>, dialect: Dialect) -> Result<String> {
     let mut by_code: BTreeMap<Code, Vec<String>> = BTreeMap::new();
     for (spelling, code) in codes {

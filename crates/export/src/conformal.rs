@@ -9,12 +9,11 @@ use crate::{
     Dialect, ExportError, Result,
     branches::{Region, Rule},
     coding::{self, code_name},
-    expression,
     outputs::Added,
     query::Query,
     ranges::{Ranges, chain},
     rounds::{self, Stage},
-    tracks::{self, ANY_NUMBER, Inputs},
+    tracks::{self, Inputs},
 };
 
 pub(crate) fn columns(model: &ConformalModel, query: &mut Query) -> Result<Added> {
@@ -22,19 +21,13 @@ pub(crate) fn columns(model: &ConformalModel, query: &mut Query) -> Result<Added
     let (threshold, rounds) = match &model.method {
         Thresholds::Split { threshold } | Thresholds::Replicable { threshold, .. } => (dialect.double(*threshold), 0),
         Thresholds::Multivalid(patched) => patched_threshold(model, patched, query)?,
-        Thresholds::Adaptive(_) => {
-            return Err(refusal(
-                "--method adaptive",
-                "it selects an attribute anew for each row",
-                "--method multivalid",
-            ));
-        }
+        Thresholds::Adaptive(_) => return Err(adaptive_refusal()),
     };
     query.next_step();
     let threshold = query.define("_ls_threshold".into(), threshold);
     let expressions = match &model.score {
         Score::Distance { prediction, range } => {
-            let prediction = tracks::checked("--prediction", prediction, ANY_NUMBER, query)?;
+            let prediction = tracks::finite("--prediction", prediction, query)?;
             let prediction = query.define("_ls_prediction".into(), prediction);
             let within = |value: String| range.map_or(value.clone(), |range| dialect.clamp(&value, range));
             let end = |sign: char| {
@@ -44,13 +37,22 @@ pub(crate) fn columns(model: &ConformalModel, query: &mut Query) -> Result<Added
             vec![end('-'), end('+')]
         }
         Score::Classes { classes, rule: ClassRule::Probability } => vec![set(classes, &threshold, query)?],
-        Score::Classes { rule: ClassRule::Cumulative { .. }, .. } => {
-            let why = "its random draw comes from a row's place in its file";
-            return Err(refusal("--class-score cumulative", why, "--class-score probability"));
-        }
+        Score::Classes { rule: ClassRule::Cumulative { .. }, .. } => return Err(cumulative_refusal()),
         Score::Given { .. } => vec![threshold],
     };
     Ok(Added { columns: model.outputs().into_iter().zip(expressions).collect(), rounds })
+}
+
+pub(crate) fn adaptive_refusal() -> ExportError {
+    refusal("--method adaptive", "it selects an attribute anew for each row", "--method multivalid")
+}
+
+pub(crate) fn cumulative_refusal() -> ExportError {
+    refusal(
+        "--class-score cumulative",
+        "its random draw comes from a row's place in its file",
+        "--class-score probability",
+    )
 }
 
 fn refusal(flag: &str, why: &str, instead: &str) -> ExportError {
@@ -81,12 +83,9 @@ fn patched_threshold(model: &ConformalModel, patched: &Patched, query: &mut Quer
 /// Null unless the probabilities are sound.
 fn set(classes: &[Class], threshold: &str, query: &mut Query) -> Result<String> {
     let dialect = query.dialect;
-    let read = |Class { probability, .. }: &Class| {
-        expression::number(probability, query).map_err(|error| error.at("--class-probability", probability))
-    };
+    let read = |class: &Class| tracks::probability("--class-probability", &class.probability, query);
     let probabilities = classes.iter().map(read).collect::<Result<Vec<_>>>()?;
-    let mut checks: Vec<String> = probabilities.iter().map(|one| format!("{one} BETWEEN 0 AND 1")).collect();
-    checks.push(format!("ABS({} - 1) <= {}", chain(probabilities.clone(), " + "), dialect.double(SUM_SLACK)));
+    let is_sound = format!("ABS({} - 1) <= {}", chain(probabilities.clone(), " + "), dialect.double(SUM_SLACK));
     let member = |(class, probability): (&Class, &String)| {
         let (test, name) = (format!("1 - {probability} <= {threshold}"), dialect.string(&class.name)?);
         Ok(match dialect {
@@ -102,5 +101,5 @@ fn set(classes: &[Class], threshold: &str, query: &mut Query) -> Result<String> 
         Dialect::Snowflake => format!("ARRAY_CONSTRUCT_COMPACT({members})"),
         Dialect::Spark => format!("filter(array({members}), _ls_class -> _ls_class IS NOT NULL)"),
     };
-    Ok(format!("CASE WHEN {} THEN {list} END", chain(checks, " AND ")))
+    Ok(format!("CASE WHEN {is_sound} THEN {list} END"))
 }

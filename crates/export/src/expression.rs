@@ -15,11 +15,11 @@ use crate::{
 /// Some translations repeat an operand, so nesting them multiplies the length.
 const MAX_BYTES: usize = 1 << 20;
 
-const INTEGERS: [&str; 5] = ["INT", "INTEGER", "BIGINT", "SMALLINT", "TINYINT"];
+pub(crate) const INTEGERS: [&str; 5] = ["INT", "INTEGER", "BIGINT", "SMALLINT", "TINYINT"];
 
 /// A flag's column or expression.
 pub(crate) fn value(text: &str, query: &mut Query) -> Result<String> {
-    match parse(text, query)? {
+    match parse(text, &query.options.columns)? {
         Some(parsed) => Translator { query }.translate(&parsed),
         None => query.read(&[text], Dialect::without_nan),
     }
@@ -36,19 +36,19 @@ pub(crate) fn grouping(name: &str) -> String {
 
 /// The same as a double.
 pub(crate) fn number(text: &str, query: &mut Query) -> Result<String> {
-    match parse(text, query)? {
+    match parse(text, &query.options.columns)? {
         Some(parsed) => Ok(query.dialect.to_number(&Translator { query }.numeric(&parsed)?)),
         None => query.read(&[text], Dialect::to_number),
     }
 }
 
 /// None for a column's name. `apply` looks for the column first; without the table, the text's shape has to decide.
-fn parse(text: &str, query: &Query) -> Result<Option<Expr>> {
+pub(crate) fn parse(text: &str, columns: &[String]) -> Result<Option<Expr>> {
     let is_word = |word: &str| {
         word.starts_with(|c: char| c.is_alphabetic() || c == '_')
             && word.chars().all(|c| c.is_alphanumeric() || "_:".contains(c))
     };
-    let is_declared = |name: &str| names::declared(name, query.options).is_some();
+    let is_declared = |name: &str| names::declared(name, columns).is_some();
     let is_name = text.split('-').all(|word| is_word(word) && !word.contains("::") && !is_declared(word));
     if is_declared(text) || is_name {
         return Ok(None);
@@ -258,7 +258,7 @@ fn operand(node: &Expr) -> Operand {
     }
 }
 
-fn is_predicate(node: &Expr) -> bool {
+pub(crate) fn is_predicate(node: &Expr) -> bool {
     use {BinaryOperator::*, Expr::*};
     match node {
         Nested(inner) => is_predicate(inner),

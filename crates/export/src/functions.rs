@@ -10,11 +10,7 @@ use crate::{
 impl Translator<'_, '_> {
     pub fn function(&mut self, function: &Function) -> Result<String> {
         let name = function.name.to_string().to_lowercase();
-        let arguments: Option<Vec<&Expr>> = match &function.args {
-            FunctionArguments::List(list) if function.over.is_none() => list.args.iter().map(positional).collect(),
-            _ => None,
-        };
-        self.call(&name, &arguments.ok_or_else(|| unsupported(format_args!("`{function}`")))?)
+        self.call(&name, &arguments(function).ok_or_else(|| unsupported(format_args!("`{function}`")))?)
     }
 
     pub fn call(&mut self, name: &str, nodes: &[&Expr]) -> Result<String> {
@@ -78,6 +74,14 @@ impl Translator<'_, '_> {
             ("DOW", _) => format!("EXTRACT(DAYOFWEEK FROM {value}) - 1"),
             _ => return Err(unsupported(format_args!("the date part `{field}`"))),
         }))
+    }
+}
+
+/// None unless the call is a plain one.
+pub(crate) fn arguments(function: &Function) -> Option<Vec<&Expr>> {
+    match &function.args {
+        FunctionArguments::List(list) if function.over.is_none() => list.args.iter().map(positional).collect(),
+        _ => None,
     }
 }
 

@@ -1,4 +1,4 @@
-//! A model as one `SELECT` that adds the columns that `apply` adds.
+//! A model as one `SELECT`, or as an ONNX graph, that gives the columns that `apply` adds.
 //!
 //! This crate knows nothing of I/O, nor of the table's types. It is a part of the `levelset` program, not a stable API.
 
@@ -12,6 +12,7 @@ mod expression;
 mod functions;
 mod merging;
 mod names;
+mod onnx;
 mod outputs;
 mod query;
 mod ranges;
@@ -20,6 +21,7 @@ mod tracks;
 
 pub use dialect::Dialect;
 use levelset_model::AnyModel;
+pub use onnx::{Onnx, OnnxInput, export_onnx};
 
 use crate::{outputs::Added, query::Query};
 

@@ -49,8 +49,8 @@ fn quoted_part(mut rest: &str, quote: char) -> Option<(String, &str)> {
 }
 
 /// The `--column` of exactly this name, or else one that differs just in case.
-pub(crate) fn declared<'a>(name: &str, options: &'a Options) -> Option<&'a String> {
-    let columns = || options.columns.iter();
+pub(crate) fn declared<'a>(name: &str, columns: &'a [String]) -> Option<&'a String> {
+    let columns = || columns.iter();
     columns()
         .find(|known| *known == name)
         .or_else(|| columns().find(|known| known.to_lowercase() == name.to_lowercase()))
@@ -59,7 +59,8 @@ pub(crate) fn declared<'a>(name: &str, options: &'a Options) -> Option<&'a Strin
 /// `a.b` is a column of that name, unless only `a` was declared: then it is a field of that struct.
 pub(crate) fn column(parts: &[&str], options: &Options) -> Result<String> {
     let dialect = options.dialect;
-    let found = (1..=parts.len()).rev().find_map(|len| Some((declared(&parts[..len].join("."), options)?, len)));
+    let found =
+        (1..=parts.len()).rev().find_map(|len| Some((declared(&parts[..len].join("."), &options.columns)?, len)));
     let Some((name, len)) = found else {
         let name = parts.join(".");
         // Snowflake stores a name that was not quoted in upper case.

@@ -1,6 +1,9 @@
 //! Where a row stands in each part: its input, and its level before and after the rounds.
 
-use levelset_model::{Kind, Link, Model, Scale};
+use levelset_model::{
+    Kind, Link, Model, Scale,
+    limits::{LARGEST, ROUNDING},
+};
 
 use crate::{Dialect, Result, expression, query::Query};
 
@@ -23,24 +26,28 @@ pub(crate) fn scales(model: &Model) -> impl Iterator<Item = &Scale> {
     std::iter::once(&model.scale).chain(model.risk.as_ref().map(|risk| &risk.scale))
 }
 
-/// The values that `apply` takes for finite.
-pub(crate) const ANY_NUMBER: (f64, f64) = (-1e70, 1e70);
-
-/// A flag's number, or null outside the range.
-pub(crate) fn checked(flag: &str, text: &str, (least, most): (f64, f64), query: &mut Query) -> Result<String> {
+/// A flag's number, or null where `apply` would not take it for finite.
+pub(crate) fn finite(flag: &str, text: &str, query: &mut Query) -> Result<String> {
     let value = expression::number(text, query).map_err(|error| error.at(flag, text))?;
-    let [least, most] = [least, most].map(|end| query.dialect.double(end));
+    let [least, most] = [-LARGEST, LARGEST].map(|end| query.dialect.double(end));
     Ok(format!("CASE WHEN {value} BETWEEN {least} AND {most} THEN {value} END"))
 }
 
+/// A flag's probability, or null. What rounding has put just outside 0 to 1 is brought back.
+pub(crate) fn probability(flag: &str, text: &str, query: &mut Query) -> Result<String> {
+    let value = expression::number(text, query).map_err(|error| error.at(flag, text))?;
+    let [least, most] = [-ROUNDING, 1.0 + ROUNDING].map(|end| query.dialect.double(end));
+    Ok(format!("CASE WHEN {value} BETWEEN {least} AND {most} THEN {} END", query.dialect.clamp(&value, (0.0, 1.0))))
+}
+
 pub(crate) fn read(model: &Model, query: &mut Query) -> Result<Inputs> {
-    let range = if model.property.is_probability() { (0.0, 1.0) } else { ANY_NUMBER };
-    let prediction = checked("--prediction", &model.roles.prediction, range, query)?;
+    let checked = if model.property.is_probability() { probability } else { finite };
+    let prediction = checked("--prediction", &model.roles.prediction, query)?;
     let Some(text) = &model.roles.risk_prediction else {
         return Ok(Inputs { prediction: query.define("_ls_prediction".into(), prediction), risk: None });
     };
     // An infinite risk makes the whole row invalid, and a missing one does not.
-    let (risk, logged) = (checked("--risk-prediction", text, ANY_NUMBER, query)?, expression::number(text, query)?);
+    let (risk, logged) = (finite("--risk-prediction", text, query)?, expression::number(text, query)?);
     let prediction = format!("CASE WHEN {logged} IS NULL OR {risk} IS NOT NULL THEN {prediction} END");
     Ok(Inputs {
         prediction: query.define("_ls_prediction".into(), prediction),

@@ -16,6 +16,7 @@
 #![warn(missing_docs)]
 
 mod audits;
+mod calibrator;
 mod cgroup;
 mod commands;
 mod config;
@@ -30,6 +31,7 @@ mod session;
 pub use arrow::array::RecordBatch;
 pub use levelset_cluster::ClusterSummary;
 pub use levelset_engine::{JoinRows, Observer, QuerySummary, RowCounts};
+pub use levelset_export::OnnxInput;
 pub use levelset_lakehouse::TableVersion;
 pub use levelset_methods::{
     FitReport, Tolerance,
@@ -41,12 +43,13 @@ pub use levelset_methods::{
     prevalence::{Estimate, ValueEstimate},
 };
 pub use levelset_model::{
-    Kind, Link, Model, PropertyName, WeightKind,
+    AnyModel, Kind, Link, Model, PropertyName, WeightKind,
     conformal::{Class, Coverage},
 };
 pub use levelset_store::{PartitionCounts, PassedOver, Reason};
 
 pub use crate::{
+    calibrator::Calibrator,
     commands::{
         apply::{ApplyConfig, ApplySummary},
         audit::{AuditConfig, AuditSummary},

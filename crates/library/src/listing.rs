@@ -3,7 +3,7 @@
 use std::{fs::File, sync::PoisonError};
 
 use arrow::datatypes::Schema;
-use levelset_engine::{STANDARD_INPUT, SourceOptions, implied_predicate};
+use levelset_engine::{BATCHES_NAME, STANDARD_INPUT, SourceOptions, implied_predicate};
 use levelset_lakehouse::{Request, TableVersion, read_table};
 use levelset_store::{Error, InputFile, Listing, Places, Reason, Result, list_inputs};
 
@@ -30,7 +30,7 @@ impl Context<'_> {
         }
         check_as_of(source, &tables)?;
         places.check_against(&mut listing)?;
-        listing.files.extend(source.batches.as_ref().map(|_| InputFile::in_memory("Arrow batches")));
+        listing.files.extend(source.batches.as_ref().map(|_| InputFile::in_memory(BATCHES_NAME)));
         for lost in listing.passed_over.iter().filter(|each| each.reason == Reason::Unaddressable) {
             tracing::warn!("{lost}");
         }

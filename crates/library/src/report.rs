@@ -2,7 +2,7 @@
 
 use levelset_engine::{DatasetSpec, RowCounts, Runner};
 use levelset_methods::{FitReport, monitor::MonitorReport};
-use levelset_model::{AnyModel, Model, conformal::ConformalModel};
+use levelset_model::{AnyModel, Model, PropertyName, Roles, conformal::ConformalModel};
 use levelset_report::{Input, MOST_BYTES, MOST_GROUPS, Story};
 use levelset_store::{Error, InputFile, Location, Result};
 
@@ -43,7 +43,7 @@ impl Page {
         runner: &Runner,
     ) -> Result<()> {
         let [before, after] = audits::audit_fit(spec, files, model, MOST_GROUPS, runner)?;
-        let story = Story::Fit { fit, model, before: &before, after: &after };
+        let story = Story::Fit { fit, model, audits: Some([&before, &after]) };
         self.0.put(levelset_report::page(&input(spec, files.len(), rows), story).into())
     }
 
@@ -103,12 +103,24 @@ fn is_replaceable(target: &Location) -> Result<bool> {
     })
 }
 
+/// The page of a fit, without audits.
+pub(crate) fn fit_page(files: usize, rows: RowCounts, model: &Model, fit: &FitReport) -> String {
+    levelset_report::page(
+        &rows_read(&model.property, &model.roles, files, rows),
+        Story::Fit { fit, model, audits: None },
+    )
+}
+
 fn input(spec: &DatasetSpec, files: usize, rows: RowCounts) -> Input<'_> {
+    Input { filter: spec.source.filter.as_deref(), ..rows_read(&spec.property, &spec.roles, files, rows) }
+}
+
+fn rows_read<'a>(property: &'a PropertyName, roles: &'a Roles, files: usize, rows: RowCounts) -> Input<'a> {
     Input {
-        property: &spec.property,
-        roles: &spec.roles,
+        property,
+        roles,
         conformal: None,
-        filter: spec.source.filter.as_deref(),
+        filter: None,
         files,
         used: rows.used,
         skipped: [

@@ -136,10 +136,11 @@ impl Categories {
     }
 
     fn code(&self, values: &StringArray, index: usize) -> Code {
-        if values.is_null(index) {
-            return NULL_CODE;
-        }
-        self.listed.find(values.value(index)).map_or(self.other, |position| position as Code + 1)
+        if values.is_null(index) { NULL_CODE } else { self.code_of(values.value(index)) }
+    }
+
+    pub(crate) fn code_of(&self, value: &str) -> Code {
+        self.listed.find(value).map_or(self.other, |position| position as Code + 1)
     }
 
     fn encode(&self, array: &dyn Array) -> Vec<Code> {

@@ -177,6 +177,23 @@ impl AnyModel {
         }
     }
 
+    /// The text of its file.
+    pub fn to_json(&self) -> String {
+        match self {
+            AnyModel::Fitted(model) => model.to_json(),
+            AnyModel::Conformal(model) => model.to_json(),
+        }
+    }
+
+    /// The names of the columns that `apply` adds.
+    pub fn outputs(&self) -> Vec<&'static str> {
+        match self {
+            AnyModel::Fitted(model) if model.risk.is_some() => vec!["calibrated", "calibrated_risk"],
+            AnyModel::Fitted(_) => vec!["calibrated"],
+            AnyModel::Conformal(model) => model.outputs(),
+        }
+    }
+
     /// The columns that the model reads, in the order in which it wants their arrays.
     pub fn columns(&self) -> &[Column] {
         match self {

@@ -1,6 +1,7 @@
 //! Properties, groups, levels and patches; prediction on Arrow arrays; the model file.
 //!
-//! This crate knows nothing of I/O or of fitting. It is a part of the `levelset` program, not a stable API.
+//! This crate knows nothing of I/O or of fitting. A service loads a model with [`RowPredictor`], or for batches with
+//! [`Model`] and [`Predictor`]. The rest is a part of the `levelset` program, not a stable API.
 
 pub mod category;
 mod codebook;
@@ -9,12 +10,14 @@ pub mod conformal;
 mod file;
 pub mod float;
 pub mod grid;
+pub mod limits;
 mod masks;
 mod one_level;
 pub mod period;
 mod predict;
 pub mod property;
 mod round;
+mod row;
 mod scale;
 pub mod selection;
 mod shift_tables;
@@ -27,6 +30,7 @@ pub use file::{AnyModel, FORMAT_VERSION, FORMAT_VERSION_WITH_PERIODS, Kind, Mode
 pub use predict::{Inputs, PartOutput, Predictions, Predictor};
 pub use property::{Property, PropertyName, Risk};
 pub use round::{Part, Patch, Round, RoundTables, Track, bands_of, patch_count};
+pub use row::{Output, Prediction, RowError, RowPredictor, Value};
 pub use scale::{Level, Link, Mover, Scale};
 pub use support::Support;
 

@@ -121,7 +121,16 @@ impl Predictor {
 
     /// Takes a batch of rows through the rounds.
     pub fn predict(&self, rounds: &[RoundTables], inputs: Inputs) -> Predictions {
-        let mut codes = self.encode(inputs.features);
+        self.predict_coded(rounds, self.encode(inputs.features), inputs)
+    }
+
+    /// `codes` stand in for the features.
+    pub(crate) fn predict_coded(
+        &self,
+        rounds: &[RoundTables],
+        mut codes: Vec<Vec<Code>>,
+        inputs: Inputs,
+    ) -> Predictions {
         let count_unseen = |(column, codes): (&Column, &Vec<Code>)| {
             column.other_code().map_or(0, |other| codes.iter().filter(|&&code| code == other).count() as u64)
         };

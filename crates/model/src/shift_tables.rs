@@ -56,6 +56,15 @@ impl ShiftTables {
     }
 
     pub fn add_shifts(&self, codes: &[Vec<Code>], bands: &[Code], shifts: &mut [Level]) {
+        // For a single row, making ready the vector loops would take longer than the lookups.
+        if let ([band], [shift]) = (bands, &mut *shifts) {
+            let class = |view: &View| usize::from(view.class_of[usize::from(codes[view.column][0])]);
+            for (grid, table) in &self.tables {
+                let cell = grid.axes.iter().fold(0, |cell, axis| cell * axis.len + class(&self.views[axis.view]));
+                *shift = shift.wrapping_add(table[cell * self.band_count + usize::from(*band)]);
+            }
+            return;
+        }
         let classes: Vec<_> = self.views.iter().map(|view| view.classify(codes)).collect();
         for (grid, table) in &self.tables {
             let positions = grid.locate(&classes, bands, self.band_count);

@@ -1,7 +1,7 @@
 //! How a fit went: its losses, rounds, columns and patches.
 
 use askama::Template;
-use levelset_methods::{FitReport, RoundCheck};
+use levelset_methods::{FitReport, GroupGaps, RoundCheck};
 use levelset_model::Model;
 
 use crate::{
@@ -24,6 +24,9 @@ pub(crate) struct FitView {
     /// Columns, with their share in percent.
     importance: Vec<(String, f64)>,
     patches: Vec<Told>,
+    /// The worst groups, each with its rows and four gaps.
+    groups: Vec<(String, Vec<String>)>,
+    gap: String,
 }
 
 /// What the fit achieved, in a sentence.
@@ -58,7 +61,8 @@ fn unseen(fit: &FitReport) -> &'static str {
 }
 
 impl FitView {
-    pub fn new(fit: &FitReport, model: &Model) -> Self {
+    /// It `lists_groups` on a page that has no audit to do so.
+    pub fn new(fit: &FitReport, model: &Model, lists_groups: bool) -> Self {
         let tile = |title: String, value: String, before: Option<f64>| Tile {
             title,
             value,
@@ -104,7 +108,14 @@ impl FitView {
         ];
         let updates = line("update size", Tone::Main, &|check| check.update_size).zip(fit.updates_are_falling);
         let importance = fit.column_importance.iter().flatten().take(MOST_COLUMNS);
+        let group = |group: &GroupGaps| {
+            let gaps = [group.gap_before, group.gap_after, group.holdout_gap_before, group.holdout_gap_after];
+            let gaps = gaps.map(|gap| gap.map(words::signed).unwrap_or_default());
+            (words::name(&group.name), [words::count(group.rows)].into_iter().chain(gaps).collect())
+        };
         Self {
+            groups: fit.worst_groups.iter().filter(|_| lists_groups).map(group).collect(),
+            gap: fit.gap.to_string(),
             tiles,
             is_over_time: fit.time.is_some(),
             losses: Chart::by_round(

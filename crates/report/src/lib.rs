@@ -42,6 +42,6 @@ pub struct Input<'a> {
 pub enum Story<'a> {
     /// With `before`, `audit` is of a model's output, and its groups' counterparts are from `before`.
     Audit { audit: &'a AuditReport, before: Option<&'a AuditReport>, is_of_calibration_rows: bool },
-    /// The counterparts of `before`'s groups are from `after`.
-    Fit { fit: &'a FitReport, model: &'a Model, before: &'a AuditReport, after: &'a AuditReport },
+    /// The audits are from before and after the fit. The counterparts of the first's groups are from the second.
+    Fit { fit: &'a FitReport, model: &'a Model, audits: Option<[&'a AuditReport; 2]> },
 }

@@ -69,23 +69,22 @@ pub fn page(input: &Input, story: Story) -> String {
                 None,
             )
         }
-        Story::Fit { fit, model, before, after } => {
+        Story::Fit { fit, model, audits } => {
             let (class, word) = if fit.improved { ("pass", "improved") } else { ("unsure", "not improved") };
-            let after_the_fit =
-                (fit.patches > 0).then(|| aside("Audit after, mostly on the rows that were fitted", after));
-            let asides = [aside("Audit before", before)].into_iter().chain(after_the_fit).collect();
-            (
-                "Fit",
-                Banner { class, word, sentence: fit::finding(fit) },
-                asides,
-                Part::of_fit(before, after),
-                Some((fit, model)),
-            )
+            let (mut asides, mut parts) = (Vec::new(), Vec::new());
+            if let Some([before, after]) = audits {
+                asides.push(aside("Audit before", before));
+                asides.extend(
+                    (fit.patches > 0).then(|| aside("Audit after, mostly on the rows that were fitted", after)),
+                );
+                parts = Part::of_fit(before, after);
+            }
+            ("Fit", Banner { class, word, sentence: fit::finding(fit) }, asides, parts, Some((fit, model)))
         }
     };
 
     let mut notes: Vec<&String> = fit.iter().flat_map(|(fit, _)| &fit.notes).collect();
-    notes.extend(&parts[0].listed.notes);
+    notes.extend(parts.iter().take(1).flat_map(|part| &part.listed.notes));
     let heading = |part: &Part| {
         let risk = input.property.risk()?;
         Some(match part.listed.name {
@@ -103,7 +102,7 @@ pub fn page(input: &Input, story: Story) -> String {
         asides,
         notes: shown_notes(notes),
         parts: parts.iter().map(|part| part.view(heading(part), MOST_GROUPS / parts.len())).collect(),
-        fit: fit.map(|(fit, model)| FitView::new(fit, model)),
+        fit: fit.map(|(fit, model)| FitView::new(fit, model, parts.is_empty())),
         rows: row_counts(input),
     };
     page.to_string()

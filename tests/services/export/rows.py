@@ -52,6 +52,7 @@ def make(count: int, seed: int, is_new: bool = False) -> pa.Table:
     if is_new:
         shops[::23] = ["unseen"] * len(shops[::23])
         p[:7], amount[:7] = [0, 1, 1e-300, 0.5, 1.5, -1, np.inf], [0, -5, 1e30, 1e-30, 1, np.inf, -np.inf]
+        p[17:19] = [1 + 1e-7, -1e-7]
         age[7:13], spread[13:17] = [np.inf, -np.inf, 30, 40, 50, 60], [0, -1, 1e9, np.inf]
     chances = rng.dirichlet([1, 1, 1], count).round(2)
     leaning = chances + 0.01 + 0.8 * np.eye(3)[shop % 3] * flag[:, None]

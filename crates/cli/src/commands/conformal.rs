@@ -39,7 +39,8 @@ impl JobCommand for ConformalConfig {
                 text(&summary, report, self)
             }
         };
-        Ok(Outcome::new(&summary, text, false))
+        let outcome = Outcome::new(&summary, text, false);
+        Ok(Outcome { model: summary.model, ..outcome })
     }
 }
 

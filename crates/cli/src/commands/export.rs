@@ -4,14 +4,16 @@ use clap::Args;
 use levelset::{Error, ExportConfig, Session, SessionConfig};
 
 use crate::{
-    ending::{Ending, Outcome},
-    run::Run,
+    ending::Outcome,
+    run::{Host, Run},
+    text::{place, printable},
 };
 
 pub const EXAMPLES: &str = "\
 Examples:
   levelset export --model model.json --sql duckdb --table logs > calibrated.sql
-  levelset export --model model.json --sql bigquery --table my-project.ads.clicks --output-prefix ctr_";
+  levelset export --model model.json --sql bigquery --table my-project.ads.clicks --output-prefix ctr_
+  levelset export --model model.json --onnx model.onnx";
 
 #[derive(Args)]
 pub struct Flags {
@@ -26,10 +28,18 @@ pub struct Flags {
 }
 
 impl Run for Flags {
-    fn run(&self, _: &Ending) -> Result<Outcome, Error> {
+    fn run(&self, host: &dyn Host) -> Result<Outcome, Error> {
         let summary = Session::new(SessionConfig::default())?.job().export(&self.export)?;
-        summary.notes.iter().for_each(|note| eprintln!("warning: {note}"));
-        Ok(Outcome::new(&summary, summary.sql.clone(), false))
+        summary.notes.iter().for_each(|note| host.warn(&printable(note)));
+        let text = match (&summary.inputs, &self.export.onnx) {
+            (Some(inputs), Some(url)) if summary.sql.is_empty() => {
+                let inputs = inputs.iter().map(|input| format!("  {} ({})\n", printable(&input.name), input.element));
+                let outputs = printable(&summary.columns.join("`, `"));
+                format!("Inputs:\n{}Wrote {}, which gives `{outputs}`.\n", inputs.collect::<String>(), place(url))
+            }
+            _ => summary.sql.clone(),
+        };
+        Ok(Outcome::new(&summary, text, false))
     }
 
     fn summary(&self) -> Option<&String> {
@@ -37,6 +47,6 @@ impl Run for Flags {
     }
 
     fn urls(&self) -> Vec<String> {
-        vec![self.export.model.clone()]
+        [&self.export.model].into_iter().chain(&self.export.onnx).cloned().collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use comfy_table::Table;
 use indicatif::HumanCount;
-use levelset::{Error, FitConfig, FitSummary, InputConfig, Job};
+use levelset::{AnyModel, Error, FitConfig, FitSummary, InputConfig, Job};
 use levelset_methods::{CellReport, FitReport, GroupGaps, Holdout};
 
 use crate::{
@@ -42,7 +42,9 @@ impl JobCommand for FitConfig {
 
     fn run(&self, job: Job) -> Result<Outcome, Error> {
         let summary = job.fit(self)?;
-        Ok(Outcome::new(&summary, text(&summary, self), !summary.model_written))
+        let outcome = Outcome::new(&summary, text(&summary, self), !summary.model_written);
+        let model = Some(AnyModel::Fitted(Box::new(summary.model.clone())));
+        Ok(Outcome { model, fit: Some(Box::new(summary)), ..outcome })
     }
 }
 

@@ -21,9 +21,9 @@ use levelset::{
 };
 
 use crate::{
-    ending::{Ending, Outcome},
+    ending::Outcome,
     job::JobFlags,
-    run::Run,
+    run::{Host, Run},
 };
 
 const EXAMPLES: &str = "\
@@ -41,7 +41,7 @@ Exit status: 0 done; 1 the gate failed; 2 wrong flags, credentials or data; 75 r
 #[command(name = "levelset", version, after_help = EXAMPLES, max_term_width = 110)]
 pub struct Flags {
     #[command(subcommand)]
-    pub command: Command,
+    pub(crate) command: Command,
 }
 
 #[derive(Subcommand)]
@@ -64,7 +64,7 @@ pub enum Command {
     /// Say what a model does by column and group, and why a row moved
     #[command(after_help = explain::EXAMPLES)]
     Explain(Box<JobFlags<ExplainConfig>>),
-    /// Print a model as a SQL query
+    /// Print a model as a SQL query, or write it as ONNX
     #[command(after_help = export::EXAMPLES)]
     Export(Box<export::Flags>),
     /// Estimate the rate of an event among unlabelled rows
@@ -88,7 +88,7 @@ pub enum Command {
 }
 
 impl Run for completions::Flags {
-    fn run(&self, _: &Ending) -> Result<Outcome, Error> {
+    fn run(&self, _: &dyn Host) -> Result<Outcome, Error> {
         Ok(self.script(Flags::command()))
     }
 }

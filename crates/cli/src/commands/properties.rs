@@ -6,8 +6,8 @@ use levelset_model::property::scope::{self, Counterexample, Entry, Reach};
 use serde_json::json;
 
 use crate::{
-    ending::{Ending, Outcome},
-    run::Run,
+    ending::Outcome,
+    run::{Host, Run},
 };
 
 pub const EXAMPLES: &str = "\
@@ -32,7 +32,7 @@ pub struct Flags {
 }
 
 impl Run for Flags {
-    fn run(&self, _: &Ending) -> Result<Outcome, Error> {
+    fn run(&self, _: &dyn Host) -> Result<Outcome, Error> {
         let entries = scope::entries();
         let section = |(reach, title): (Reach, &str)| {
             format!("{title}\n{}", entries.iter().filter(|entry| entry.reach == reach).map(lines).collect::<String>())

@@ -4,10 +4,9 @@ use clap::Args;
 use levelset::{Error, Session, WorkerConfig};
 
 use crate::{
-    ending::{Ending, Outcome},
+    ending::Outcome,
     process::ProcessFlags,
-    run::Run,
-    signals::cancel_on_signal,
+    run::{Host, Run},
 };
 
 pub const EXAMPLES: &str = "\
@@ -24,11 +23,9 @@ pub struct Flags {
 }
 
 impl Run for Flags {
-    fn run(&self, ending: &Ending) -> Result<Outcome, Error> {
+    fn run(&self, host: &dyn Host) -> Result<Outcome, Error> {
         let session = Session::new(self.process.session_config())?;
-        let job = session.job();
-        cancel_on_signal(job.canceller(), ending)?;
-        job.serve(&self.worker).map(|()| Outcome::default())
+        host.watch(session.job())?.serve(&self.worker).map(|()| Outcome::default())
     }
 
     fn process(&self) -> Option<&ProcessFlags> {

@@ -20,7 +20,10 @@ use crate::{
         node::{Input, Node},
         wire,
     },
-    rows::calibrate::{ApplySpec, Calibrated, Calibrator},
+    rows::{
+        append::AppendSpec,
+        calibrate::{ApplySpec, Calibrated, Calibrator},
+    },
     scan::{slice::Slice, table::InputTable},
 };
 
@@ -49,9 +52,9 @@ impl Aggregation for WriteRows {
     }
 
     fn bind(self, job: &Job) -> Result<Pass<Written>> {
-        let (table, calibrator) = (job.table()?.clone(), Calibrator::new(&self.0, None)?);
+        let (table, calibrator) = (job.table()?.clone(), self.0.calibrator(None)?);
         let input = calibrator.scan.projection.plan(&table)?;
-        let writing = Arc::new(Writing { table, calibrator, buffer_bytes: job.output_bytes });
+        let writing = Arc::new(Writing { table, calibrator, append: self.0.append, buffer_bytes: job.output_bytes });
         let schema = Arc::new(Schema::new(vec![Field::new("parts", DataType::Binary, false)]));
         let node = Node::map("WriteExec", schema.clone(), input, move |chunk, input| {
             let (writing, schema) = (writing.clone(), schema.clone());
@@ -69,15 +72,18 @@ impl Aggregation for WriteRows {
 struct Writing {
     table: InputTable,
     calibrator: Calibrator,
+    append: AppendSpec,
     buffer_bytes: usize,
 }
 
 impl Writing {
     async fn write(&self, position: usize, input: Input) -> Result<Written> {
-        let (chunk, Calibrator { scan, append, .. }) = (&self.table.chunks[position], &self.calibrator);
+        let (chunk, scan, append) = (&self.table.chunks[position], &self.calibrator.scan, &self.append);
         let mut counts = Calibrated::default();
-        let mut columns =
-            |batch: &RecordBatch| self.calibrator.columns(&Slice::new(batch.columns(), chunk), &mut counts);
+        let mut columns = |batch: &RecordBatch| {
+            let added = self.calibrator.columns(&Slice::new(batch.columns(), chunk), &mut counts);
+            added.map(|added| [&batch.columns()[..append.input_columns], &added].concat())
+        };
         let copier =
             scan.projection.filter.is_none().then(|| append.copier(chunk, &self.table.footers, self.buffer_bytes));
         let parts = if let Some(mut copier) = copier.transpose()?.flatten() {

@@ -1,8 +1,7 @@
 //! The pass that stages every row with its calibrated prediction, interval or set.
 
-use arrow::datatypes::{DataType, Field, SchemaRef};
-use levelset_methods::Feature;
-use levelset_model::{AnyModel, Column, Roles};
+use arrow::datatypes::SchemaRef;
+use levelset_model::{AnyModel, Column};
 use levelset_store::{InputFile, Output, Part, Result, Table, read::Chunk};
 
 use super::source::Source;
@@ -11,8 +10,7 @@ use crate::{
     expr::sql,
     rows::{
         append::OutputOptions,
-        calibrate::{ApplySpec, Calibrator},
-        conformal::answer_fields,
+        calibrate::{ApplySpec, added_fields},
         counts::RowCounts,
     },
     run::runner::Runner,
@@ -64,7 +62,7 @@ impl WritePass<'_> {
             warn_of_null_markers(model.columns());
         }
         let spec = self.spec(model, &source.table)?;
-        Calibrator::new(&spec, Some(&source.table))?;
+        spec.calibrator(Some(&source.table))?;
         let (schema, columns) = (spec.append.schema.0.clone(), spec.append.added_names());
         let (counts, chunks) = driver.run("writing", WriteRows(spec))?;
         if counts.rows.read == 0 {
@@ -75,18 +73,7 @@ impl WritePass<'_> {
     }
 
     fn spec(&self, model: AnyModel, table: &Table) -> Result<ApplySpec> {
-        let (scan, added) = match &model {
-            AnyModel::Fitted(model) => {
-                let names = ["calibrated"].into_iter().chain(model.risk.as_ref().map(|_| "calibrated_risk"));
-                let added = names.map(|name| Field::new(name, DataType::Float64, true)).collect();
-                (ScanSpec::for_model(model, self.source, table), added)
-            }
-            AnyModel::Conformal(model) => {
-                let features = model.columns.iter().map(Feature::of).collect();
-                let scan = ScanSpec::new(self.source, table, &Roles::default(), &model.coverage.quantile(), features);
-                (scan, answer_fields(model, self.output.part_format()))
-            }
-        };
-        Ok(ApplySpec { scan, append: self.options.spec(table, self.output, added)?, model })
+        let append = self.options.spec(table, self.output, added_fields(&model, self.output.part_format()))?;
+        Ok(ApplySpec { scan: ScanSpec::for_any_model(&model, self.source, table), append, model })
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::{
     array::{ArrayRef, RecordBatch},
-    datatypes::{Field, Schema},
+    datatypes::{Field, FieldRef, Schema},
 };
 use levelset_store::{
     ColumnChunkCopier, Error, Location, Output, PartFormat, PartWriter, Result, Table, WireSchema,
@@ -33,6 +33,20 @@ pub(crate) struct AppendSpec {
     partition_by: Vec<usize>,
 }
 
+/// The input's columns, and then the new ones under their prefix.
+pub(crate) fn appended(input: &Schema, added: impl IntoIterator<Item = Field>, prefix: &str) -> Result<Vec<FieldRef>> {
+    let prefixed = |field: Field| Arc::new(field.clone().with_name(format!("{prefix}{}", field.name())));
+    let added: Vec<_> = added.into_iter().map(prefixed).collect();
+    // Most engines would not tell two names apart by case.
+    let clashes = |field: &&FieldRef| added.iter().any(|new| new.name().eq_ignore_ascii_case(field.name()));
+    match input.fields().iter().find(clashes) {
+        Some(clash) => {
+            Err(Error::invalid(format!("the input already has a column `{}`; give --output-prefix", clash.name())))
+        }
+        None => Ok(input.fields().iter().cloned().chain(added).collect()),
+    }
+}
+
 impl OutputOptions {
     /// `read` has the files that the job reads, which the output may not replace.
     pub fn open<'a>(&self, read: impl Iterator<Item = &'a Location>) -> Result<Output> {
@@ -53,17 +67,7 @@ impl OutputOptions {
         if !partition_by.is_empty() && !output.is_folder() {
             return Err(Error::invalid("--partition-by needs a folder as --output"));
         }
-        let prefixed = |field: Field| Arc::new(field.clone().with_name(format!("{}{}", self.prefix, field.name())));
-        let added: Vec<_> = added.into_iter().map(prefixed).collect();
-        // Most engines would not tell two names apart by case.
-        let clashes = |field: &&Arc<Field>| added.iter().any(|new| new.name().eq_ignore_ascii_case(field.name()));
-        if let Some(clash) = input.fields().iter().find(clashes) {
-            return Err(Error::invalid(format!(
-                "the input already has a column `{}`; give --output-prefix",
-                clash.name()
-            )));
-        }
-        let fields: Vec<_> = input.fields().iter().cloned().chain(added).collect();
+        let fields = appended(input, added, &self.prefix)?;
         if let Some(nested) = fields.iter().find(|field| format == PartFormat::Csv && field.data_type().is_nested()) {
             return Err(Error::invalid(format!(
                 "column `{}` is nested, which CSV cannot hold; write Parquet",

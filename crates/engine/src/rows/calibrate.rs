@@ -1,16 +1,21 @@
-//! A chunk as output rows: every input column, and what the model makes of it.
+//! What a model makes of a slice of rows.
 
 use std::sync::Arc;
 
 use arrow::{
     array::{ArrayRef, Float64Array},
     buffer::NullBuffer,
+    datatypes::{DataType, Field},
 };
 use levelset_model::{AnyModel, Inputs, Predictor, RoundTables};
-use levelset_store::{Error, Result, Table};
+use levelset_store::{Error, PartFormat, Result, Table};
 use serde::{Deserialize, Serialize};
 
-use super::{append::AppendSpec, conformal::Answerer, counts::RowCounts};
+use super::{
+    append::AppendSpec,
+    conformal::{Answerer, answer_fields},
+    counts::RowCounts,
+};
 use crate::scan::{
     binding::{Binder, as_model_knows},
     inputs::{Scan, ScanSpec},
@@ -22,6 +27,12 @@ pub(crate) struct ApplySpec {
     pub scan: ScanSpec,
     pub model: AnyModel,
     pub append: AppendSpec,
+}
+
+impl ApplySpec {
+    pub fn calibrator(&self, table: Option<&Table>) -> Result<Calibrator> {
+        Calibrator::new(&self.scan, &self.model, self.append.format, true, table)
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -44,7 +55,6 @@ impl Calibrated {
 pub(crate) struct Calibrator {
     pub scan: Scan,
     model: Ready,
-    pub append: AppendSpec,
 }
 
 enum Ready {
@@ -52,24 +62,43 @@ enum Ready {
     Conformal(Box<Answerer>),
 }
 
+/// The columns that `apply` adds for this model, before their prefix.
+pub(crate) fn added_fields(model: &AnyModel, format: PartFormat) -> Vec<Field> {
+    match model {
+        AnyModel::Fitted(_) => {
+            model.outputs().into_iter().map(|name| Field::new(name, DataType::Float64, true)).collect()
+        }
+        AnyModel::Conformal(model) => answer_fields(model, format),
+    }
+}
+
 impl Calibrator {
-    pub fn new(spec: &ApplySpec, table: Option<&Table>) -> Result<Self> {
-        let mut binder = Binder::new(&as_model_knows(&spec.scan.schema.0, spec.model.columns()), table);
-        binder.bind_all(spec.append.format)?;
-        let (model, scan) = match &spec.model {
+    /// With `copies`, the scan's first columns are all those of the input.
+    pub fn new(
+        spec: &ScanSpec,
+        model: &AnyModel,
+        format: PartFormat,
+        copies: bool,
+        table: Option<&Table>,
+    ) -> Result<Self> {
+        let mut binder = Binder::new(&as_model_knows(&spec.schema.0, model.columns()), table);
+        if copies {
+            binder.bind_all(format)?;
+        }
+        let (model, scan) = match model {
             AnyModel::Fitted(model) => {
                 let (predictor, rounds) = Predictor::for_model(model).map_err(Error::invalid)?;
-                (Ready::Fitted(predictor, rounds), Scan::new(&spec.scan, binder)?)
+                (Ready::Fitted(predictor, rounds), Scan::new(spec, binder)?)
             }
             AnyModel::Conformal(model) => {
-                let answerer = Answerer::new(model, spec.append.format, &mut binder)?;
-                (Ready::Conformal(Box::new(answerer)), Scan::without_prediction(&spec.scan, binder)?)
+                let answerer = Answerer::new(model, format, &mut binder)?;
+                (Ready::Conformal(Box::new(answerer)), Scan::without_prediction(spec, binder)?)
             }
         };
-        Ok(Self { scan, model, append: spec.append.clone() })
+        Ok(Self { scan, model })
     }
 
-    /// The output's columns for a slice: the input's, and then the new ones.
+    /// The new columns for a slice.
     pub fn columns(&self, slice: &Slice, counts: &mut Calibrated) -> Result<Vec<ArrayRef>> {
         let mut checker = self.scan.checker(slice);
         let features = self.scan.features(&mut checker)?;
@@ -97,7 +126,7 @@ impl Calibrator {
         let mut rows = RowCounts::default();
         rows.add(slice.len() as u64, (nulls - invalid.len()) as u64, 0, invalid.len() as u64);
         counts.merge(&Calibrated { rows, clamped, unseen });
-        Ok([&slice.columns[..self.append.input_columns], &columns].concat())
+        Ok(columns)
     }
 }
 

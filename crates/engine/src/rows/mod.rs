@@ -4,5 +4,6 @@ pub mod append;
 pub mod calibrate;
 pub mod conformal;
 pub mod counts;
+pub mod in_memory;
 pub mod observe;
 pub mod time;

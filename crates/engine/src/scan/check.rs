@@ -4,16 +4,10 @@ use arrow::{
     array::{ArrayRef, BooleanArray},
     compute::FilterBuilder,
 };
-use levelset_model::simd::Wide;
+use levelset_model::{limits::is_probability, simd::Wide};
 use levelset_store::{Error, Result, values};
 
 use super::{binding::Bound, row_id, slice::Slice};
-
-/// Beyond this, the squares of labels and predictions would overflow.
-pub(crate) const LARGEST: f64 = 1e70;
-
-/// A few steps of float32 at 1. A probability that is no further outside 0 to 1 was rounded there.
-const ROUNDING: f64 = 1e-6;
 
 pub(crate) fn keep<T: Copy>(values: &[T], kept: &BooleanArray) -> Vec<T> {
     kept.values().set_indices().map(|row| values[row]).collect()
@@ -80,8 +74,7 @@ impl Checker<'_> {
         fault_of_number: impl Fn(f64) -> String,
         mend_for_text: impl Fn(&str) -> String,
     ) -> Result<Vec<f64>> {
-        let is_valid = |value: f64| (value - 0.5).abs() <= 0.5 + ROUNDING;
-        let mut values = self.numbers(bound, is_valid, fault_of_number, mend_for_text)?;
+        let mut values = self.numbers(bound, is_probability, fault_of_number, mend_for_text)?;
         values.iter_mut().for_each(|value| *value = value.clamp(0.0, 1.0));
         Ok(values)
     }

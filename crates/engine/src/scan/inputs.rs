@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array};
 use levelset_methods::{Feature, FeatureKind};
-use levelset_model::{Model, PropertyName, Roles};
+use levelset_model::{AnyModel, Model, PropertyName, Roles, limits::LARGEST};
 use levelset_store::{Result, Table, WireSchema};
 use serde::{Deserialize, Serialize};
 
 use super::{
     binding::{Binder, Bound, Use, as_model_knows},
-    check::{Checker, LARGEST},
+    check::Checker,
     options::SourceOptions,
     projection::Projection,
     slice::Slice,
@@ -53,6 +53,17 @@ impl ScanSpec {
         let features = model.columns.iter().map(Feature::of).collect();
         let schema = WireSchema(as_model_knows(&table.schema, &model.columns));
         Self { schema, ..Self::new(source, table, &model.roles, &model.property, features) }
+    }
+
+    /// The same for a model of either kind.
+    pub fn for_any_model(model: &AnyModel, source: &SourceOptions, table: &Table) -> Self {
+        match model {
+            AnyModel::Fitted(model) => Self::for_model(model, source, table),
+            AnyModel::Conformal(model) => {
+                let features = model.columns.iter().map(Feature::of).collect();
+                Self::new(source, table, &Roles::default(), &model.coverage.quantile(), features)
+            }
+        }
     }
 }
 

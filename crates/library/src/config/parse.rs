@@ -36,8 +36,10 @@ pub(crate) fn edges(text: &str) -> Parsed<(String, Vec<f64>)> {
     parsed.ok_or(check::EDGES_HINT)
 }
 
+/// A program that has the name apart, as in a Python dict, ends it with a NUL. The name may then hold a `=`.
 pub(crate) fn named_sql(text: &str) -> Parsed<(String, String)> {
-    let parts = text.split_once('=').map(|(name, sql)| (name.trim().to_owned(), sql.trim().to_owned()));
+    let parts = text.split_once('\0').or_else(|| text.split_once('='));
+    let parts = parts.map(|(name, sql)| (name.trim().to_owned(), sql.trim().to_owned()));
     parts
         .filter(|(name, sql)| !name.is_empty() && !sql.is_empty())
         .ok_or("give a name and a predicate, as in 'young=age < 25'")
@@ -46,8 +48,9 @@ pub(crate) fn named_sql(text: &str) -> Parsed<(String, String)> {
 /// A class such as `<=50K` may have the sign in its own name, and SQL may have one too. A plain column decides.
 pub(crate) fn class(text: &str) -> Parsed<Class> {
     let is_plain = |name: &str| name.trim().chars().all(|c| c.is_alphanumeric() || "_.:".contains(c));
-    let last =
-        text.rsplit_once('=').filter(|(name, column)| !name.is_empty() && !column.is_empty() && is_plain(column));
+    let last = text
+        .rsplit_once('=')
+        .filter(|(name, column)| !name.is_empty() && !name.contains('\0') && !column.is_empty() && is_plain(column));
     let parts =
         last.map(|(name, column)| (name.trim().to_owned(), column.trim().to_owned())).or_else(|| named_sql(text).ok());
     parts.map(|(name, probability)| Class { name, probability }).ok_or("give a class and its column, as in cat=p_cat")

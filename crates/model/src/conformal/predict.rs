@@ -91,8 +91,12 @@ impl ConformalPredictor {
 
     /// Answers for each row of a batch.
     pub fn predict(&self, inputs: ConformalInputs) -> ConformalOutput {
-        let mut codes: Vec<Vec<Code>> =
-            self.coders.iter().zip(inputs.features).map(|(coder, array)| coder.encode(array)).collect();
+        let codes = self.coders.iter().zip(inputs.features).map(|(coder, array)| coder.encode(array));
+        self.predict_coded(codes.collect(), inputs)
+    }
+
+    /// `codes` stand in for the features.
+    pub(crate) fn predict_coded(&self, mut codes: Vec<Vec<Code>>, inputs: ConformalInputs) -> ConformalOutput {
         let count_unseen = |(other, codes): (&Option<Code>, &Vec<Code>)| {
             other.map_or(0, |other| codes.iter().filter(|&&code| code == other).count() as u64)
         };

@@ -12,6 +12,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     format::{
+        batches::BATCH_ROWS,
         contents::{Contents, rename_repeats},
         delimited, dialect,
         footer::Footers,
@@ -93,8 +94,8 @@ impl Survey {
         if let Some(&(first, _)) = rename_repeats(&mut names).first() {
             return Err(Error::invalid(format!("two columns are named `{}`; rename one", names[first])));
         }
-        // One large batch is cut up, so that threads can share it.
-        let step = CHUNK_ROWS as usize;
+        // One large batch is cut up, so that threads can share it and a piece stays in the processor's cache.
+        let step = BATCH_ROWS;
         let pieces = batches.iter().flat_map(|batch| {
             (0..batch.num_rows()).step_by(step).map(|start| batch.slice(start, step.min(batch.num_rows() - start)))
         });

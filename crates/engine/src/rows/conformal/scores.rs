@@ -5,6 +5,7 @@ use levelset_methods::conformal::{CalibrationConfig, draw};
 use levelset_model::{
     Coder, Column, NULL_CODE,
     conformal::{ClassRule, ConformalModel, SUM_SLACK, Score},
+    limits::LARGEST,
 };
 use levelset_store::{Error, Result, values};
 use serde::{Deserialize, Serialize};
@@ -12,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::covering::Covering;
 use crate::scan::{
     binding::{Binder, Bound, Use},
-    check::{Checker, LARGEST},
+    check::Checker,
 };
 
 const CLASSES_SHOWN: usize = 10;

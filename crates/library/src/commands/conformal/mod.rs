@@ -32,6 +32,9 @@ pub struct ConformalSummary {
     /// The figures.
     #[serde(flatten)]
     pub outcome: ConformalOutcome,
+    /// The model that was written. A plan has none.
+    #[serde(skip)]
+    pub model: Option<AnyModel>,
     /// The versions of tables, what a query gave, and what was not read.
     #[serde(flatten)]
     pub input: InputSummary,
@@ -77,8 +80,8 @@ fn conformal(config: &ConformalConfig, context: &Context) -> Result<ConformalSum
     drop((dataset, profile));
     runner.interrupt.check()?;
     target.put(publishable(model.to_json())?.into())?;
+    let model = AnyModel::Conformal(Box::new(model));
     if let Some(page) = page {
-        let model = AnyModel::Conformal(Box::new(model));
         page.write_conformal(&spec, &files, &model, runner).map_err(|error| error.at(AFTER_THE_MODEL))?;
     }
     let outcome = ConformalOutcome::Calibrated(Box::new(report));
@@ -86,6 +89,7 @@ fn conformal(config: &ConformalConfig, context: &Context) -> Result<ConformalSum
         files: Some(files.len()),
         rows: Some(rows),
         outcome,
+        model: Some(model),
         input: context.input_summary(),
         workers: context.workers(),
     })
@@ -100,6 +104,7 @@ fn plan(config: &ConformalConfig, protocol: Protocol, context: &Context) -> Resu
             files: None,
             rows: None,
             outcome,
+            model: None,
             input: InputSummary::default(),
             workers: None,
         });
@@ -113,6 +118,7 @@ fn plan(config: &ConformalConfig, protocol: Protocol, context: &Context) -> Resu
         files: Some(files.len()),
         rows: Some(dataset.rows),
         outcome,
+        model: None,
         input: context.input_summary(),
         workers: context.workers(),
     })

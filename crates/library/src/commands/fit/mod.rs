@@ -22,7 +22,7 @@ use crate::{
     input_summary::InputSummary,
     job::{Context, Job},
     model_file::publishable,
-    report::{AFTER_THE_MODEL, Page},
+    report::{AFTER_THE_MODEL, Page, fit_page},
 };
 
 /// What [`Job::fit`] found, and the model that it made.
@@ -53,6 +53,13 @@ pub struct FitSummary {
     /// What the workers did, if the session has any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workers: Option<ClusterSummary>,
+}
+
+impl FitSummary {
+    /// The fit as an HTML page. It is that of `report` without the audits, for which the rows would be read again.
+    pub fn page(&self) -> String {
+        fit_page(self.files, self.rows, &self.model, &self.report)
+    }
 }
 
 impl Job<'_> {

@@ -1,0 +1,88 @@
+//! Applying a model to Arrow batches, without a session or a file.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow::{array::RecordBatch, datatypes::SchemaRef};
+use levelset_engine::{BatchCalibrator, STACK_BYTES, SourceOptions};
+use levelset_model::AnyModel;
+use levelset_store::read::BATCH_ROWS;
+
+use crate::{commands::apply::ApplyConfig, error::Error, model_file::redirect};
+
+/// Does what [`Job::apply`](crate::Job::apply) does, SQL included, for rows that are in memory and stay there.
+/// Threads may share it.
+pub struct Calibrator {
+    model: AnyModel,
+    source: SourceOptions,
+    prefix: String,
+    /// For the columns of the latest batches.
+    bound: Mutex<Option<(SchemaRef, Arc<BatchCalibrator>)>>,
+}
+
+impl Calibrator {
+    /// `model` is the text of a model's file. Of `config`, only what says nothing of files counts: `prediction`,
+    /// `risk_prediction`, `output_prefix`, `filter`, `row_id` and `skip_invalid`.
+    pub fn new(model: &[u8], config: &ApplyConfig) -> Result<Self, Error> {
+        let mut model = AnyModel::from_json(model).map_err(|error| Error::Invalid(format!("--model: {error}")))?;
+        redirect(&mut model, &config.prediction, &config.risk_prediction)?;
+        let (filter, row_id) = (config.input.filter.clone(), config.input.row_id.clone());
+        let source = SourceOptions { filter, row_id, skip_invalid: config.input.skip_invalid, ..Default::default() };
+        Ok(Self {
+            model,
+            source,
+            prefix: config.output.output_prefix.clone().unwrap_or_default(),
+            bound: Mutex::default(),
+        })
+    }
+
+    /// Returns the rows with the model's columns after their own. Many rows are shared among up to `threads` threads.
+    pub fn apply(&self, batches: &[RecordBatch], threads: usize) -> Result<Vec<RecordBatch>, Error> {
+        let Some(first) = batches.first() else { return Ok(Vec::new()) };
+        if let Some(other) = batches.iter().position(|batch| batch.schema_ref().fields() != first.schema_ref().fields())
+        {
+            return Err(Error::Invalid(format!("batch {other} has other columns than the first")));
+        }
+        let (bound, mut pieces, mut rows) = (self.bind(first)?, Vec::new(), 0);
+        for batch in batches {
+            for start in (0..batch.num_rows().max(1)).step_by(BATCH_ROWS) {
+                pieces.push((batch.slice(start, BATCH_ROWS.min(batch.num_rows() - start)), (rows + start) as u64));
+            }
+            rows += batch.num_rows();
+        }
+        let apply = |pieces: &[(RecordBatch, u64)]| -> Result<Vec<RecordBatch>, Error> {
+            pieces.iter().map(|(piece, first_row)| Ok(bound.apply(piece, *first_row)?)).collect()
+        };
+        if threads <= 1 || rows <= BATCH_ROWS {
+            return apply(&pieces);
+        }
+        Ok(on_threads(pieces.chunks(pieces.len().div_ceil(threads)), apply)?.concat())
+    }
+
+    fn bind(&self, first: &RecordBatch) -> Result<Arc<BatchCalibrator>, Error> {
+        let latest = || self.bound.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, bound)) = latest().as_ref().filter(|(columns, _)| columns == first.schema_ref()) {
+            return Ok(bound.clone());
+        }
+        let bind = |first| Ok(BatchCalibrator::new(&self.model, &self.source, &self.prefix, first)?);
+        let bound = Arc::new(on_threads([first], bind)?.remove(0));
+        *latest() = Some((first.schema(), bound.clone()));
+        Ok(bound)
+    }
+}
+
+/// A thread for each item, with the large stack that users' SQL needs.
+fn on_threads<I: Send, T: Send>(
+    items: impl IntoIterator<Item = I>,
+    work: impl Fn(I) -> Result<T, Error> + Sync,
+) -> Result<Vec<T>, Error> {
+    let work = &work;
+    std::thread::scope(|scope| {
+        let start = |item| std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, move || work(item));
+        let threads: Vec<_> = items.into_iter().map(start).collect();
+        let end = |thread: std::io::Result<std::thread::ScopedJoinHandle<_>>| {
+            let ended = thread.map_err(|error| Error::Transient(error.to_string()))?.join();
+            ended.map_err(levelset_store::Error::from_panic)?
+        };
+        threads.into_iter().map(end).collect::<Vec<Result<T, Error>>>().into_iter().collect()
+    })
+}

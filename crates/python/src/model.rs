@@ -1,0 +1,107 @@
+//! A model made ready for one row, or for rows in memory.
+
+use levelset::{ApplyConfig, InputConfig, OutputConfig};
+use levelset_model::{Output, RowError, RowPredictor, Value};
+use pyo3::{
+    prelude::*,
+    types::{PyBool, PyDict, PyFloat, PyInt, PyString},
+};
+
+use crate::{
+    error::{invalid, raised},
+    rows::Rows,
+};
+
+#[pyclass(frozen)]
+pub struct Predictor {
+    predictor: RowPredictor,
+    /// The predictor's inputs, whose hashes Python keeps.
+    keys: Vec<Py<PyString>>,
+}
+
+#[pymethods]
+impl Predictor {
+    #[new]
+    fn new(py: Python, json: &[u8]) -> PyResult<Self> {
+        let predictor = RowPredictor::from_json(json).map_err(|error| invalid(format_args!("the model: {error}")))?;
+        Ok(Self {
+            keys: predictor.inputs().iter().map(|name| PyString::intern(py, name).unbind()).collect(),
+            predictor,
+        })
+    }
+
+    /// The columns and expressions that the model reads.
+    #[getter]
+    fn inputs(&self) -> Vec<String> {
+        self.predictor.inputs().to_vec()
+    }
+
+    /// None unless the row has each input as a plain and valid value. A [`Calibrator`] then does what is needed, be it
+    /// to run SQL or to say what is wrong.
+    fn predict_one<'py>(&self, row: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyDict>>> {
+        let (py, Ok(row)) = (row.py(), row.cast::<PyDict>()) else { return Ok(None) };
+        let objects = self.keys.iter().map(|key| row.get_item(key)).collect::<PyResult<Vec<_>>>()?;
+        let named = self.predictor.inputs().iter().zip(&objects);
+        let values: Vec<_> =
+            named.filter_map(|(name, object)| Some((name.as_str(), plain(object.as_ref()?)?))).collect();
+        let prediction = match self.predictor.predict_one(&values) {
+            Ok(prediction) => prediction,
+            Err(_) if self.predictor.is_randomised() => return Err(invalid(RowError::Randomised)),
+            Err(_) => return Ok(None),
+        };
+        let outputs = PyDict::new(py);
+        for (name, output) in prediction.0 {
+            match output {
+                Output::Number(number) => outputs.set_item(name, number),
+                Output::Bool(truth) => outputs.set_item(name, truth),
+                Output::Text(text) => outputs.set_item(name, text),
+                Output::Classes(classes) => outputs.set_item(name, classes),
+                _ => outputs.set_item(name, py.None()),
+            }?;
+        }
+        Ok(Some(outputs))
+    }
+}
+
+fn plain<'a>(object: &'a Bound<PyAny>) -> Option<Value<'a>> {
+    if let Ok(text) = object.cast::<PyString>() {
+        text.to_str().ok().map(Value::Text)
+    } else if let Ok(truth) = object.cast::<PyBool>() {
+        Some(Value::Bool(truth.is_true()))
+    } else if let Ok(whole) = object.cast::<PyInt>() {
+        whole.extract().ok().map(Value::Integer)
+    } else if let Ok(number) = object.cast::<PyFloat>() {
+        Some(Value::Number(number.value()))
+    } else {
+        object.is_none().then_some(Value::Null)
+    }
+}
+
+#[pyclass(frozen)]
+pub struct Calibrator(levelset::Calibrator);
+
+#[pymethods]
+impl Calibrator {
+    #[new]
+    #[pyo3(signature = (json, *, prediction = None, risk_prediction = None, output_prefix = None, r#where = None, row_id = None, skip_invalid = None))]
+    fn new(
+        json: &[u8],
+        prediction: Option<String>,
+        risk_prediction: Option<String>,
+        output_prefix: Option<String>,
+        r#where: Option<String>,
+        row_id: Option<String>,
+        skip_invalid: Option<bool>,
+    ) -> PyResult<Self> {
+        let input =
+            InputConfig { filter: r#where, row_id, skip_invalid: skip_invalid == Some(true), ..Default::default() };
+        let output = OutputConfig { output_prefix, ..Default::default() };
+        let config = ApplyConfig { input, output, prediction, risk_prediction, ..Default::default() };
+        levelset::Calibrator::new(json, &config).map(Self).map_err(raised)
+    }
+
+    fn apply(&self, py: Python, rows: PyRef<Rows>, threads: usize) -> PyResult<Rows> {
+        let batches = &rows.0;
+        py.detach(|| self.0.apply(batches, threads)).map(Rows).map_err(raised)
+    }
+}
