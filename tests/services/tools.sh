@@ -17,9 +17,25 @@ need_servers() {
         seaweedfs kubernetes-helm kubernetes-server kubernetes-client etcd docker-compose openssl curl
 }
 
-need_python() {
+need_python_with() {
     [ -e "$python" ] || python3 -m venv "$tools/venv"
-    "$python" -m pip install --quiet --no-compile --disable-pip-version-check -r tests/services/requirements.txt "$@"
+    "$python" -m pip install --quiet --no-compile --disable-pip-version-check -r "$@"
+}
+
+need_python() {
+    need_python_with tests/services/requirements.txt "$@"
+}
+
+# Makes `import levelset` work. With --tests, Cargo picks the features of `cargo test`, and so builds no dependency again.
+need_package() {
+    cargo build --quiet --workspace --lib --tests
+    local built=${CARGO_TARGET_DIR:-$PWD/target}/debug ending=so
+    [ "$(uname)" != Darwin ] || ending=dylib
+    rm -rf "$tools/package"
+    mkdir "$tools/package"
+    cp -R python/levelset "$tools/package"
+    ln -s "$(cd "$built" && pwd)/lib_internal.$ending" "$tools/package/levelset/_internal.abi3.so"
+    export PYTHONPATH=$tools/package
 }
 
 need_azurite() {
