@@ -202,8 +202,12 @@ impl Backfit<'_> {
         let [at_pass, now] = [|one: &Sampled| one.at_pass, |one: &Sampled| one.now]
             .map(|sums| total(&sampled.iter().map(sums).collect::<Vec<_>>()));
         let usual = self.rates(total(all_rows), Sampled { at_pass, now }, 0.0, None);
-        let block_changes: Vec<f64> =
-            self.overlap.changes_by_block(self.blocks).into_iter().map(|own| own.unwrap_or(usual.change)).collect();
+        let of_block = |(change, sums): (Option<[f64; 2]>, &[f64; 4])| match change {
+            Some([gap, slope]) if sums[lane::WEIGHT] > 0.0 => (gap, sums[lane::SLOPE] / sums[lane::WEIGHT] + slope),
+            _ => (usual.change, usual.slope),
+        };
+        let (block_changes, block_slopes): (Vec<f64>, Vec<f64>) =
+            self.overlap.changes_by_block(self.blocks).into_iter().zip(all_rows).map(of_block).unzip();
         // What moved all rows of a period is taken out first, and never published.
         let overall = Panel { periods: self.blocks, readings: Self::readings(all_rows, usual, &block_changes) };
         let overall_variance = overall.shock_variance();
@@ -219,8 +223,13 @@ impl Backfit<'_> {
                 continue;
             }
             let mut rates = self.rates(exact, sampled[cell], own[cell] - self.pass.shifts[factor][cell], Some(usual));
+            // A cell bears its period's gap in proportion to its slope. Any more, and cells that fill a period between
+            // them, such as a weekday's bands, would be pushed further the more they overshoot.
+            let around: f64 = history.iter().zip(&block_slopes).map(|(sums, slope)| sums[lane::WEIGHT] * slope).sum();
+            let borne = rates.slope * usual.slope / (around / rates.weight).max(0.25 * usual.slope).max(1e-100);
             // Where V is nearly flat, Newton's step would go far beyond the reach.
             rates.slope = rates.slope.max((exact[lane::GAP] / rates.weight + rates.change).abs() / reaches[cell]);
+            let share = borne / rates.slope.max(1e-100);
             let filled = history.iter().zip(all_rows).filter(|(_, all)| all[lane::WEIGHT] > 0.0);
             let filled: f64 = filled.map(|(own, all)| own[lane::WEIGHT].powi(2) / all[lane::WEIGHT]).sum();
             let is_whole = filled > WHOLE_PERIODS * rates.weight;
@@ -229,7 +238,7 @@ impl Backfit<'_> {
             panel.readings.extend(readings.map(|(reading, &shock)| {
                 // A shock also changes the slope: where all rates are high, the same odds ratio makes a larger gap.
                 let steeper = if is_whole { 1.0 } else { (1.0 + self.pass.sample.curvature * shock).clamp(0.25, 4.0) };
-                let further = reading.shift - if is_whole { mean_shock } else { shock };
+                let further = reading.shift - if is_whole { mean_shock } else { share * shock };
                 Reading { shift: own[cell] + further / steeper, precision: reading.precision * steeper }
             }));
             if !panel.readings[first..].iter().any(|reading| reading.precision > 1e-100) {

@@ -148,15 +148,16 @@ impl<'a> Overlap<'a> {
         (cells, sums)
     }
 
-    /// For each of the first `blocks`, how far the mean of V has moved since the pass.
-    pub fn changes_by_block(&self, blocks: usize) -> Vec<Option<f64>> {
-        let mut sums = vec![[0.0f64; 2]; blocks];
+    /// For each of the first `blocks`, how far the means of V and of its slope have moved since the pass.
+    pub fn changes_by_block(&self, blocks: usize) -> Vec<Option<[f64; 2]>> {
+        let mut sums = vec![[0.0f64; 3]; blocks];
         for ((&block, now), at_pass) in self.sample.blocks.iter().zip(&self.now).zip(self.at_pass) {
-            let [change, weight] = &mut sums[usize::from(block)];
-            *change += now[lane::GAP] - at_pass[lane::GAP];
+            let [gap, slope, weight] = &mut sums[usize::from(block)];
+            *gap += now[lane::GAP] - at_pass[lane::GAP];
+            *slope += now[lane::SLOPE] - at_pass[lane::SLOPE];
             *weight += now[lane::WEIGHT];
         }
-        sums.into_iter().map(|[change, weight]| (weight > 0.0).then(|| change / weight)).collect()
+        sums.into_iter().map(|[gap, slope, weight]| (weight > 0.0).then(|| [gap / weight, slope / weight])).collect()
     }
 
     /// Moves each row by the step of its cell.
