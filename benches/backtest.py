@@ -42,6 +42,19 @@ def weeks(flights: Path, scratch: Path, methods: list[str]) -> None:
             means = f"{statistics.mean(claims):+.2f}% | {statistics.mean(results):+.2f}%"
             worse = sum(result > 0 for result in results)
             print(f"| `{method}{name}` | {means} | {worse} | {max(results):+.2f}% |", flush=True)
+    nights(flights, scratch, starts)
+
+
+def nights(flights: Path, scratch: Path, starts: list[date]) -> None:
+    """The nightly recipe: a model serves one day, and its labels came two days late. Its forward check is the result."""
+    flags = [*FLIGHTS, "--time", "day", "--label-delay", "2", "--model", scratch / "model.json"]
+    fits = [levelset("fit", "--input", flights, "--where", between(start, 30), *flags).summary for start in starts]
+    changes = [100 * (step["loss_after"] / step["loss_before"] - 1) for fit in fits for step in fit["backtest"][-7:]]
+    worse, passed = sum(change > 0 for change in changes), sum(fit["improved"] for fit in fits)
+    print(
+        f"{len(changes)} single days: {statistics.mean(changes):+.2f}%, {worse} worse, at worst {max(changes):+.1f}%."
+    )
+    print(f"{passed} of {len(fits)} fits pass the gate.", flush=True)
 
 
 def cost(scratch: Path, rows: int, repeats: int) -> None:

@@ -92,6 +92,10 @@ fn the_nightly_cycle_promotes_pages_and_rolls_back() {
     shell(&sandbox, &format!("set -e\n{}", block("# rolling back"))).fails(0, &[]);
     assert_eq!((calibrated(&sandbox, 27), calibrated(&sandbox, 14)), (by_the_old_model, first_output));
 
+    let nothing_to_patch = "LEVELSET_GATE=false levelset fit --tolerance 0.9 --model first.json";
+    shell(&sandbox, nothing_to_patch).fails(0, &[]);
+    assert!(sandbox.text("first.json").contains("format_version"));
+
     sandbox.set("USABLE", "day <> '2025-03-25'");
     assert!(good_night(&sandbox, 28).contains("Read 16,200 rows from 27 files"));
     assert!(shell(&sandbox, &block("# auditing")).stdout.contains("Verdict:"));

@@ -177,3 +177,56 @@ fn threads_workers_and_a_restart_change_no_byte() {
         assert_eq!((summary["backtest"].clone(), sandbox.text("model.json")), expected);
     }
 }
+
+#[test]
+fn a_row_with_a_far_later_date_is_left_out() {
+    let sandbox = Sandbox::new();
+    let day = |(row, day): (usize, usize)| if row == 5 { 47_000 } else { FIRST_DAY + day as i32 };
+    let stray = log(Arc::new(Date32Array::from_iter_values(days().enumerate().map(day))));
+    let unlabelled = numbers(&stray, "y").into_iter().enumerate().map(|(row, y)| if row == 5 { f64::NAN } else { y });
+    for table in [with(&stray, "y", floats(unlabelled)), stray] {
+        sandbox.parquet("log.parquet", &table);
+        for (delay, last) in [(0, "2001-02-20"), (3, "2001-02-17")] {
+            let run = sandbox.run(&fit("log.parquet", &format!("--time day --label-delay {delay}")));
+            run.fails(0, &["long after 2001-02-20"]);
+            assert_eq!(model(&sandbox)["periods"]["last"], last);
+        }
+    }
+}
+
+#[test]
+fn the_newest_period_is_judged_where_periods_are_joined_into_blocks() {
+    let sandbox = Sandbox::new();
+    sandbox.parquet("log.parquet", &clicks(ROWS, 1));
+    let night = |last: usize| {
+        sandbox.ok(&fit("log.parquet", &format!("--time 'id % 60' --where 'id % 60 <= {last}' --against model.json")))
+    };
+    night(58);
+    assert_eq!(night(59)["against"]["periods"][0]["period"], "59");
+}
+
+#[test]
+fn a_serving_model_that_does_harm_is_named_when_the_gate_keeps_it() {
+    let sandbox = Sandbox::new();
+    sandbox.parquet("log.parquet", &dated());
+    sandbox.ok(&fit("log.parquet", "--time day --where \"day < '2001-02-11'\""));
+    // The model behind the logs is mended.
+    sandbox.ok("apply --input log.parquet --model model.json --output out.parquet");
+    let applied = sandbox.read("out.parquet");
+    sandbox.parquet("log.parquet", &with(&dated(), "p", floats(numbers(&applied, "calibrated"))));
+    let run = sandbox.run(&fit("log.parquet", "--time day --against model.json --gate --tolerance 0.3"));
+    assert!(run.status == Some(1) && run.stdout.contains("To retire it"), "{}", run.stdout);
+}
+
+#[test]
+fn a_storm_at_the_end_of_the_log_does_not_make_the_fit_diverge() {
+    let (sandbox, flights) = (Sandbox::new(), include_bytes!("../examples/flights_2001.parquet"));
+    sandbox.write("flights.parquet", flights);
+    let summary = sandbox.ok(
+        "fit --input flights.parquet --label late --prediction p --by origin,dest,weekday,hour,distance --time day \
+         --label-delay 2 --where \"day < '2001-03-03'\" --model model.json",
+    );
+    for step in summary["backtest"].as_array().unwrap() {
+        assert!(step["loss_after"].as_f64().unwrap() < 1.2 * step["loss_before"].as_f64().unwrap(), "{step}");
+    }
+}

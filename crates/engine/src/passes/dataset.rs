@@ -112,8 +112,16 @@ impl<'a> Dataset<'a> {
 
         let mut profiled = profile(spec, &source, &driver)?;
         // Only a pass over the rows shows which periods are the last, so a second leaves their labels out.
-        if let Some(delay) = spec.time.as_ref().map(|time| time.label_delay).filter(|&delay| delay > 0) {
-            observe.last_labelled = profiled.1.latest_period().map(|latest| latest.saturating_sub_unsigned(delay));
+        if let Some(time) = &spec.time
+            && let (delay, Some(last)) = (time.label_delay, profiled.1.last_period(time.label_delay))
+            && let has_strays = profiled.1.latest_period() != Some(last)
+            && (delay > 0 || has_strays)
+        {
+            if has_strays {
+                let last = time.period.name(last);
+                tracing::warn!("--time: some rows are dated long after {last}, where the others end, and are left out");
+            }
+            observe.last_labelled = Some(last.saturating_sub_unsigned(delay));
             driver.push(Update::Observe(Box::new((observe.clone(), config.clone()))))?;
             drop(profiled);
             profiled = profile(spec, &source, &driver)

@@ -5,9 +5,7 @@ use std::{collections::BTreeMap, ops::Range};
 use serde::{Deserialize, Serialize};
 
 use super::{census::Counts, config::MonitorOptions};
-
-/// Rows that lie a whole history after all others are taken for wrong dates if they are under this share of a period's.
-const STRAY_SHARE: f64 = 0.01;
+use crate::profile::periods::before_strays;
 
 /// An empty period is usual if this share of the like periods before it were empty too.
 const OFTEN_EMPTY: f64 = 0.5;
@@ -42,7 +40,8 @@ impl Timeline {
     pub fn new(counts: &BTreeMap<i64, Counts>, options: &MonitorOptions) -> Option<Self> {
         let mut listed: Vec<i64> = counts.keys().copied().collect();
         if options.until.is_none() {
-            listed.truncate(before_strays(counts, options.history));
+            let periods = Vec::from_iter(counts.iter().map(|(&period, rows)| (period, rows.used + rows.skipped)));
+            listed.truncate(before_strays(&periods, options.history as u64));
         }
         let last = options.until.unwrap_or(*listed.last()?);
         let last_labelled = last.saturating_sub(options.label_delay as i64);
@@ -93,23 +92,4 @@ impl Timeline {
             options.seasons.iter().any(is_often_empty_every)
         }
     }
-}
-
-/// How many periods come before those of a few rows with far later dates, such as 9999-12-31.
-fn before_strays(counts: &BTreeMap<i64, Counts>, history: usize) -> usize {
-    let periods: Vec<(i64, u64)> = counts.iter().map(|(&period, rows)| (period, rows.used + rows.skipped)).collect();
-    let mut sizes: Vec<u64> = periods.iter().map(|&(_, rows)| rows).collect();
-    sizes.sort_unstable();
-    let most_strays = (STRAY_SHARE * sizes.get(sizes.len() / 2).copied().unwrap_or(0) as f64).max(1.0);
-    let (mut kept, mut later) = (periods.len(), 0);
-    for at in (1..periods.len()).rev() {
-        later += periods[at].1;
-        if later as f64 > most_strays {
-            break;
-        }
-        if periods[at].0.abs_diff(periods[at - 1].0) > history as u64 {
-            kept = at;
-        }
-    }
-    kept
 }

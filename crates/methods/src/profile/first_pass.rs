@@ -147,9 +147,15 @@ impl Profile {
         }
     }
 
-    /// The latest period of any row that was read, with or without a label. `--label-delay` counts back from it.
+    /// The latest period of any row that was read, with or without a label.
     pub fn latest_period(&self) -> Option<Period> {
         self.periods.latest
+    }
+
+    /// The same, but for a few rows whose dates lie far after all others. `--label-delay` counts back from it.
+    pub fn last_period(&self, label_delay: u32) -> Option<Period> {
+        // A mix of dates and numbers is refused later, and must not pass for stray rows.
+        self.periods.listed().map_or(self.periods.latest, |_| self.periods.last(label_delay))
     }
 
     /// Whether any usable row is held out.

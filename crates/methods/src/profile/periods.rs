@@ -10,6 +10,12 @@ use crate::{error::MethodError, rows::input::RowPeriods};
 /// Over eleven years of hours.
 const MAX_PERIODS: usize = 100_000;
 
+/// Rows that lie long after all others are taken for wrong dates if they are under this share of a period's.
+const STRAY_SHARE: f64 = 0.01;
+
+/// For a fit, "long" is this many periods: the monitor's usual history.
+const LONG_PAUSE: u64 = 56;
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct PeriodCounts {
     /// It stops growing once it is beyond the limit.
@@ -47,6 +53,14 @@ impl PeriodCounts {
         other.rows.into_iter().for_each(|(period, rows)| self.count(period, rows));
     }
 
+    /// The latest period, but for stray rows. The last `delay` periods may have no usable row.
+    pub fn last(&self, delay: u32) -> Option<Period> {
+        let periods = Vec::from_iter(self.rows.iter().map(|(&period, &rows)| (i64::from(period), rows)));
+        let last_used = *self.rows.keys().nth(before_strays(&periods, LONG_PAUSE).checked_sub(1)?)?;
+        let is_near = |latest: &Period| u64::from(latest.abs_diff(last_used)) <= LONG_PAUSE + u64::from(delay);
+        Some(self.latest.filter(is_near).unwrap_or(last_used))
+    }
+
     /// Each period with its rows, earliest first.
     pub fn listed(&self) -> Result<Vec<(Period, u64)>, MethodError> {
         let ends = self.rows.keys().next().zip(self.latest);
@@ -61,4 +75,23 @@ impl PeriodCounts {
         };
         Err(MethodError::Unsuitable(format!("--time {why}")))
     }
+}
+
+/// How many of these periods, each with its rows, come before a `pause` after which there are only a few, such as those
+/// of 9999-12-31.
+pub(crate) fn before_strays(periods: &[(i64, u64)], pause: u64) -> usize {
+    let mut sizes: Vec<u64> = periods.iter().map(|&(_, rows)| rows).collect();
+    sizes.sort_unstable();
+    let most_strays = (STRAY_SHARE * sizes.get(sizes.len() / 2).copied().unwrap_or(0) as f64).max(1.0);
+    let (mut kept, mut later) = (periods.len(), 0);
+    for at in (1..periods.len()).rev() {
+        later += periods[at].1;
+        if later as f64 > most_strays {
+            break;
+        }
+        if periods[at].0.abs_diff(periods[at - 1].0) > pause {
+            kept = at;
+        }
+    }
+    kept
 }

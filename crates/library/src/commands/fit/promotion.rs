@@ -50,6 +50,13 @@ impl Serving {
         let why = match judged {
             Ok(mut report) if report.outcome != Outcome::NothingToJudge => {
                 report.notes.extend(self.caveat(dataset.resolved.config.time.is_some()));
+                let is_harmful = report.models[1].over_logged.is_some_and(|serving| serving.gain_interval[1] < 0.0);
+                if is_harmful && !fit.passes_gate() {
+                    fit.notes.push(format!(
+                        "{} is now clearly worse than the logged prediction. To retire it, fit once without --gate.",
+                        self.url
+                    ));
+                }
                 return Ok(Some(report));
             }
             Ok(_) => "there are too few rows that neither model was fitted on",
@@ -73,10 +80,14 @@ impl Serving {
             return if fit.holdout.rows > 0 { Ok(comparison) } else { Err("no rows were held out") };
         }
         // The published model has seen every period, so the models of the forward check stand in for it.
-        let models: Vec<_> = fit.forward_models.iter().map(|step| (step.from..=step.to, step.model.clone())).collect();
-        let latest = *models.last().ok_or("there are too few periods for a forward check")?.0.end();
+        let mut models: Vec<_> =
+            fit.forward_models.iter().map(|step| (step.from..=step.to, step.model.clone())).collect();
+        let (served, _) = models.last_mut().ok_or("there are too few periods for a forward check")?;
+        // Where periods are joined into blocks, the check stops short of the newest.
+        let latest = dataset.resolved.periods.last().map_or(*served.end(), |&(latest, _)| latest);
+        *served = *served.start()..=latest;
         if self.last_seen.is_some_and(|last| last >= latest) {
-            return Err("the forward check has no period after that model's last");
+            return Err("the input has no period after that model's last");
         }
         Ok(against(Contender { name, models })
             .without_periods(Vec::from_iter(self.last_seen.map(|last| Period::MIN..=last))))
