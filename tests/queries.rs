@@ -125,6 +125,8 @@ fn a_query_follows_the_rules_of_flags() {
     );
     let joined = rows("SELECT a.id, B.Id, day, b.meta.tags[1].name tag FROM a JOIN b ON a.id = b.id");
     assert_eq!(joined, ["a.ID,b.ID,day,tag", "1,1,1,new"]);
+    let later = rows("SELECT DATE '2025-03-01' + INTERVAL '12 hours' noon, DATE '2025-03-01' - INTERVAL '1 day' eve");
+    assert_eq!(later[1], "2025-03-01T12:00:00,2025-02-28");
 }
 
 #[test]
@@ -139,6 +141,8 @@ fn the_summary_says_what_a_join_did_and_what_depends_on_chance() {
             "gave 6000, so it multiplied",
             true,
         ),
+        ("SELECT * FROM (SELECT id % 2900 id, y FROM o WHERE id < 2990) JOIN p USING (id)", "multiplied", true),
+        ("SELECT p.*, o.y IS NULL AS y FROM p LEFT JOIN o ON p.id = o.id + 5000", "no row found a match", true),
         ("SELECT * FROM p JOIN o USING (id) LIMIT 2000", "LIMIT", false),
         ("SELECT * FROM p JOIN o USING (id) WHERE random() < 0.9", "random()", false),
         ("SELECT shop, age, avg(p) p, max(y) y FROM p JOIN o USING (id) GROUP BY 1, 2", "avg() of floats", false),
@@ -210,4 +214,51 @@ fn every_command_takes_a_query() {
         let summary = sandbox.ok(&format!("{command} {JOIN} --where 'id >= 600'"));
         assert_eq!([&summary["query"]["rows"], &summary["rows"]["read"]], [3000, 2400], "{command}");
     }
+}
+
+#[test]
+fn the_key_of_using_is_that_of_the_rows_that_a_join_keeps() {
+    let sandbox = Sandbox::new();
+    sandbox.write("p.csv", "id,x\n1,a\n2,b\n");
+    sandbox.write("y.csv", "id,y\n2,c\n3,d\n");
+    sandbox.write("c.csv", "id,y,z\n1,e,f\n3,d,g\n");
+    for (query, expected) in [
+        ("SELECT * FROM p LEFT JOIN o USING (id) ORDER BY id", "id,x,y 1,a, 2,b,c"),
+        ("SELECT * FROM o NATURAL LEFT JOIN p ORDER BY id", "id,y,x 2,c,b 3,d,"),
+        ("SELECT id, x FROM o RIGHT JOIN p USING (ID) ORDER BY 1", "id,x 1,a 2,b"),
+        ("SELECT * FROM p FULL JOIN o USING (id) WHERE id <> 2 ORDER BY id DESC", "id,x,y 3,,d 1,a,"),
+        ("SELECT x, o.id IS NULL AS lost FROM p LEFT JOIN o USING (id) ORDER BY id", "x,lost a,true b,false"),
+        ("SELECT id, z FROM p FULL JOIN o USING (id) JOIN c USING (id) ORDER BY id", "id,z 1,f 3,g"),
+        ("SELECT * EXCLUDE (x) REPLACE (id * 10 AS y) FROM p JOIN o USING (id) WHERE id > 1", "id,y 2,20"),
+        ("SELECT * FROM o NATURAL JOIN c", "id,y,z 3,d,g"),
+        ("SELECT * FROM p LEFT ANTI JOIN o USING (id)", "id,x 1,a"),
+        ("SELECT j.id FROM (o RIGHT JOIN p USING (id)) j ORDER BY 1", "id 1 2"),
+        (
+            "WITH j AS (SELECT * FROM p FULL JOIN o USING (id) WHERE id > 1) \
+             SELECT id, count(z) n FROM j LEFT JOIN (SELECT * FROM c UNION ALL SELECT * FROM c) USING (id) GROUP BY id ORDER BY id",
+            "id,n 2,0 3,2",
+        ),
+    ] {
+        let rows = rows_of(&sandbox, "--source p=p.csv --source o=y.csv --source c=c.csv", query);
+        assert_eq!(rows.join(" "), expected, "{query}");
+    }
+}
+
+#[test]
+fn what_is_odd_about_a_sources_column_matters_only_where_it_is_used() {
+    let sandbox = Sandbox::new();
+    let row = |row: usize| {
+        let stray = if row == 7 { "unknown".to_owned() } else { row.to_string() };
+        format!("0.5,{},{stray},\"1,{row:03}\",x\n", row % 2)
+    };
+    sandbox.write("t.csv", format!("p,y,stray,thousands,shop\n{}", (0..300).map(row).collect::<String>()));
+    let fit = |query: &str, flags: &str| {
+        sandbox.run(&format!("fit --source t=t.csv --query '{query}' --label y --prediction p --model m.json {flags}"))
+    };
+    fit("SELECT * FROM t", "--by shop").fails(0, &[]);
+    fit("SELECT * FROM t", "--by thousands --categorical thousands").fails(0, &[]);
+    fit("SELECT * FROM t", "--by thousands").fails(2, &["thousands separators"]);
+    fit("SELECT * FROM t WHERE thousands > 5", "").fails(2, &["--query", "thousands separators"]);
+    fit("SELECT p, y, stray AS amount FROM (SELECT * FROM t) u", "--by amount")
+        .fails(2, &["`unknown` is not a number"]);
 }

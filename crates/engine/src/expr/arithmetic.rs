@@ -1,6 +1,6 @@
 //! Rewrites that make arithmetic depend on values alone, not on the types that a warehouse stored them in.
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::{
     common::{
         DFSchema, ScalarValue,
@@ -10,6 +10,8 @@ use datafusion::{
     functions::math::expr_fn::nanvl,
     logical_expr::{Between, BinaryExpr, Expr, ExprSchemable, Operator, binary_expr, cast, expr::ScalarFunction, lit},
 };
+
+const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 
 /// Rewrites one node, whose operands have been rewritten already.
 pub(crate) fn by_value(node: Expr, columns: &DFSchema) -> Result<Transformed<Expr>> {
@@ -31,6 +33,10 @@ pub(crate) fn by_value(node: Expr, columns: &DFSchema) -> Result<Transformed<Exp
                 {
                     [retyped(*left, &widened)?, retyped(*right, &widened)?]
                 }
+                // A date would drop the hours that are added to it.
+                Plus | Minus if has_hours(&left, columns)? || has_hours(&right, columns)? => {
+                    [retyped(*left, &date_as_time)?, retyped(*right, &date_as_time)?]
+                }
                 BitwiseAnd | BitwiseOr | BitwiseXor | BitwiseShiftLeft | BitwiseShiftRight => {
                     [retyped(*left, &whole_as_integer)?, retyped(*right, &whole_as_integer)?]
                 }
@@ -48,6 +54,8 @@ pub(crate) fn by_value(node: Expr, columns: &DFSchema) -> Result<Transformed<Exp
             let wanted: fn(&DataType) -> Option<DataType> = match call.name() {
                 // It has a way of its own for decimals, with other digits.
                 "log" => decimal_as_double,
+                // A column of nothing but nulls has no type, and these need one.
+                "date_part" | "date_trunc" | "date_bin" | "to_char" | "to_local_time" => null_as_time,
                 // Such as `substr`, which takes no decimal for a position.
                 _ if Expr::ScalarFunction(call.clone()).get_type(columns).is_err() => whole_as_integer,
                 _ => |_| None,
@@ -65,6 +73,22 @@ fn exact_as_double(data_type: &DataType) -> Option<DataType> {
 
 fn decimal_as_double(data_type: &DataType) -> Option<DataType> {
     data_type.is_decimal().then_some(DataType::Float64)
+}
+
+/// Whether it is an interval that may have part of a day.
+fn has_hours(operand: &Expr, columns: &DFSchema) -> Result<bool> {
+    Ok(match operand {
+        Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(interval)), _) => interval.nanoseconds != 0,
+        other => matches!(other.get_type(columns)?, DataType::Interval(_)),
+    })
+}
+
+fn date_as_time(data_type: &DataType) -> Option<DataType> {
+    matches!(data_type, DataType::Date32 | DataType::Date64).then_some(TIMESTAMP)
+}
+
+fn null_as_time(data_type: &DataType) -> Option<DataType> {
+    data_type.is_null().then_some(TIMESTAMP)
 }
 
 fn whole_as_integer(data_type: &DataType) -> Option<DataType> {

@@ -80,17 +80,21 @@ impl Source {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
         driver.push(Update::Query(QuerySpec { sql: sql.to_owned(), now, sources }))?;
         let query = driver.job.query()?.clone();
-        for &(source, column) in &query.columns_read {
-            let table = &tables[source];
-            table.check_usable(table.schema.field(column).name(), false).map_err(|error| error.at("--query"))?;
-        }
+        let column =
+            |&(source, at): &(usize, usize)| (&tables[source], tables[source].schema.field(at).name().as_str());
+        let copied: Vec<Vec<_>> = query.lineage.copied.iter().map(|own| own.iter().map(column).collect()).collect();
+        let check = || {
+            copied.iter().flatten().try_for_each(|(table, name)| table.check_copyable(name))?;
+            query.lineage.used.iter().map(column).try_for_each(|(table, name)| table.check_usable(name, false))
+        };
+        check().map_err(|error| error.at("--query"))?;
         if runner.explained.is_some() {
             return Err(runner.end_with_plan(query.describe()));
         }
         let (parts, joins) =
             driver.run_items("computing the query", ComputeQuery, vec![1; query.part_count()].into())?;
         let chunks = parts.into_iter().map(|(part, rows)| Chunk::computed(part, rows)).collect();
-        let source = Self { table: Table::declared(query.schema.clone()), chunks };
+        let source = Self { table: Table::derived(query.schema.clone(), &copied), chunks };
         let summary = query.summary(source.rows(), &joins);
         if summary.rows == 0 {
             return Err(Error::invalid(

@@ -17,6 +17,7 @@ use datafusion::{
     physical_plan::{
         execution_plan::replace_children_if_necessary,
         joins::{HashJoinExec, NestedLoopJoinExec, PartitionMode},
+        metrics::MetricValue,
     },
 };
 use futures::TryStreamExt;
@@ -81,8 +82,16 @@ pub(super) fn needs_all_partitions(node: &Plan) -> bool {
     broadcast.map(HashJoinExec::join_type).or(looped).is_some_and(|&kind| waits_for_all_probes(kind))
 }
 
-/// The rows of each partition, by join, then by left side, right side and result. Two processes that ran one partition
-/// counted the same, so these merge as a union.
+/// What is counted of a join: the rows of its sides and its result, the pairs of equal keys, and the rows of its right
+/// side that are in such a pair.
+const LEFT: usize = 0;
+const RIGHT: usize = 1;
+const RESULT: usize = 2;
+const PAIRS: usize = 3;
+const MATCHED: usize = 4;
+
+/// By join, then by what is counted, then by partition. Two processes that ran one partition counted the same, so these
+/// merge as a union.
 pub(crate) type JoinCounts = BTreeMap<(usize, usize, usize), u64>;
 
 #[derive(Clone, Default)]
@@ -110,7 +119,7 @@ impl Counters {
         self.kinds.push(kind);
         let sides = node.children().into_iter().enumerate().map(|(side, plan)| self.counted(plan.clone(), join, side));
         let sides = sides.collect();
-        Ok(self.counted(replace_children_if_necessary(node, sides)?, join, 2))
+        Ok(self.counted(replace_children_if_necessary(node, sides)?, join, RESULT))
     }
 
     fn counted(&self, plan: Plan, join: usize, side: usize) -> Plan {
@@ -124,8 +133,14 @@ impl Counters {
                     output.emit(batch).await;
                 }
                 counters.counts().insert((join, side, partition), rows);
+                if side == RESULT {
+                    let [pairs, matched] = fanout(input.plan(), partition);
+                    counters
+                        .counts()
+                        .extend([((join, PAIRS, partition), pairs), ((join, MATCHED, partition), matched)]);
+                }
                 // A join whose left side is empty does not read its right.
-                if side == 2 && !counters.counts().contains_key(&(join, 1, partition)) {
+                if side == RESULT && !counters.counts().contains_key(&(join, RIGHT, partition)) {
                     let right = input.replaced(input.plan().children()[1].clone());
                     right.execute(partition).try_for_each(|_| async { Ok(()) }).await?;
                 }
@@ -143,7 +158,7 @@ impl Counters {
     pub fn report(&self, counts: &JoinCounts) -> Vec<(JoinRows, Option<String>)> {
         let report = |(join, &kind): (usize, &JoinType)| {
             let total = |side| counts.range((join, side, 0)..(join, side + 1, 0)).map(|(_, rows)| rows).sum::<u64>();
-            let [left, right, rows] = [0, 1, 2].map(total);
+            let [left, right, rows, pairs, matched] = [LEFT, RIGHT, RESULT, PAIRS, MATCHED].map(total);
             let (larger, smaller) = (left.max(right), left.min(right));
             let most = match kind {
                 JoinType::Left => left,
@@ -153,10 +168,16 @@ impl Counters {
                 _ => smaller,
             };
             let what = format!("A join of {larger} rows with {smaller} gave {rows}");
-            let remark = if rows as f64 > MULTIPLIED * most as f64 {
+            // Rows that repeat can make up for rows that are lost.
+            let repeats = kind == JoinType::Inner
+                && right * LOOKUP > left
+                && rows.min(pairs) as f64 > MULTIPLIED * matched as f64;
+            let remark = if repeats || rows as f64 > MULTIPLIED * most as f64 {
                 Some(format!("{what}, so it multiplied rows: a key is there more than once."))
             } else if kind == JoinType::Inner && (rows as f64) < LOST * larger as f64 {
                 Some(format!("{what}, so it lost the rows that have no match."))
+            } else if pairs == 0 {
+                Some(format!("{what}, but no row found a match. Are the keys of one kind?"))
             } else {
                 None
             };
@@ -164,4 +185,16 @@ impl Counters {
         };
         self.kinds.iter().enumerate().map(report).collect()
     }
+}
+
+/// The pairs of equal keys that a partition of a hash join found, and the rows of its right side that are in one.
+fn fanout(join: &Plan, partition: usize) -> [u64; 2] {
+    let metrics = join.metrics().unwrap_or_default();
+    let found = metrics.iter().filter(|own| own.partition() == Some(partition)).filter_map(|own| match own.value() {
+        MetricValue::Ratio { name, ratio_metrics } if name == "avg_fanout" => {
+            Some([ratio_metrics.part() as u64, ratio_metrics.total() as u64])
+        }
+        _ => None,
+    });
+    found.last().unwrap_or_default()
 }

@@ -6,8 +6,10 @@
 
 mod caveats;
 pub mod joins;
+mod lineage;
 mod names;
 pub mod plan;
 pub mod result;
 mod shuffle;
 mod stages;
+mod using;

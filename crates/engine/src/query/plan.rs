@@ -9,22 +9,17 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use chrono::DateTime;
 use datafusion::{
     catalog::TableProvider,
-    common::{
-        Column, DFSchema, TableReference,
-        tree_node::{Transformed, TreeNodeRecursion},
-    },
+    common::{Column, DFSchema, TableReference, tree_node::Transformed},
     config::ConfigOptions,
     datasource::{ViewTable, provider_as_source},
     error::Result as PlanResult,
     execution::{FunctionRegistry, SessionState, context::SQLOptions, runtime_env::RuntimeEnv},
-    logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, expr_rewriter::FunctionRewrite},
+    logical_expr::{Expr, LogicalPlanBuilder, TableScan, expr_rewriter::FunctionRewrite},
     physical_optimizer::optimizer::PhysicalOptimizer,
     prelude::{SessionConfig, SessionContext},
-    sql::{
-        parser::Statement,
-        sqlparser::ast::{self, VisitMut, VisitorMut},
-    },
+    sql::{parser::Statement, sqlparser::ast},
 };
+use futures::FutureExt;
 use levelset_sql::parse_query;
 use levelset_store::{
     Error, MappedColumn, Result, WireSchema,
@@ -32,7 +27,13 @@ use levelset_store::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{caveats::Caveats, joins::BuildOnSmallerSide, names::Names};
+use super::{
+    caveats::Caveats,
+    joins::BuildOnSmallerSide,
+    lineage::{Lineage, SourceColumn},
+    names::Names,
+    using,
+};
 use crate::{
     exec::node::Plan,
     expr::{arithmetic, nested::dots_as_subscripts, sql},
@@ -66,8 +67,7 @@ pub(super) struct Planned {
     /// The result's columns, under the names that the user wrote.
     pub schema: SchemaRef,
     pub caveats: Caveats,
-    /// The columns that are read, each by its source's position and its own.
-    pub columns_read: Vec<(usize, usize)>,
+    pub lineage: Lineage,
 }
 
 impl QuerySpec {
@@ -75,27 +75,29 @@ impl QuerySpec {
     pub(super) fn plan(&self, runtime: Arc<RuntimeEnv>, rows_read: &Arc<AtomicU64>) -> Result<Planned> {
         let mut names = Names::default();
         self.sources.iter().for_each(|source| names.learn(source.schema.0.fields()));
-        let query = parse_query(&self.sql, |word| names.respell(word)).map_err(Error::invalid)?;
-        let mut statement = ast::Statement::Query(query);
-        _ = ast::visit_expressions_mut(&mut statement, |node| ControlFlow::<()>::Continue(dots_as_subscripts(node)));
-        _ = statement.visit(&mut NameUnions(0));
+        let mut query = parse_query(&self.sql, |word| names.respell(word)).map_err(Error::invalid)?;
+        _ = ast::visit_expressions_mut(&mut query, |node| ControlFlow::<()>::Continue(dots_as_subscripts(node)));
         let planning = async {
             let state = self.session(&names, runtime, rows_read)?;
-            let logical = state.statement_to_plan(Statement::Statement(Box::new(statement))).await?;
+            let planned = |query| {
+                let statement = Statement::Statement(Box::new(ast::Statement::Query(query)));
+                state.statement_to_plan(statement).now_or_never().expect("the tables are in memory")
+            };
+            using::write_out(&mut query, &|part| Ok(planned(part)?.schema().clone()))?;
+            let logical = planned(query)?;
             SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).verify_plan(&logical)?;
             let optimised = state.optimize(&logical)?;
             let plan = state.query_planner().create_physical_plan(&optimised, &state).await?;
             let (types, named) = (plan.schema(), names.of_result(logical.schema()));
-            let fields =
-                types.fields().iter().zip(named).map(|(own, name)| Field::new(name, own.data_type().clone(), true));
+            let lineage = Lineage::of(&logical, &optimised, &|scan| self.scanned(scan))?;
+            let fields = types.fields().iter().zip(named).zip(&lineage.copied).map(|((own, name), copied)| {
+                // A copy is still a UUID, say.
+                let original = copied.first().map(|&(source, at)| self.sources[source].schema.0.field(at));
+                let notes = original.filter(|field| field.data_type() == own.data_type()).map(Field::metadata);
+                Field::new(name, own.data_type().clone(), true).with_metadata(notes.cloned().unwrap_or_default())
+            });
             let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-            Ok(Planned {
-                caveats: Caveats::of(&logical)?,
-                columns_read: self.columns_read(&optimised)?,
-                state,
-                plan,
-                schema,
-            })
+            Ok(Planned { caveats: Caveats::of(&logical)?, lineage, state, plan, schema })
         };
         // The files are surveyed, so planning waits for nothing.
         futures::executor::block_on(tokio::task::unconstrained(planning)).map_err(sql::failure)
@@ -153,36 +155,10 @@ impl QuerySpec {
         options.into()
     }
 
-    fn columns_read(&self, plan: &LogicalPlan) -> PlanResult<Vec<(usize, usize)>> {
-        let mut read = Vec::new();
-        plan.apply_with_subqueries(|node| {
-            if let LogicalPlan::TableScan(scan) = node
-                && let Some(source) =
-                    self.sources.iter().position(|own| own.name.to_lowercase() == scan.table_name.table())
-            {
-                read.extend(scan.projection.iter().flatten().map(|&column| (source, column)));
-            }
-            Ok(TreeNodeRecursion::Continue)
-        })?;
-        Ok(read)
-    }
-}
-
-/// Gives an alias to each `UNION` in brackets that has none. DataFusion cannot join one with `USING` otherwise.
-struct NameUnions(usize);
-
-impl VisitorMut for NameUnions {
-    type Break = ();
-
-    fn post_visit_table_factor(&mut self, table: &mut ast::TableFactor) -> ControlFlow<()> {
-        if let ast::TableFactor::Derived { subquery, alias: alias @ None, .. } = table
-            && matches!(*subquery.body, ast::SetExpr::SetOperation { .. })
-        {
-            self.0 += 1;
-            let name = ast::Ident::new(format!("_union_{}", self.0));
-            *alias = Some(ast::TableAlias { explicit: true, name, columns: Vec::new(), at: None });
-        }
-        ControlFlow::Continue(())
+    fn scanned(&self, scan: &TableScan) -> Vec<SourceColumn> {
+        let source = self.sources.iter().position(|own| own.name.to_lowercase() == scan.table_name.table());
+        let columns = scan.projection.clone().unwrap_or_else(|| (0..scan.projected_schema.fields().len()).collect());
+        columns.into_iter().filter_map(|column| Some((source?, column))).collect()
     }
 }
 

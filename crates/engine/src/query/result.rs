@@ -19,6 +19,7 @@ use tokio::sync::OnceCell;
 use super::{
     caveats::Caveats,
     joins::{Counters, JoinCounts, JoinRows, needs_all_partitions},
+    lineage::Lineage,
     plan::{Planned, QuerySpec},
     shuffle::Wanted,
     stages::{Stages, concatenated, partitions},
@@ -43,8 +44,7 @@ pub(crate) struct QueryResources {
 /// A planned query. A part of its result is computed when it is first asked for, and then kept on disk.
 pub(crate) struct Query {
     pub schema: SchemaRef,
-    /// The columns that it reads, each by its source's position and its own.
-    pub columns_read: Vec<(usize, usize)>,
+    pub lineage: Lineage,
     plan: Mutex<Plan>,
     context: Arc<TaskContext>,
     parts: Vec<OnceCell<Arc<SpilledBatches>>>,
@@ -74,7 +74,7 @@ impl Query {
         let runtime = RuntimeEnvBuilder::new()
             .with_memory_pool(Arc::new(FairSpillPool::new(memory_bytes)))
             .with_disk_manager_builder(DiskManager::builder().with_temp_file_factory(Arc::new(spill.clone())));
-        let Planned { state, plan, schema, caveats, columns_read } =
+        let Planned { state, plan, schema, caveats, lineage } =
             spec.plan(runtime.build_arc().map_err(from_datafusion)?, rows_read)?;
         // Such a plan is run by one thread of one process, partition after partition.
         let is_serial = caveats.is_random || plan.exists(|node| Ok(needs_all_partitions(node))).unwrap_or(true);
@@ -88,7 +88,7 @@ impl Query {
         let plan = if is_serial { concatenated(plan) } else { plan };
         Ok(Self {
             schema,
-            columns_read,
+            lineage,
             parts: (0..partitions(&plan)).map(|_| OnceCell::new()).collect(),
             plan: Mutex::new(plan),
             context: state.task_ctx(),

@@ -44,9 +44,28 @@ struct Merged {
 }
 
 impl Table {
-    /// Columns whose types are known, as a table's or a query's are.
+    /// Columns whose types are known, as a table's are.
     pub fn declared(schema: SchemaRef) -> Self {
-        let columns = schema.fields().iter().map(|field| (field.name().clone(), Merged::default())).collect();
+        Self::derived(schema, &[])
+    }
+
+    /// A query's columns. What stands in the way of using a source's column does so for those `copied` from it.
+    pub fn derived(schema: SchemaRef, copied: &[Vec<(&Table, &str)>]) -> Self {
+        let inherit = |own: Merged, (table, name): &(&Table, &str)| {
+            let from = &table.columns[*name];
+            Merged {
+                lacking: own.lacking.or(from.lacking.clone()),
+                ambiguous_in: own.ambiguous_in.or(from.ambiguous_in.clone()),
+                doubt: own.doubt.or(from.doubt.clone()),
+                has_codes: own.has_codes || from.has_codes,
+                numbers: own.numbers + from.numbers,
+                others: own.others + from.others,
+                ..own
+            }
+        };
+        let merged = |at: usize| copied.get(at).into_iter().flatten().fold(Merged::default(), inherit);
+        let columns =
+            schema.fields().iter().enumerate().map(|(at, field)| (field.name().clone(), merged(at))).collect();
         Self { schema, columns, hint: None }
     }
 
