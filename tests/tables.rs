@@ -112,6 +112,17 @@ fn an_unknown_feature_and_an_output_inside_a_table_are_refused() {
     let sandbox = two_versions();
     sandbox.model("table", CLICKS);
     sandbox.run("apply --input table --model model.json --output table/calibrated").fails(2, &["Delta"]);
+    let before = (sandbox.files("table"), sandbox.text("table/_delta_log/00000000000000000000.json"));
+    for flags in [
+        "--model table/_delta_log/00000000000000000000.json",
+        "--model m.json --summary table/_delta_log/00000000000000000002.json",
+        "--model m.json --report table/page.html",
+        "--model m.json --state table/state",
+    ] {
+        sandbox.run(&format!("fit --input table {CLICKS} {flags}")).fails(2, &["Delta"]);
+    }
+    assert_eq!((sandbox.files("table"), sandbox.text("table/_delta_log/00000000000000000000.json")), before);
+    sandbox.run(&format!("audit --input table/a.parquet --input table/b.parquet {CLICKS}")).fails(0, &["deleted rows"]);
     commit(&sandbox, 2, start(&["timeTravelToTheFuture"]).into_iter().take(1));
     sandbox.run(&format!("audit --input table {CLICKS}")).fails(2, &["timeTravelToTheFuture"]);
 }

@@ -102,7 +102,7 @@ impl Ending {
         let settings = settings.writes("--termination-log", log.iter().filter(|log| log.stat().is_ok()));
         let check_summary = |summary: &Location| {
             check_spares("--summary", summary, urls, &settings)?;
-            summary.check_writable().map_err(|error| error.at("--summary"))
+            Places::check_target(summary).map_err(|error| error.at("--summary"))
         };
         summary.iter().try_for_each(check_summary).inspect_err(|_| self.summary = None)?;
         Ok(log_is_spared.and_then(|()| check_not_settings(urls, &named))?)

@@ -133,6 +133,9 @@ fn failure(error: KernelError) -> Error {
         KernelError::Backtraced { source, .. } => failure(*source),
         KernelError::ObjectStore(error) => error.into(),
         KernelError::Unsupported(what) => Error::invalid(format!("this Delta table cannot be read: {what}")),
+        KernelError::LogHistory(why) => {
+            Error::invalid(format!("--as-of: its Delta log has no version for that time: {why}"))
+        }
         other => Error::invalid(format!("its Delta log could not be read: {other}")),
     }
 }

@@ -5,7 +5,7 @@ use std::{fs::File, sync::PoisonError};
 use arrow::datatypes::Schema;
 use levelset_engine::{BATCHES_NAME, STANDARD_INPUT, SourceOptions, implied_predicate};
 use levelset_lakehouse::{Request, TableVersion, read_table};
-use levelset_store::{Error, InputFile, Listing, Places, Reason, Result, list_inputs};
+use levelset_store::{Error, InputFile, Listing, Location, Places, Reason, Result, list_inputs};
 
 use crate::{input_summary::InputSummary, job::Context};
 
@@ -29,7 +29,9 @@ impl Context<'_> {
             tables.extend(table);
         }
         check_as_of(source, &tables)?;
-        places.check_against(&mut listing)?;
+        // The shell may have opened a file as standard input.
+        let redirected = self.piped.get().and_then(|_| std::fs::canonicalize("/dev/stdin").ok()).map(Location::Local);
+        places.reads("standard input", &redirected).check_against(&mut listing)?;
         listing.files.extend(source.batches.as_ref().map(|_| InputFile::in_memory(BATCHES_NAME)));
         for lost in listing.passed_over.iter().filter(|each| each.reason == Reason::Unaddressable) {
             tracing::warn!("{lost}");

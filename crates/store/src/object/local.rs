@@ -47,7 +47,9 @@ fn entry(path: &Path, metadata: &Metadata) -> Entry {
 pub fn stat(path: &Path) -> Result<Option<Entry>> {
     match unless_missing(fs::metadata(path))? {
         Some(metadata) if metadata.is_file() => Ok(Some(entry(path, &metadata))),
-        Some(metadata) if !metadata.is_dir() => Err(Error::invalid("it is a pipe or a device; give a regular file")),
+        Some(metadata) if !metadata.is_dir() => {
+            Err(Error::invalid("it is a pipe or a device; give a regular file, or - for standard input"))
+        }
         _ => Ok(None),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::old_files::is_output;
+use super::old_files::{check_outside_tables, is_output};
 use crate::{
     error::{Error, Result},
     object::location::Location,
@@ -70,8 +70,12 @@ impl Places {
         }
         let places = self.reads_input(&listing.files).reads("input", &listing.lists);
         places.check()?;
+        let of_flag = |flag: &str, error: Error| Error { message: format!("{flag} {error}"), ..error };
         for (flag, file) in places.writes.iter().filter(|(flag, _)| *flag != OUTPUT) {
-            file.check_writable().map_err(|error| Error { message: format!("{flag} {error}"), ..error })?;
+            Self::check_target(file).map_err(|error| of_flag(flag, error))?;
+        }
+        if let Some((folder, _)) = &places.state {
+            check_outside_tables(folder).map_err(|error| of_flag("--state", error))?;
         }
         if let Some(rows) = places.rows.filter(|rows| listing.would_take(&rows.join("part.parquet"))) {
             tracing::warn!(
@@ -79,6 +83,13 @@ impl Places {
             );
         }
         Ok(())
+    }
+
+    /// Fails if this file lies in a table, or cannot be written.
+    pub fn check_target(file: &Location) -> Result<()> {
+        let real = if matches!(file, Location::Local(_)) { file.resolved() } else { file.clone() };
+        real.parent().iter().try_for_each(check_outside_tables)?;
+        file.check_writable()
     }
 
     /// Fails, and names both places, if a write would replace a read or another write.

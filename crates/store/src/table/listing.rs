@@ -54,6 +54,11 @@ pub fn list_inputs(inputs: &[String]) -> Result<Listing> {
     if let Some(table) = Lakehouse::around(std::mem::take(&mut listing.folders))? {
         return Err(refusal(&table));
     }
+    // A list of a table's live files may be meant. One that the shell expanded is not, and its first file shows that.
+    let named = listing.files.first().filter(|_| listing.searched.is_empty() && listing.files.len() > 1);
+    if let Some(table) = Lakehouse::around(named.and_then(|file| file.entry.location.parent()))? {
+        tracing::warn!("these files are read as they are, but {}", refusal(&table));
+    }
     listing.drop_duplicates();
     if listing.files.is_empty() {
         let why = format!("there are no rows: no data file with content is in {}", inputs.join(", "));
