@@ -115,7 +115,7 @@ class Pandas(Frame):
         columns = [(str(name), values) for name, values in frame.items()]
         # A named index is a column, as it is in the frame's Parquet file.
         levels = [name for name in index.names if name is not None and name not in frame.columns]
-        columns += [(str(name), index.get_level_values(name)) for name in levels]
+        columns += [(str(name), index.get_level_values(name)) for name in levels if levels.count(name) == 1]
         # A fit points to a date that could be its `time`.
         read = [(name, values) for name, values in columns if is_read(name) or values.dtype.kind == "M"]
         plain: dict[str, list[Any] | bytes | None] = dict.fromkeys(name for name, _ in columns)
@@ -141,9 +141,16 @@ class Pandas(Frame):
         import pyarrow as pa
 
         try:
-            return pa.array(values, from_pandas=True)
+            column = pa.array(values, from_pandas=True)
         except (pa.ArrowException, OverflowError):
             return None
+        # pandas takes a column without a value for floats or times, which SQL could not compare with text.
+        if column.null_count == len(column) > 0 and values.dtype.kind in "fM":
+            return pa.nulls(len(column))
+        # Arrow's interface would lose that the categories are periods or intervals, as those of `pd.cut` are.
+        if pa.types.is_dictionary(column.type) and isinstance(column.type.value_type, pa.BaseExtensionType):
+            return column.dictionary.take(column.indices)
+        return column
 
     def _joined(self, added: Rows, kept: list[int] | None) -> Any:
         import numpy as np

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import numbers
 import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ from . import _internal
 from ._arguments import check_known
 from ._errors import InputError
 from ._frames import Frame, Spark, listed, named_in, rows_of
-from ._job import run
+from ._job import logger, run
 from ._result import Result, Stored
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ class Model(Stored):
             if not hasattr(row, "items"):
                 raise InputError(f"a row is a dict of values by column, not a {type(row).__name__}")
             columns = {str(name): [value] for name, value in row.items() if self._reads(str(name))}
-            rows = self._calibrator.apply(_internal.Rows.blank(1).with_columns(columns), 1)
+            rows, _ = self._calibrator.apply(_internal.Rows.blank(1).with_columns(columns), 1)
             outputs = {name: listed(rows, name)[0] for name in rows.names[len(columns) :]}
         return outputs
 
@@ -70,11 +71,17 @@ class Model(Stored):
         if frame is None or given.keys() - IN_MEMORY - {"threads", "progress"}:
             result, _ = run("apply", rows, {**given, "model": self})
             return result if result.rows is None else result.rows
-        options = {name: value for name, value in given.items() if name in IN_MEMORY}
+        options = {name: _option(name, value) for name, value in given.items() if name in IN_MEMORY}
+        threads = given.get("threads", os.cpu_count() or 1)
+        if not isinstance(threads, numbers.Integral) or int(threads) < 1:
+            raise InputError(f"`threads` must be a whole number from 1 up, not {threads!r}")
         if isinstance(frame, Spark):
             # Only the model's file goes to the executors.
             return frame.mapped(functools.partial(_apply_on_executor, self._json, options))
-        return self._apply(frame, options, given.get("threads", os.cpu_count() or 1))
+        extended, unseen = self._apply(frame, options, int(threads))
+        for column, count in unseen.items():
+            logger.warning("Rows with a `%s` that the model does not list: %d.", column, count)
+        return extended
 
     def to_json(self) -> str:
         """The text of the model's file."""
@@ -84,14 +91,12 @@ class Model(Stored):
         """Writes the model's file in one step, to a path or to `s3://`, `gs://` or `az://`."""
         _internal.write(os.fspath(url), self._json)
 
-    def _apply(self, frame: Frame, options: Mapping[str, Any], threads: int) -> Any:
-        if wrong := [name for name, value in options.items() if not isinstance(value, str | bool)]:
-            raise InputError(f"`{wrong[0]}` cannot take a {type(options[wrong[0]]).__name__}")
+    def _apply(self, frame: Frame, options: Mapping[str, Any], threads: int) -> tuple[Any, dict[str, int]]:
         calibrator = _internal.Calibrator(self._json, **options) if options else self._calibrator
         is_read = named_in([*self.inputs, *map(str, options.values())])
         rows = frame.numbered(is_read) if "where" in options else frame.read(is_read)
-        extended = calibrator.apply(rows, threads)
-        return frame.extended(extended, extended.names[len(rows.names) :])
+        extended, unseen = calibrator.apply(rows, threads)
+        return frame.extended(extended, extended.names[len(rows.names) :]), unseen
 
     @functools.cached_property
     def _calibrator(self) -> _internal.Calibrator:
@@ -118,6 +123,13 @@ class Model(Stored):
         return repr(run("explain", None, {"model": self})[0])
 
 
+def _option(name: str, value: object) -> str | bool:
+    # A column of pandas may be named by a number.
+    if not isinstance(value, str | int) or isinstance(value, bool) != (name == "skip_invalid"):
+        raise InputError(f"`{name}` cannot take a {type(value).__name__}")
+    return value if isinstance(value, bool) else str(value)
+
+
 def made(json: bytes, result: Result) -> Model:
     """A model, with what its job found. Pickles name this function, so it must stay."""
     model = Model(json)
@@ -135,4 +147,4 @@ _loaded = functools.lru_cache(4)(Model)
 
 def _apply_on_executor(json: bytes, options: Mapping[str, Any], table: Any) -> Any:
     # Spark gives each task one core.
-    return _loaded(json)._apply(Frame(table), options, threads=1)
+    return _loaded(json)._apply(Frame(table), options, threads=1)[0]

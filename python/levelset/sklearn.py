@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -96,6 +97,12 @@ class _Multicalibrated(MetaEstimatorMixin, BaseEstimator):
             return self._scores(wrapped, X)
         if weights is not None and has_fit_parameter(wrapped, "sample_weight"):
             parameters = {**parameters, "sample_weight": weights}
+        elif weights is not None and not any(name.endswith("__sample_weight") for name in parameters):
+            warnings.warn(
+                f"{type(wrapped).__name__} takes no `sample_weight`, so only the calibration is weighted. "
+                "For a pipeline, give `STEP__sample_weight` too.",
+                stacklevel=3,
+            )
         # It comes first, so that the estimator's own checks speak of all the rows.
         self.estimator_ = clone(wrapped).fit(X, y, **parameters)
         X, y = indexable(X, y)
@@ -133,7 +140,9 @@ class _Multicalibrated(MetaEstimatorMixin, BaseEstimator):
         keywords: dict[str, Any] = {"property": kind, "group": self.group, "method": self.method}
         for keyword, columns in (("by", self.by), ("categorical", self.categorical)):
             if columns is not None and not isinstance(columns, str):
-                columns = [self._names[one] if isinstance(one, int | np.integer) else one for one in columns]
+                columns = [
+                    self._name(one, keyword) for one in (columns if isinstance(columns, Iterable) else [columns])
+                ]
             keywords[keyword] = columns
         keywords |= {"label": LABEL, "prediction": PREDICTION, "weight": None if weights is None else WEIGHT}
         keywords |= self.options or {}
@@ -143,6 +152,17 @@ class _Multicalibrated(MetaEstimatorMixin, BaseEstimator):
             _commands.fit(rows.with_columns({PREDICTION: own.tobytes(), LABEL: label.tobytes()}), **keywords)
             for own, label in zip(scores.T, labels.T, strict=True)
         ]
+
+    def _name(self, column: object, keyword: str) -> str:
+        """A number is a column's name if X has one of that name, and otherwise a position."""
+        if isinstance(column, str):
+            return column
+        if isinstance(column, int | np.integer) and not isinstance(column, bool):
+            if str(column) in self._names:
+                return str(column)
+            if -len(self._names) <= column < len(self._names):
+                return self._names[column]
+        raise InputError(f"`{keyword}` takes the names or positions of columns of X, and {column!r} is neither")
 
     def _rows(self, X: Any, count: int, texts: list[str]) -> Rows:
         """The columns of X that these texts may name."""
@@ -165,8 +185,8 @@ class _Multicalibrated(MetaEstimatorMixin, BaseEstimator):
         rows = rows.select(list(filter(named_in(self.models_[0].inputs), rows.names)))
         columns = []
         for model, own in zip(self.models_, scores.T, strict=True):
-            output = model._calibrator.apply(rows.with_columns({PREDICTION: own.tobytes()}), 1).column("calibrated")
-            columns.append(np.frombuffer(bytearray(output)))
+            extended, _ = model._calibrator.apply(rows.with_columns({PREDICTION: own.tobytes()}), 1)
+            columns.append(np.frombuffer(bytearray(extended.column("calibrated"))))
         return np.column_stack(columns)
 
 

@@ -1,13 +1,16 @@
 """`predict_one`, `apply` in memory and onnxruntime, each against the program's `apply`."""
 
+import datetime
 import json
 import math
+import uuid
 
 import levelset
 import models
 import numpy as np
 import onnx
 import onnxruntime
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -145,3 +148,67 @@ def test_a_randomised_set_needs_apply(logs):
         model.predict_one({"p": 0.2})
     in_memory, as_a_job = model.apply(logs, row_id="id"), model.apply(logs, row_id="id", memory_limit="1G")
     assert list(in_memory.prediction_set) == list(as_a_job.prediction_set)
+
+
+def kinds_of_category():
+    days = pd.to_datetime(["2024-01-01", "2024-01-02", "2024-01-03"])
+    return {
+        "uuid": pd.Series([uuid.UUID(int=number) for number in range(3)]),
+        "timestamp": pd.Series(days),
+        "duration": pd.Series(days - days[0]),
+        "time": pd.Series([datetime.time(hour, microsecond=500_000) for hour in range(3)]),
+        "bytes": pd.Series([b"a", b"b", b"c"]),
+        "float32": pd.Series([0.1, 0.2, 0.3], dtype="float32"),
+        "period": pd.Series(pd.period_range("2024-01", periods=3, freq="M")).astype("category"),
+        "cut": pd.Series(pd.cut([1, 2, 3], [0, 1, 2, 3])),
+    }
+
+
+@pytest.mark.parametrize("kind", kinds_of_category())
+def test_one_row_has_the_categories_of_a_frame(logs, kind):
+    logs["code"] = kinds_of_category()[kind].iloc[pd.factorize(logs.shop)[0]].array
+    model = levelset.fit(logs, label="y", prediction="p", by="code", categorical="code")
+    applied, at = model.apply(logs), (logs.shop == "north").argmax()
+    assert applied.calibrated[at] > logs.p[at] + 0.1
+    for value in (logs.code[at], logs.code.to_numpy()[at]):
+        assert model.predict_one({"p": logs.p[at], "code": value})["calibrated"] == applied.calibrated[at]
+
+
+def test_a_uuid_is_one_category_as_bytes_and_as_text(logs, tmp_path):
+    codes = [uuid.UUID(int=int(code)) for code in pd.factorize(logs.shop)[0]]
+    table = pa.table(logs).append_column("code", pa.array([code.bytes for code in codes], pa.uuid()))
+    pq.write_table(table, tmp_path / "logs.parquet")
+    keywords = {"label": "y", "prediction": "p", "by": "code", "row_id": "id"}
+    model = levelset.fit(logs.assign(code=[str(code) for code in codes]), **keywords)
+    assert levelset.fit(table, **keywords) == model
+    assert levelset.fit(source={"t": tmp_path / "logs.parquet"}, query="SELECT * FROM t", **keywords) == model
+    # Models of format 1 may have them without dashes.
+    old = levelset.Model(model.to_json().replace("00000000-0000-0000-0000-", "0" * 20))
+    assert old != model and old.apply(table) == model.apply(table)
+
+
+@pytest.mark.parametrize("missing", [None, math.nan, pd.NaT])
+def test_a_missing_value_is_null_in_sql_too(logs, missing):
+    groups = {
+        "north": "upper(shop) LIKE 'NOR%' OR shop IN ('x', 'y')",
+        "late": "date_part('dow', day) = 6 OR date_trunc('month', day) > DATE '2025-01-01' OR day > DATE '2025-03-09'",
+    }
+    model = levelset.fit(logs, label="y", prediction="p", group=groups)
+    logs.loc[0, ["shop", "day"]] = None
+    expected, row = model.apply(logs).calibrated[0], {"p": logs.p[0], "shop": missing, "day": missing}
+    assert model.predict_one(row)["calibrated"] == expected
+    assert model.apply(pd.DataFrame([row])).calibrated[0] == expected
+
+
+def test_unseen_categories_in_a_frame_are_logged(logs, model, caplog):
+    model.apply(logs)
+    model.apply(logs.assign(shop=logs.shop.str.upper()))
+    assert caplog.messages == ["Rows with a `shop` that the model does not list: 6000."]
+
+
+@pytest.mark.parametrize("sql", ["shop < other", "coalesce(shop, other) = other", "shop BETWEEN other AND other"])
+def test_onnx_does_not_take_text_for_numbers(logs, sql, tmp_path):
+    logs["other"] = "north" if "<" not in sql else "o"
+    model = levelset.fit(logs, label="y", prediction="p", group={"chosen": sql})
+    inputs = levelset.export(model, onnx=tmp_path / "model.onnx").summary["inputs"]
+    assert [one["name"] for one in inputs] == ["p", sql]

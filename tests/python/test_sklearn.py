@@ -92,5 +92,15 @@ def test_splitters_and_weights():
     ordered = MulticalibratedRegressor(blind(LinearRegression()), by="shop", cv=TimeSeriesSplit(2)).fit(X, y)
     assert ordered.models_[0].summary["rows"]["used"] == 2000
     grouped = MulticalibratedRegressor(blind(LinearRegression()), by="shop", cv=GroupKFold(2))
-    grouped.fit(X, y, sample_weight=weights, groups=X.index // 100)
+    with pytest.warns(UserWarning, match="only the calibration is weighted"):
+        grouped.fit(X, y, sample_weight=weights, groups=X.index // 100)
     assert grouped.models_[0].summary["rows"]["zero_weight"] == (X.shop == "a").sum()
+
+
+def test_a_number_in_by_is_a_name_before_it_is_a_position():
+    X, y = pd.DataFrame(np.random.default_rng(0).random((60, 3)), columns=[2, 0, 10]), np.arange(60) % 2
+    for by, name in (([0], "0"), (10, "10"), ([-1], "10")):
+        assert MulticalibratedClassifier(by=by).fit(X, y).models_[0].inputs[1] == name
+    for by in ([20], [False, True, False]):
+        with pytest.raises(ValueError, match="names or positions"):
+            MulticalibratedClassifier(by=by).fit(X, y)

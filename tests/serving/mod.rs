@@ -28,7 +28,7 @@ fn a_row_brings_the_value_of_sql_and_a_batch_has_it_computed() {
     sandbox.parquet("rows.parquet", &rows);
     sandbox.model("rows.parquet", "--label y --prediction p --by shop --group 'old=age > 50'");
     let json = fs::read(sandbox.path("model.json")).unwrap();
-    let applied = Calibrator::new(&json, &ApplyConfig::default()).unwrap().apply(&[rows], 1).unwrap();
+    let applied = Calibrator::new(&json, &ApplyConfig::default()).unwrap().apply(&[rows], 1).unwrap().batches;
     let calibrated = applied[0]["calibrated"].as_primitive::<Float64Type>();
     assert_eq!(calibrated.values()[..], sandbox.calibrated("rows.parquet"));
 

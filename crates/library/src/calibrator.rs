@@ -1,6 +1,9 @@
 //! Applying a model to Arrow batches, without a session or a file.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use arrow::{array::RecordBatch, datatypes::SchemaRef};
 use levelset_engine::{BatchCalibrator, STACK_BYTES, SourceOptions};
@@ -9,6 +12,19 @@ use levelset_store::read::BATCH_ROWS;
 
 use crate::{commands::apply::ApplyConfig, error::Error, model_file::redirect};
 
+/// A row that comes alone has other types whenever a value is null, so several bindings are kept.
+const MOST_BINDINGS: usize = 64;
+
+/// What a [`Calibrator`] gives.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Calibrated {
+    /// The rows, with the model's columns after their own.
+    pub batches: Vec<RecordBatch>,
+    /// By column, how many rows have a category that the model does not list. Columns with none are left out.
+    pub unseen: BTreeMap<String, u64>,
+}
+
 /// Does what [`Job::apply`](crate::Job::apply) does, SQL included, for rows that are in memory and stay there.
 /// Threads may share it.
 pub struct Calibrator {
@@ -16,7 +32,7 @@ pub struct Calibrator {
     source: SourceOptions,
     prefix: String,
     /// For the columns of the latest batches.
-    bound: Mutex<Option<(SchemaRef, Arc<BatchCalibrator>)>>,
+    bound: Mutex<Vec<(SchemaRef, Arc<BatchCalibrator>)>>,
 }
 
 impl Calibrator {
@@ -35,9 +51,9 @@ impl Calibrator {
         })
     }
 
-    /// Returns the rows with the model's columns after their own. Many rows are shared among up to `threads` threads.
-    pub fn apply(&self, batches: &[RecordBatch], threads: usize) -> Result<Vec<RecordBatch>, Error> {
-        let Some(first) = batches.first() else { return Ok(Vec::new()) };
+    /// Many rows are shared among up to `threads` threads.
+    pub fn apply(&self, batches: &[RecordBatch], threads: usize) -> Result<Calibrated, Error> {
+        let Some(first) = batches.first() else { return Ok(Calibrated::default()) };
         if let Some(other) = batches.iter().position(|batch| batch.schema_ref().fields() != first.schema_ref().fields())
         {
             return Err(Error::Invalid(format!("batch {other} has other columns than the first")));
@@ -49,23 +65,33 @@ impl Calibrator {
             }
             rows += batch.num_rows();
         }
-        let apply = |pieces: &[(RecordBatch, u64)]| -> Result<Vec<RecordBatch>, Error> {
+        let apply = |pieces: &[(RecordBatch, u64)]| -> Result<Vec<_>, Error> {
             pieces.iter().map(|(piece, first_row)| Ok(bound.apply(piece, *first_row)?)).collect()
         };
-        if threads <= 1 || rows <= BATCH_ROWS {
-            return apply(&pieces);
+        let applied = match threads <= 1 || rows <= BATCH_ROWS {
+            true => apply(&pieces)?,
+            false => on_threads(pieces.chunks(pieces.len().div_ceil(threads)), apply)?.concat(),
+        };
+        let mut all = Calibrated::default();
+        for (batch, unseen) in applied {
+            all.batches.push(batch);
+            for (column, rows) in self.model.columns().into_iter().zip(unseen).filter(|(_, rows)| *rows > 0) {
+                *all.unseen.entry(column.name().to_owned()).or_default() += rows;
+            }
         }
-        Ok(on_threads(pieces.chunks(pieces.len().div_ceil(threads)), apply)?.concat())
+        Ok(all)
     }
 
     fn bind(&self, first: &RecordBatch) -> Result<Arc<BatchCalibrator>, Error> {
         let latest = || self.bound.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, bound)) = latest().as_ref().filter(|(columns, _)| columns == first.schema_ref()) {
+        if let Some((_, bound)) = latest().iter().find(|(columns, _)| columns == first.schema_ref()) {
             return Ok(bound.clone());
         }
         let bind = |first| Ok(BatchCalibrator::new(&self.model, &self.source, &self.prefix, first)?);
         let bound = Arc::new(on_threads([first], bind)?.remove(0));
-        *latest() = Some((first.schema(), bound.clone()));
+        let mut latest = latest();
+        latest.insert(0, (first.schema(), bound.clone()));
+        latest.truncate(MOST_BINDINGS);
         Ok(bound)
     }
 }

@@ -49,7 +49,7 @@ pub use levelset_model::{
 pub use levelset_store::{PartitionCounts, PassedOver, Reason};
 
 pub use crate::{
-    calibrator::Calibrator,
+    calibrator::{Calibrated, Calibrator},
     commands::{
         apply::{ApplyConfig, ApplySummary},
         audit::{AuditConfig, AuditSummary},

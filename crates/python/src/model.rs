@@ -1,5 +1,7 @@
 //! A model made ready for one row, or for rows in memory.
 
+use std::collections::BTreeMap;
+
 use levelset::{ApplyConfig, InputConfig, OutputConfig};
 use levelset_model::{Output, RowError, RowPredictor, Value};
 use pyo3::{
@@ -100,8 +102,10 @@ impl Calibrator {
         levelset::Calibrator::new(json, &config).map(Self).map_err(raised)
     }
 
-    fn apply(&self, py: Python, rows: PyRef<Rows>, threads: usize) -> PyResult<Rows> {
+    /// The rows, and by column how many have an unseen category.
+    fn apply(&self, py: Python, rows: PyRef<Rows>, threads: usize) -> PyResult<(Rows, BTreeMap<String, u64>)> {
         let batches = &rows.0;
-        py.detach(|| self.0.apply(batches, threads)).map(Rows).map_err(raised)
+        let applied = py.detach(|| self.0.apply(batches, threads)).map_err(raised)?;
+        Ok((Rows(applied.batches), applied.unseen))
     }
 }

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::{ArrayRef, AsArray, Float64Array, StringArray},
+    array::{
+        ArrayRef, AsArray, BinaryArray, DurationMicrosecondArray, Float32Array, Float64Array, NullArray, StringArray,
+        Time64MicrosecondArray,
+    },
     compute::cast,
     datatypes::{DECIMAL128_MAX_PRECISION, DataType, Float64Type, TimeUnit},
     json::{ReaderBuilder, reader::infer_json_schema_from_iterator},
@@ -32,7 +35,15 @@ pub fn array(values: &Bound<PyAny>) -> PyResult<ArrayRef> {
     if values.iter().any(|value| value.is_instance_of::<PyFloat>())
         && values.iter().all(|value| value.is_none() || is_number(value))
     {
-        return Ok(Arc::new(Float64Array::from(values.extract::<Vec<Option<f64>>>()?)));
+        let numbers = values.extract::<Vec<Option<f64>>>()?;
+        // pandas has NaN for missing text too.
+        return Ok(match numbers.iter().flatten().all(|number| number.is_nan()) {
+            true => Arc::new(NullArray::new(numbers.len())),
+            false => Arc::new(Float64Array::from(numbers)),
+        });
+    }
+    if let Some(array) = beyond_json(values)? {
+        return Ok(array);
     }
     let rows = values.iter().map(|value| Ok(json!({"value": to_json(&value, 0)?}))).collect::<PyResult<Vec<_>>>()?;
     let schema = infer_json_schema_from_iterator(rows.iter().map(Ok)).map_err(invalid)?;
@@ -57,6 +68,48 @@ pub fn array(values: &Bound<PyAny>) -> PyResult<ArrayRef> {
         _ => return Ok(batch.column(0).clone()),
     };
     cast(batch.column(0), &data_type).map_err(invalid)
+}
+
+/// Values of one type that JSON lacks, as pyarrow would convert them, so that they make the same categories.
+fn beyond_json(values: &Bound<PyList>) -> PyResult<Option<ArrayRef>> {
+    let present = Vec::from_iter(values.iter().filter(|value| !value.is_none()));
+    let Some(first) = present.first().filter(|first| present.iter().all(|one| one.get_type().is(first.get_type())))
+    else {
+        return Ok(None);
+    };
+    let micros = |parts: &[(&str, i64)]| -> PyResult<Vec<Option<i64>>> {
+        let of = |value: Bound<PyAny>| -> PyResult<i64> {
+            let add = |sum: i64, (part, size): &(&str, i64)| {
+                Ok(sum.saturating_add(value.getattr(*part)?.extract::<i64>()?.saturating_mul(*size)))
+            };
+            parts.iter().try_fold(0, add)
+        };
+        values.iter().map(|value| (!value.is_none()).then(|| of(value)).transpose()).collect()
+    };
+    const SECOND: i64 = 1_000_000;
+    Ok(Some(match first.get_type().name()?.to_str()? {
+        "bytes" => Arc::new(BinaryArray::from_iter(values.extract::<Vec<Option<Vec<u8>>>>()?)),
+        "float32" => Arc::new(Float32Array::from(values.extract::<Vec<Option<f32>>>()?)),
+        "time" => {
+            let parts = [("hour", 3600 * SECOND), ("minute", 60 * SECOND), ("second", SECOND), ("microsecond", 1)];
+            Arc::new(Time64MicrosecondArray::from(micros(&parts)?))
+        }
+        "timedelta" | "Timedelta" => {
+            let parts = [("days", 86_400 * SECOND), ("seconds", SECOND), ("microseconds", 1)];
+            Arc::new(DurationMicrosecondArray::from(micros(&parts)?))
+        }
+        // In nanoseconds, NumPy's times would become numbers.
+        name @ ("datetime64" | "timedelta64") => {
+            let is_day = first.getattr("dtype")?.to_string() == "datetime64[D]";
+            let unit = format!("{name}[{}]", if is_day { "D" } else { "us" });
+            let plain = values.iter().map(|value| match value.is_none() {
+                true => Ok(value),
+                false => value.call_method1("astype", (&unit,))?.call_method0("item"),
+            });
+            array(PyList::new(values.py(), plain.collect::<PyResult<Vec<_>>>()?)?.as_any())?
+        }
+        _ => return Ok(None),
+    }))
 }
 
 fn to_json(value: &Bound<PyAny>, depth: usize) -> PyResult<Value> {

@@ -47,7 +47,9 @@ impl BatchCalibrator {
     }
 
     /// The rows that the filter keeps, with the new columns. `first_row` is the number of rows before this batch.
-    pub fn apply(&self, batch: &RecordBatch, first_row: u64) -> Result<RecordBatch> {
+    ///
+    /// Beside them is, for each of the model's columns, how many of them have a category that it does not list.
+    pub fn apply(&self, batch: &RecordBatch, first_row: u64) -> Result<(RecordBatch, Vec<u64>)> {
         let (projection, mut batch) = (&self.calibrator.scan.projection, batch.clone());
         let mut numbers: Vec<u64> = (first_row..).take(batch.num_rows()).collect();
         if let Some(filter) = &projection.filter {
@@ -62,8 +64,9 @@ impl BatchCalibrator {
         };
         let (columns, row_numbers) = (&projection.items.iter().map(item).collect::<Result<Vec<_>>>()?, &numbers.into());
         let slice = Slice { columns, row_numbers, decimal_commas: false, is_delimited: false, file: BATCHES_NAME };
-        let added = self.calibrator.columns(&slice, &mut Calibrated::default())?;
-        Ok(RecordBatch::try_new(self.output.clone(), [batch.columns(), &added].concat())?)
+        let mut counts = Calibrated::default();
+        let added = self.calibrator.columns(&slice, &mut counts)?;
+        Ok((RecordBatch::try_new(self.output.clone(), [batch.columns(), &added].concat())?, counts.unseen))
     }
 
     fn read(&self, TableColumn { form, index }: TableColumn, batch: &RecordBatch) -> Result<ArrayRef> {

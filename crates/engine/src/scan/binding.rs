@@ -8,7 +8,7 @@ use arrow::{
     datatypes::{DataType, Schema, SchemaRef},
 };
 use levelset_model::Column;
-use levelset_store::{Error, PandasType, PartFormat, Result, Table, values};
+use levelset_store::{Error, ExtensionType, PartFormat, Result, Table, values};
 
 use super::{
     form::{self, Form, TableColumn},
@@ -40,8 +40,8 @@ pub(crate) struct Bound {
     pub text: String,
     pub data_type: DataType,
     is_column: bool,
-    /// Set for a column of pandas' periods or intervals that is used as categories.
-    pandas_type: Option<PandasType>,
+    /// Set for a column of UUIDs, or of pandas' periods or intervals, that is used as categories.
+    extension_type: Option<ExtensionType>,
     position: usize,
 }
 
@@ -92,11 +92,11 @@ impl<'a> Binder<'a> {
             Some(index) if usage != Use::Predicate => {
                 let (field, is_category) = (schema.field(index), usage == Use::Category);
                 check(field.name(), is_category)?;
-                let pandas_type = PandasType::of(field).filter(|_| is_category);
-                let data_type = pandas_type.map_or(field.data_type(), |_| &DataType::Utf8).clone();
+                let extension_type = ExtensionType::of(field).filter(|_| is_category);
+                let data_type = extension_type.map_or(field.data_type(), |_| &DataType::Utf8).clone();
                 let form = if is_category { Form::of_categories(field.data_type()) } else { Form::Typed };
                 let bound =
-                    Bound { flag, text: field.name().clone(), data_type, is_column: true, pandas_type, position };
+                    Bound { flag, text: field.name().clone(), data_type, is_column: true, extension_type, position };
                 (bound, Item::Column(TableColumn { form, index }))
             }
             column => {
@@ -107,7 +107,7 @@ impl<'a> Binder<'a> {
                     expression.inputs.fields().iter().map(|field| input(field.name())).collect::<Result<_>>()?;
                 let data_type = expression.data_type.clone();
                 let bound =
-                    Bound { flag, text: text.to_owned(), data_type, is_column: false, pandas_type: None, position };
+                    Bound { flag, text: text.to_owned(), data_type, is_column: false, extension_type: None, position };
                 let computed = Computed { expression, inputs, flag, place: bound.describe() };
                 (bound, Item::Computed(computed))
             }
@@ -125,13 +125,13 @@ impl<'a> Binder<'a> {
     }
 }
 
-/// `schema`, with pandas' periods as plain numbers in the columns where a stored model knows them so.
+/// `schema`, with UUIDs and pandas' periods as they are stored, in the columns where a stored model knows them so.
 pub(crate) fn as_model_knows<'a>(schema: &SchemaRef, columns: impl IntoIterator<Item = &'a Column>) -> SchemaRef {
     let mut fields = schema.fields().to_vec();
     for column in columns {
         if let Column::Categorical { name, values } = column
             && let Some(index) = sql::find_column(name, schema)
-            && PandasType::of(&fields[index]).is_some_and(|named| named.are_stored_numbers(values))
+            && ExtensionType::of(&fields[index]).is_some_and(|named| named.are_stored_values(values))
         {
             fields[index] = Arc::new(schema.field(index).clone().with_metadata(Default::default()));
         }
@@ -156,7 +156,7 @@ impl Bound {
 
     pub fn evaluate(&self, slice: &Slice) -> Result<ArrayRef> {
         let column = &slice.columns[self.position];
-        self.pandas_type.map_or_else(|| Ok(column.clone()), |named| named.names(column))
+        self.extension_type.map_or_else(|| Ok(column.clone()), |named| named.names(column))
     }
 
     /// As text in a dictionary.

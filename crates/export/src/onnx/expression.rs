@@ -17,6 +17,8 @@ use crate::{
 /// Null, in an input of text.
 pub(super) const NULL: &str = "__null__";
 
+const CHOOSERS: [&str; 6] = ["coalesce", "nvl", "ifnull", "nullif", "least", "greatest"];
+
 pub(super) struct Translator<'g> {
     pub graph: &'g Graph,
     /// Columns as the user's table spells them.
@@ -76,7 +78,7 @@ impl<'g> Translator<'g> {
                 let tests: Option<Vec<_>> = list.iter().map(|item| self.equal(expr, item)).collect();
                 negated_if(negated, tests?.into_iter().reduce(or)?)
             }
-            Expr::Between { expr, negated, low, high } => {
+            Expr::Between { expr, negated, low, high } if self.has_number([&**expr, low, high]) => {
                 let [value, low, high] = [self.translate(expr)?, self.translate(low)?, self.translate(high)?];
                 negated_if(negated, and(compare(low, "LessOrEqual", value), compare(value, "LessOrEqual", high)))
             }
@@ -115,11 +117,10 @@ impl<'g> Translator<'g> {
 
     fn binary(&self, left: &Expr, operator: &BinaryOperator, right: &Expr) -> Option<Tensor<'g>> {
         use BinaryOperator::*;
-        let is_text = |side: &Expr| matches!(self.type_of(side), Some(Element::Text));
         match operator {
             Eq => return self.equal(left, right),
             NotEq => return Some(1.0 - self.equal(left, right)?),
-            Lt | LtEq | Gt | GtEq if is_text(left) && is_text(right) => return None,
+            Lt | LtEq | Gt | GtEq if !self.has_number([left, right]) => return None,
             _ => {}
         }
         let (a, b) = (self.translate(left)?, self.translate(right)?);
@@ -141,10 +142,25 @@ impl<'g> Translator<'g> {
 
     /// None for a column of which nothing is known yet.
     fn type_of(&self, node: &Expr) -> Option<Element> {
-        match column_name(node) {
-            Some(name) => self.known(&name).map(|(_, element)| element),
-            None => Some(if text_literal(node).is_some() { Element::Text } else { Element::Double }),
+        if let Some(name) = column_name(node) {
+            return self.known(&name).map(|(_, element)| element);
         }
+        // These have the type of the values that they choose among.
+        let choices: Vec<&Expr> = match node {
+            Expr::Nested(inner) => vec![inner],
+            Expr::Function(function) if CHOOSERS.contains(&function.name.to_string().to_lowercase().as_str()) => {
+                arguments(function)?
+            }
+            Expr::Case { conditions, else_result, .. } => {
+                conditions.iter().map(|arm| &arm.result).chain(else_result.as_deref()).collect()
+            }
+            _ => return Some(if text_literal(node).is_some() { Element::Text } else { Element::Double }),
+        };
+        if self.has_number(choices.iter().copied()) { Some(Element::Double) } else { None }
+    }
+
+    fn has_number<'a>(&self, nodes: impl IntoIterator<Item = &'a Expr>) -> bool {
+        nodes.into_iter().any(|node| self.type_of(node) == Some(Element::Double))
     }
 
     fn text(&self, node: &Expr) -> Option<Tensor<'g>> {

@@ -79,7 +79,9 @@ pub(super) fn field(column: &NestedField) -> Result<Field> {
             DataType::Struct(["metadata", "value"].map(|part| Field::new(part, DataType::Binary, true)).to_vec().into())
         }
     };
-    Ok(Field::new(&column.name, data_type, true))
+    let field = Field::new(&column.name, data_type, true);
+    let is_uuid = *column.field_type == Type::Primitive(PrimitiveType::Uuid);
+    Ok(if is_uuid { field.with_metadata([("ARROW:extension:name".into(), "arrow.uuid".into())].into()) } else { field })
 }
 
 fn primitive_type(primitive: &PrimitiveType) -> DataType {

@@ -1,4 +1,4 @@
-//! pandas' periods and intervals, which Arrow stores as bare numbers, named as pandas prints them.
+//! UUIDs and pandas' periods and intervals, which Arrow stores as bare bytes and numbers, named as people know them.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ const WEEKDAYS: [&str; 7] = ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"];
 
 /// A column whose values are categories with names of their own.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum PandasType {
+pub enum ExtensionType {
     /// Periods are counted from the one that holds 1970-01-01, but for weeks.
     Years,
     Quarters,
@@ -28,11 +28,15 @@ pub enum PandasType {
     Seconds(i64, &'static str),
     /// A struct of `left` and `right`, with these brackets.
     Interval(char, char),
+    Uuid,
 }
 
-impl PandasType {
+impl ExtensionType {
     /// None for any other column, and for periods of a rarer frequency, which stay numbers.
     pub fn of(field: &Field) -> Option<Self> {
+        if field.extension_type_name()? == "arrow.uuid" {
+            return Some(Self::Uuid);
+        }
         let settings: Value = serde_json::from_str(field.extension_type_metadata()?).ok()?;
         match (field.extension_type_name()?, plain_type(field.data_type())) {
             ("pandas.interval", DataType::Struct(ends)) if ends.len() == 2 => {
@@ -57,8 +61,11 @@ impl PandasType {
         }
     }
 
-    /// Whether these categories of a model are a period's stored numbers, and not its names.
-    pub fn are_stored_numbers(self, categories: &[String]) -> bool {
+    /// Whether these categories of a model are the values as they are stored, and not their names.
+    pub fn are_stored_values(self, categories: &[String]) -> bool {
+        if self == Self::Uuid {
+            return categories.iter().any(|category| !category.contains('-'));
+        }
         let is_stored = |number: i64| self != Self::Years || number < 1000;
         categories.iter().any(|category| category.parse().is_ok_and(is_stored))
     }
@@ -66,6 +73,12 @@ impl PandasType {
     /// Each value's name, as `Utf8`.
     pub fn names(self, array: &ArrayRef) -> Result<ArrayRef> {
         let array = cast(array, plain_type(array.data_type()))?;
+        if self == Self::Uuid {
+            let name = |digits: &str| uuid::Uuid::try_parse(digits).map_or(digits.to_owned(), |id| id.to_string());
+            return Ok(Arc::new(StringArray::from_iter(
+                texts(&array)?.as_string::<i32>().iter().map(|own| own.map(name)),
+            )));
+        }
         let Self::Interval(open, close) = self else {
             // A column has few periods, so each is named once.
             let keyed = cast(&array, &DataType::Dictionary(DataType::Int32.into(), DataType::Int64.into()))?;
@@ -92,7 +105,7 @@ impl PandasType {
             Self::Months => Some(format!("{}-{:02}", 1970 + period.div_euclid(12), period.rem_euclid(12) + 1)),
             Self::Weeks(shift) => Some(format!("{}/{}", day(7 * period + shift - 10)?, day(7 * period + shift - 4)?)),
             Self::Seconds(len, format) => start(period * len, format),
-            Self::Interval(..) => None,
+            Self::Interval(..) | Self::Uuid => None,
         }
     }
 }
