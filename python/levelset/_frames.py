@@ -199,12 +199,13 @@ class Spark(Frame):
     def mapped(self, extend: Callable[[Any], Any]) -> Any:
         """`extend` adds columns to a pyarrow table."""
         import pyarrow as pa
-        from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+        from pyspark.sql.pandas.types import from_arrow_schema
         from pyspark.sql.types import StructType
 
         # A wrong column then fails here and now, and not later in every task.
         schema = self.source.schema
-        added = from_arrow_schema(extend(to_arrow_schema(schema).empty_table()).schema).fields[len(schema) :]
+        empty = self.source.sparkSession.createDataFrame([], schema).toArrow()
+        added = from_arrow_schema(pa.schema(list(extend(empty).schema)[len(schema) :])).fields
 
         def each(batches: Iterable[Any]) -> Iterable[Any]:
             for batch in batches:

@@ -49,8 +49,8 @@ def sail(model):
     server.stop()
 
 
-def create(sail, folder, kind, properties, partitions=""):
-    name, columns = folder.name, "id BIGINT, day BIGINT, shop STRING, p DOUBLE, y BOOLEAN"
+def create(sail, folder, kind, properties, partitions="", p_type="DOUBLE"):
+    name, columns = folder.name, f"id BIGINT, day BIGINT, shop STRING, p {p_type}, y BOOLEAN"
     listed = ", ".join(f"'{key}' = '{value}'" for key, value in properties.items())
     sail.sql(
         f"CREATE TABLE {name} ({columns}) USING {kind} {partitions} LOCATION '{folder.as_uri()}' TBLPROPERTIES ({listed})"
@@ -83,7 +83,8 @@ def test_delta_deletion_vectors(sail, rows_of, levelset, logs, tmp_path):
 def test_iceberg_equality_and_position_deletes(sail, rows_of, logs, tmp_path):
     table = tmp_path / "deletes"
     modes = {f"write.{kind}.mode": "merge-on-read" for kind in ("delete", "merge")}
-    create(sail, table, "iceberg", {"format-version": "2", **modes})
+    # Sail deletes by equality on all columns, which Iceberg does not allow for floats.
+    create(sail, table, "iceberg", {"format-version": "2", **modes}, p_type="DECIMAL(9, 6)")
     sail.sql("DELETE FROM deletes WHERE id % 7 = 0").collect()
     gone = "(SELECT id FROM logs WHERE id % 5 = 0) gone"
     sail.sql(f"MERGE INTO deletes USING {gone} ON deletes.id = gone.id WHEN MATCHED THEN DELETE").collect()
@@ -93,7 +94,9 @@ def test_iceberg_equality_and_position_deletes(sail, rows_of, logs, tmp_path):
     totals = json.loads(newest.read_text())["snapshots"][-1]["summary"]
     assert int(totals["total-equality-deletes"]) > 0 and int(totals["total-position-deletes"]) > 0
     for spelling in (table, newest):
-        assert rows_of(f"--input {spelling}") == without(logs, lambda id: id != 7 and (id % 7 == 0 or id % 5 == 0))
+        live = without(logs, lambda id: id != 7 and (id % 7 == 0 or id % 5 == 0))
+        read = [row | {"p": float(row["p"])} for row in rows_of(f"--input {spelling}")]
+        assert read == [row | {"p": pytest.approx(row["p"], abs=1e-6)} for row in live]
 
 
 @pytest.fixture(scope="module")
