@@ -75,7 +75,7 @@ impl Calibrator {
         let mut all = Calibrated::default();
         for (batch, unseen) in applied {
             all.batches.push(batch);
-            for (column, rows) in self.model.columns().into_iter().zip(unseen).filter(|(_, rows)| *rows > 0) {
+            for (column, rows) in self.model.columns().iter().zip(unseen).filter(|(_, rows)| *rows > 0) {
                 *all.unseen.entry(column.name().to_owned()).or_default() += rows;
             }
         }

@@ -76,7 +76,10 @@ impl QuerySpec {
         let mut names = Names::default();
         self.sources.iter().for_each(|source| names.learn(source.schema.0.fields()));
         let mut query = parse_query(&self.sql, |word| names.respell(word)).map_err(Error::invalid)?;
-        _ = ast::visit_expressions_mut(&mut query, |node| ControlFlow::<()>::Continue(dots_as_subscripts(node)));
+        _ = ast::visit_expressions_mut(&mut query, |node| {
+            dots_as_subscripts(node);
+            ControlFlow::<()>::Continue(())
+        });
         let planning = async {
             let state = self.session(&names, runtime, rows_read)?;
             let planned = |query| {
