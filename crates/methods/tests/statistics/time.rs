@@ -150,9 +150,11 @@ fn amid_shocks_the_lasting_error_is_found_and_the_claim_comes_true() {
 #[test]
 fn a_lasting_error_that_changes_is_followed() {
     type Lasting = fn(usize, usize, f64, f64) -> f64;
-    let changes: [(&str, usize, Lasting); 4] = [
+    let changes: [(&str, usize, Lasting); 6] = [
         ("turns", 28, |day, shop, _, _| by_shop(day, shop, 0.0, 0.0) * if day < 14 { -1.0 } else { 1.0 }),
         ("begins late", 28, |day, shop, _, _| if day >= 20 && shop < 2 { 1.0 } else { 0.0 }),
+        ("all rows, halfway", 28, |day, _, _, _| if day >= 14 { 0.7 } else { 0.0 }),
+        ("all rows, late", 28, |day, _, _, _| if day >= 20 { 0.7 } else { 0.0 }),
         ("drifts", 56, |day, _, _, _| day as f64 / 56.0),
         ("moves", 180, |day, shop, _, _| if shop == usize::from(day >= 130) { 1.0 } else { 0.0 }),
     ];

@@ -28,6 +28,11 @@ const WHOLE_PERIODS: f64 = 0.9;
 /// between neighbours taken for τ², and the rest for a change in the lasting error.
 const MOSTLY_CHANGE: f64 = 1.0 / 3.0;
 
+/// A shorter half-life must forecast better by this many standard errors. All rows are a single series, in which a few
+/// stormy periods in a row pass for a change more easily.
+const CLEARLY: f64 = 1.5;
+const CLEARLY_FOR_ALL_ROWS: f64 = 2.0;
+
 /// A cell's slope counts this many more rows of the usual slope, since a few rows' can be zero.
 const USUAL_SLOPE_ROWS: f64 = 4.0;
 
@@ -74,6 +79,15 @@ struct Rates {
     variance: f64,
 }
 
+/// What moved all rows of each block. It is taken out of a factor's cells, and never published.
+struct Shocks {
+    /// In levels, at the `slope` of all rows.
+    shifts: Vec<f64>,
+    slope: f64,
+    variance: f64,
+    block_slopes: Vec<f64>,
+}
+
 struct Backfit<'a> {
     pass: &'a Pass<'a>,
     blocks: usize,
@@ -93,15 +107,20 @@ impl Effects {
 
 impl Pass<'_> {
     /// The effects that this many of the first blocks call for, after some sweeps through the factors from `start`.
-    pub fn fit(&self, blocks: usize, start: Effects, sweeps: usize) -> Effects {
+    ///
+    /// The first are to go on from. In the second, which are to publish, the effect of all rows follows a recent change.
+    /// Done earlier, that would leave most periods far off, and the other factors would be measured there.
+    pub fn fit(&self, blocks: usize, start: Effects, sweeps: usize) -> [Effects; 2] {
         let shifts = self.sample.shifts(self.factors, &start.shifts);
         let overlap = Overlap::new(self.sample, blocks, self.window, &self.terms, shifts);
         let (halvings, weight_per_event) = (vec![0; self.factors.len()], overlap.weight_per_event());
         let mut backfit = Backfit { pass: self, blocks, overlap, effects: start, halvings, weight_per_event };
         for sweep in 0..sweeps {
-            (0..self.factors.len()).for_each(|factor| backfit.settle(factor, sweep == 0));
+            (0..self.factors.len()).for_each(|factor| backfit.settle(factor, sweep == 0 && factor > 0));
         }
-        backfit.effects
+        let steady = backfit.effects.clone();
+        backfit.settle(0, true);
+        [steady, backfit.effects]
     }
 }
 
@@ -115,9 +134,11 @@ impl Backfit<'_> {
         let first_reach = FIRST_STEP_WINDOWS * self.pass.window;
         let mut reaches = vec![first_reach; self.effects.shifts[factor].len()];
         let mut last_steps = vec![0.0; reaches.len()];
+        // They are measured once. Otherwise a step too far would pass for a shock, and call for another.
+        let mut shocks = None;
         for number in 0..MOST_STEPS {
             let (cells, sampled) = self.overlap.by_cell(&self.pass.factors[factor]);
-            let wanted = self.wanted(factor, &sampled, &reaches, chooses_half_life && number == 0);
+            let wanted = self.wanted(factor, &sampled, &mut shocks, &reaches, chooses_half_life && number == 0);
             let shifts = &mut self.effects.shifts[factor];
             let step = |cell: usize| (wanted[cell] - shifts[cell]).max(-reaches[cell]).min(reaches[cell]);
             let steps: Vec<f64> = (0..shifts.len()).map(step).collect();
@@ -197,7 +218,14 @@ impl Backfit<'_> {
     }
 
     /// The effects that a factor's cells should have, given those of the others.
-    fn wanted(&mut self, factor: usize, sampled: &[Sampled], reaches: &[f64], chooses_half_life: bool) -> Vec<f64> {
+    fn wanted(
+        &mut self,
+        factor: usize,
+        sampled: &[Sampled],
+        shocks: &mut Option<Shocks>,
+        reaches: &[f64],
+        chooses_half_life: bool,
+    ) -> Vec<f64> {
         let all_rows = &self.pass.sums[0].sums[..self.blocks];
         let [at_pass, now] = [|one: &Sampled| one.at_pass, |one: &Sampled| one.now]
             .map(|sums| total(&sampled.iter().map(sums).collect::<Vec<_>>()));
@@ -208,11 +236,13 @@ impl Backfit<'_> {
         };
         let (block_changes, block_slopes): (Vec<f64>, Vec<f64>) =
             self.overlap.changes_by_block(self.blocks).into_iter().zip(all_rows).map(of_block).unzip();
-        // What moved all rows of a period is taken out first, and never published.
         let overall = Panel { periods: self.blocks, readings: Self::readings(all_rows, usual, &block_changes) };
-        let overall_variance = overall.shock_variance();
-        let shocks = if factor == 0 { vec![0.0; self.blocks] } else { overall.shocks(overall_variance) };
-        let mean_shock = overall.recent_mean(&shocks, self.halvings[factor]);
+        let shocks = &*shocks.get_or_insert_with(|| {
+            let variance = overall.shock_variance();
+            let shifts = if factor == 0 { vec![0.0; self.blocks] } else { overall.shocks(variance) };
+            Shocks { shifts, slope: usual.slope, variance, block_slopes }
+        });
+        let mean_shock = overall.recent_mean(&shocks.shifts, self.halvings[factor]);
 
         let (own, mut least_variance) = (&self.effects.shifts[factor], 0.0);
         let (mut panel, mut fitted) = (Panel { periods: self.blocks, readings: Vec::new() }, Vec::new());
@@ -225,8 +255,9 @@ impl Backfit<'_> {
             let mut rates = self.rates(exact, sampled[cell], own[cell] - self.pass.shifts[factor][cell], Some(usual));
             // A cell bears its period's gap in proportion to its slope. Any more, and cells that fill a period between
             // them, such as a weekday's bands, would be pushed further the more they overshoot.
-            let around: f64 = history.iter().zip(&block_slopes).map(|(sums, slope)| sums[lane::WEIGHT] * slope).sum();
-            let borne = rates.slope * usual.slope / (around / rates.weight).max(0.25 * usual.slope).max(1e-100);
+            let around: f64 =
+                history.iter().zip(&shocks.block_slopes).map(|(sums, slope)| sums[lane::WEIGHT] * slope).sum();
+            let borne = rates.slope * shocks.slope / (around / rates.weight).max(0.25 * shocks.slope).max(1e-100);
             // Where V is nearly flat, Newton's step would go far beyond the reach.
             rates.slope = rates.slope.max((exact[lane::GAP] / rates.weight + rates.change).abs() / reaches[cell]);
             let share = borne / rates.slope.max(1e-100);
@@ -234,18 +265,18 @@ impl Backfit<'_> {
             let filled: f64 = filled.map(|(own, all)| own[lane::WEIGHT].powi(2) / all[lane::WEIGHT]).sum();
             let is_whole = filled > WHOLE_PERIODS * rates.weight;
             let first = panel.readings.len();
-            let readings = Self::readings(history, rates, &block_changes).into_iter().zip(&shocks);
+            let readings = Self::readings(history, rates, &block_changes).into_iter().zip(&shocks.shifts);
             panel.readings.extend(readings.map(|(reading, &shock)| {
                 // A shock also changes the slope: where all rates are high, the same odds ratio makes a larger gap.
                 let steeper = if is_whole { 1.0 } else { (1.0 + self.pass.sample.curvature * shock).clamp(0.25, 4.0) };
-                let further = reading.shift - if is_whole { mean_shock } else { share * shock };
+                let further = reading.shift - share * if is_whole { mean_shock } else { shock };
                 Reading { shift: own[cell] + further / steeper, precision: reading.precision * steeper }
             }));
             if !panel.readings[first..].iter().any(|reading| reading.precision > 1e-100) {
                 panel.readings.truncate(first);
                 continue;
             }
-            least_variance = if is_whole && factor > 0 { overall_variance } else { least_variance };
+            least_variance = if is_whole && factor > 0 { shocks.variance } else { least_variance };
             are_all_whole &= is_whole;
             fitted.push((cell, rates));
         }
@@ -253,7 +284,8 @@ impl Backfit<'_> {
         let mut shock_variance = panel.shock_variance().max(least_variance);
         // With a short half-life, each weekday would only chase the shock of its latest day.
         if chooses_half_life && !are_all_whole {
-            self.halvings[factor] = panel.halvings(shock_variance, self.pass.timeline.lead);
+            let clearly = if factor == 0 { CLEARLY_FOR_ALL_ROWS } else { CLEARLY };
+            self.halvings[factor] = panel.halvings(shock_variance, self.pass.timeline.lead, clearly);
         }
         if self.halvings[factor] > 0 {
             let local = panel.local_shock_variance().max(least_variance);

@@ -9,9 +9,6 @@ use crate::stats::shrinkage::Estimate;
 /// tried is half of the one before.
 const HALF_LIVES: usize = 4;
 
-/// A shorter half-life must forecast better by this many standard errors.
-const CLEARLY: f64 = 1.5;
-
 /// The shift that a group needed in a period, and one over its sampling variance. That is zero if it had no rows.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Reading {
@@ -118,8 +115,8 @@ impl Panel {
         self.groups().map(estimate).collect()
     }
 
-    /// How often to halve the half-life: as often as clearly improves forecasts made `lead` periods ahead.
-    pub fn halvings(&self, shock_variance: f64, lead: usize) -> usize {
+    /// How often to halve the half-life, so that forecasts made `lead` periods ahead gain `clearly` standard errors.
+    pub fn halvings(&self, shock_variance: f64, lead: usize, clearly: f64) -> usize {
         let estimates = self.estimates(shock_variance, 0);
         let excess: f64 = estimates.iter().map(|one| one.mean * one.mean / one.variance - 1.0).sum();
         let lasting = excess / estimates.iter().map(|one| one.variance.recip()).sum::<f64>();
@@ -141,7 +138,7 @@ impl Panel {
         for halvings in 1..HALF_LIVES {
             let gains = errors.iter().map(|errors| errors[0] - errors[halvings]);
             let (gain, squares) = (gains.clone().sum::<f64>(), gains.map(|gain| gain * gain).sum::<f64>());
-            if gain > best_gain && gain > CLEARLY * squares.sqrt() {
+            if gain > best_gain && gain > clearly * squares.sqrt() {
                 (best, best_gain) = (halvings, gain);
             }
         }

@@ -71,13 +71,14 @@ pub(super) fn fit<A: Aggregator>(
         let before = sorted.shifts(&factors, &shifts);
         let terms = sorted.terms(&before, window);
         let pass = Pass { sample: &sorted, factors: &factors, timeline, sums, shifts, window, terms };
-        effects = pass.fit(blocks[0], effects, if passes == 0 { 2 } else { 1 });
+        let [steady, first] = pass.fit(blocks[0], effects, if passes == 0 { 2 } else { 1 });
+        effects = steady;
         passes += 1;
         let after = sorted.shifts(&factors, &effects.shifts);
         let squares: f64 = before.iter().zip(&after).map(|(before, after)| (after - before).powi(2)).sum();
         if passes == MOST_PASSES || squares <= (SETTLED * window).powi(2) * after.len() as f64 {
             let published = |(index, &blocks): (usize, &usize)| {
-                let own = if index == 0 { effects.clone() } else { pass.fit(blocks, effects.clone(), 1) };
+                let own = if index == 0 { first.clone() } else { pass.fit(blocks, effects.clone(), 1)[1].clone() };
                 round(&sorted, &factors, &published(own, FIRST_STEP_WINDOWS * window))
             };
             return Ok(blocks.par_iter().enumerate().map(published).collect());
