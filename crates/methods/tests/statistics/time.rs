@@ -259,6 +259,14 @@ fn trees_find_what_no_pair_of_columns_shows() {
 }
 
 #[test]
+fn trees_do_not_learn_the_luck_that_shrinking_leaves_out() {
+    let log = Log { lasting: by_shop, ..STORMY };
+    let [span, boost] = [config("probability", 7), boosted(config("probability", 7))]
+        .map(|config| mean((1..=6).map(|seed| log.true_gain(&world::fit(&config, &log.events(seed)).0))));
+    assert!(span > 0.0 && boost > 0.97 * span, "{span} {boost}");
+}
+
+#[test]
 fn the_summary_is_that_of_the_forward_models_on_their_own_periods() {
     let rows = Log { lasting: by_shop, ..STORMY }.events(1);
     let (model, report) = world::fit(&config("probability", 7), &rows);

@@ -32,10 +32,10 @@ use crate::{
 enum Stage {
     /// One part of each model of the forward check.
     Forward(Part),
-    /// The published model's trees, a round at each step.
-    Trees(Part),
-    /// Its shrunk round.
+    /// The published model's shrunk round.
     Shrunk(Part),
+    /// Its trees, a round at each step, and a second shrunk round if there were any.
+    Trees(Part),
 }
 
 fn stages(resolved: &ResolvedConfig, timeline: &Timeline) -> Vec<Stage> {
@@ -45,8 +45,8 @@ fn stages(resolved: &ResolvedConfig, timeline: &Timeline) -> Vec<Stage> {
     }
     // One period cannot show how periods differ.
     for &part in parts.iter().filter(|_| timeline.blocks() > 1) {
-        stages.extend(has_trees(resolved).then_some(Stage::Trees(part)));
         stages.push(Stage::Shrunk(part));
+        stages.extend(has_trees(resolved).then_some(Stage::Trees(part)));
     }
     stages
 }
@@ -66,27 +66,15 @@ pub(crate) fn step<A: Aggregator>(
     match stages(&encoder.resolved, timeline).get(progress.stage.number) {
         Some(&Stage::Forward(part)) => {
             let state = progress.time.get_or_insert_default();
-            let blocks: Vec<usize> = timeline.steps.iter().map(|step| step.blocks).collect();
-            let trees = match has_trees(&encoder.resolved) {
-                true => {
-                    trees::of_first_blocks(encoder, sample, timeline, (part, state.rounds(0)), blocks[0], aggregator)?
-                }
-                false => Vec::new(),
-            };
-            let start = Start { part, rounds: &[], earlier: [state.rounds(0), trees.clone()].concat() };
-            let shrunk = shrunk_round::fit(encoder, sample, timeline, start, &blocks, aggregator)?;
-            state.parts.push(ForwardPart { trees, shrunk });
+            state.parts.push(forward_part(encoder, sample, timeline, part, state.rounds(0), aggregator)?);
         }
-        Some(&Stage::Trees(part)) => {
-            if let Stepped::Going = trees::step(encoder, sample, timeline, part, progress, aggregator)? {
-                return Ok(());
-            }
-        }
-        Some(&Stage::Shrunk(part)) => {
-            let start = Start { part, rounds: &progress.rounds, earlier: Vec::new() };
-            let rounds = shrunk_round::fit(encoder, sample, timeline, start, &[timeline.blocks()], aggregator)?;
-            progress.rounds.extend(rounds.into_iter().filter(|round| !round.patches.is_empty()));
-        }
+        Some(&Stage::Shrunk(part)) => add_shrunk_round(encoder, sample, timeline, part, progress, aggregator)?,
+        Some(&Stage::Trees(part)) => match trees::step(encoder, sample, timeline, part, progress, aggregator)? {
+            Stepped::Going => return Ok(()),
+            _ if progress.stage_rounds() == 0 => {}
+            // Trees weigh all periods alike, so they may have undone what the first round saw of a recent change.
+            _ => add_shrunk_round(encoder, sample, timeline, part, progress, aggregator)?,
+        },
         None => {
             forward_check::check(encoder, sample, timeline, progress, aggregator)?;
             progress.is_over = true;
@@ -94,6 +82,45 @@ pub(crate) fn step<A: Aggregator>(
     }
     progress.begin_next_stage();
     Ok(())
+}
+
+fn add_shrunk_round<A: Aggregator>(
+    encoder: &Encoder,
+    sample: &mut EncodedSample,
+    timeline: &Timeline,
+    part: Part,
+    progress: &mut Progress,
+    aggregator: &mut A,
+) -> Result<(), A::Error> {
+    let start = Start { part, rounds: &progress.rounds, earlier: Vec::new() };
+    let rounds = shrunk_round::fit(encoder, sample, timeline, start, &[timeline.blocks()], aggregator)?;
+    progress.rounds.extend(rounds.into_iter().filter(|round| !round.patches.is_empty()));
+    Ok(())
+}
+
+/// One part of each model of the forward check, after the `earlier` rounds of its first.
+fn forward_part<A: Aggregator>(
+    encoder: &Encoder,
+    sample: &mut EncodedSample,
+    timeline: &Timeline,
+    part: Part,
+    earlier: Vec<Round>,
+    aggregator: &mut A,
+) -> Result<ForwardPart, A::Error> {
+    let blocks: Vec<usize> = timeline.steps.iter().map(|step| step.blocks).collect();
+    let after = |shared: &[Round]| Start { part, rounds: &[], earlier: [&earlier, shared].concat() };
+    let shrunk = shrunk_round::fit(encoder, sample, timeline, after(&[]), &blocks, aggregator)?;
+    if has_trees(&encoder.resolved) {
+        let mut shared = Vec::from_iter(shrunk.first().filter(|round| !round.patches.is_empty()).cloned());
+        let start = (part, after(&shared).earlier);
+        let trees = trees::of_first_blocks(encoder, sample, timeline, start, blocks[0], aggregator)?;
+        if !trees.is_empty() {
+            shared.extend(trees);
+            let shrunk = shrunk_round::fit(encoder, sample, timeline, after(&shared), &blocks, aggregator)?;
+            return Ok(ForwardPart { shared, shrunk });
+        }
+    }
+    Ok(ForwardPart { shared: Vec::new(), shrunk })
 }
 
 /// The shrunk shifts of a single property on some first blocks of periods, with no forward check.

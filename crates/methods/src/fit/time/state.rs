@@ -15,8 +15,8 @@ pub(crate) struct TimeProgress {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ForwardPart {
-    /// All models share those that were grown before the first cut.
-    pub trees: Vec<Round>,
+    /// What all models begin with: the trees that were grown before the first cut, and the round before them.
+    pub shared: Vec<Round>,
     /// One for each step.
     pub shrunk: Vec<Round>,
 }
@@ -46,7 +46,7 @@ pub struct BacktestStep {
 impl TimeProgress {
     /// The rounds of one step's model, as far as its parts have been fitted.
     pub fn rounds(&self, step: usize) -> Vec<Round> {
-        let rounds = self.parts.iter().flat_map(|part| part.trees.iter().chain([&part.shrunk[step]]));
+        let rounds = self.parts.iter().flat_map(|part| part.shared.iter().chain([&part.shrunk[step]]));
         rounds.filter(|round| !round.patches.is_empty()).cloned().collect()
     }
 }

@@ -1,4 +1,4 @@
-//! `boost` over time: its trees go before the shrunk round, and stop when they no longer help on other periods.
+//! `boost` over time: its trees follow the shrunk round, and stop when they no longer help on other periods.
 
 use levelset_model::{Code, Level, Part, Round, bands_of, selection::gather};
 
