@@ -112,11 +112,15 @@ impl Queue {
         // DataFusion's nodes keep metrics for each partition that they ever ran, which would grow with the chunks.
         let fresh = reset_plan_states(input.plan().clone()).map_err(from_datafusion)?;
         let mut batches = input.replaced(fresh).execute(item as usize);
+        let mut items = UInt32Array::from_value(item, 0);
         while !self.has_failed_by(item)
             && let Some(batch) = batches.try_next().await?
         {
             let (_, mut columns, rows @ 1..) = batch.into_parts() else { continue };
-            columns.push(Arc::new(UInt32Array::from_value(item, rows)));
+            if items.len() < rows {
+                items = UInt32Array::from_value(item, rows);
+            }
+            columns.push(Arc::new(items.slice(0, rows)));
             output.emit(RecordBatch::try_new(schema.clone(), columns)?).await;
             // Batches are always ready, so without this a job could not be cancelled, nor share its threads.
             tokio::task::yield_now().await;

@@ -35,7 +35,9 @@ impl EncodedRows {
     /// Hands the rows' own buffers to Arrow, in the order of [`Self::schema`].
     pub fn into_columns(self) -> Vec<ArrayRef> {
         let folds = UInt8Array::from_value(self.fold as u8, self.labels.len());
-        let mut columns: Vec<ArrayRef> = vec![Arc::new(folds), Arc::new(Float64Array::from(self.labels))];
+        let mut columns: Vec<ArrayRef> = Vec::with_capacity(6 + 3 * self.tracks.len() + self.codes.len());
+        columns.push(Arc::new(folds));
+        columns.push(Arc::new(Float64Array::from(self.labels)));
         if self.is_weighted {
             columns.push(Arc::new(Float64Array::from(self.weights)));
         }
