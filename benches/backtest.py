@@ -68,7 +68,7 @@ def cost(scratch: Path, rows: int, repeats: int) -> None:
     for columns in [FEW_COLUMNS, LOG_COLUMNS]:
         plain = median(columns)
         for periods in [None, 28, 280, 2800]:
-            run = median(columns, "--time", f"id * {periods} / {rows}") if periods else plain
+            run = median(columns, "--time", f"floor(id * {periods} / {rows})") if periods else plain
             figures = f"{run.seconds:.2f} s | {run.seconds / plain.seconds:.2f} | {run.peak_megabytes:.0f} MB"
             print(f"| {len(columns)} | {periods or 'no `--time`'} | {figures} |", flush=True)
 
