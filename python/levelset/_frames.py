@@ -8,6 +8,7 @@ import importlib.util
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
+from itertools import accumulate
 from typing import Any
 
 from ._errors import InputError
@@ -17,6 +18,9 @@ IsRead = Callable[[str], bool]
 
 # The column that says which of a frame's rows a filter kept.
 POSITION = "__levelset_position__"
+
+# One batch of the engine.
+LEAST_CHUNK_ROWS = 8192
 
 
 def named_in(texts: Iterable[str]) -> IsRead:
@@ -175,8 +179,17 @@ class Polars(Frame):
         read = [name for name, kind in schema.items() if kind != pl.Null and (is_read(name) or kind.is_temporal())]
         if objects := [name for name in read if schema[name] == pl.Object]:
             raise InputError(f"column `{objects[0]}` holds Python objects; cast it to text or numbers")
-        rows = Rows(pl.DataFrame([self.source[name] for name in read])) if read else Rows.blank(len(self.source))
+        frame = pl.DataFrame([self.source[name] for name in read])
+        rows = Rows.chained(self._chunks(frame)) if read else Rows.blank(len(self.source))
         return rows.with_columns({name: None for name in schema if name not in rows.names})
+
+    @staticmethod
+    def _chunks(frame: Any) -> list[Any]:
+        """polars copies a frame of several chunks to export it. That pays only where they are small."""
+        lengths = frame.to_series().chunk_lengths()
+        if len(frame) < LEAST_CHUNK_ROWS * len(lengths):
+            return [frame]
+        return [frame.slice(end - length, length) for end, length in zip(accumulate(lengths), lengths, strict=True)]
 
     def _joined(self, added: Rows, kept: list[int] | None) -> Any:
         import polars as pl

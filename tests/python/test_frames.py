@@ -127,3 +127,11 @@ rows = {"p": [0.2] * 900, "y": [1, 1, 0] * 300}
 print(round(levelset.fit(rows, label="y", prediction="p").apply(rows)["calibrated"][0], 1))
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "0.7\n"
+
+
+def test_a_polars_frame_of_large_chunks_keeps_its_rows_and_their_order(shared_logs):
+    model = levelset.fit(shared_logs, label="y", prediction="p", by=["shop", "age"])
+    parts = [shared_logs.sample(rows, replace=True, random_state=rows) for rows in (9000, 12000, 8500)]
+    chunked = pl.concat(map(pl.from_pandas, parts), rechunk=False)
+    assert chunked.n_chunks() == 3
+    assert model.apply(chunked)["calibrated"].to_list() == model.apply(pd.concat(parts))["calibrated"].to_list()

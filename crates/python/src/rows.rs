@@ -56,6 +56,13 @@ impl Rows {
         Self::collect(source.py(), ArrowArrayStreamReader::try_new(stream).map_err(unreadable)?)
     }
 
+    /// The rows of several streams that have the same columns, in order.
+    #[staticmethod]
+    fn chained(sources: Vec<Bound<PyAny>>) -> PyResult<Self> {
+        let parts = sources.iter().map(Self::new).collect::<PyResult<Vec<_>>>()?;
+        Ok(Self(parts.into_iter().flat_map(|rows| rows.0).collect()))
+    }
+
     /// So many rows of no columns.
     #[staticmethod]
     fn blank(count: usize) -> PyResult<Self> {

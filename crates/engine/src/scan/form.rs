@@ -13,6 +13,8 @@ use arrow::{
 };
 use levelset_store::{Result, values};
 
+use super::dictionary;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Form {
     /// As SQL sees it: in the input's type, without a dictionary, and with null for NaN.
@@ -77,7 +79,8 @@ fn category_type() -> DataType {
 
 /// The groups that values of a column of `data_type` stand for, as text in a dictionary.
 pub(crate) fn categories(array: ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
-    Ok(cast(&values::categories(&values::without_null_words(array, data_type)?)?, &category_type())?)
+    let array = dictionary::of_text(values::without_null_words(array, data_type)?)?;
+    Ok(cast(&values::categories(&array)?, &category_type())?)
 }
 
 fn spelt(array: &ArrayRef) -> Result<ArrayRef> {

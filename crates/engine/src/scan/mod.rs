@@ -2,6 +2,7 @@
 
 pub mod binding;
 pub mod check;
+mod dictionary;
 pub mod form;
 pub mod inputs;
 pub mod options;
