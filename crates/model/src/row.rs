@@ -89,7 +89,7 @@ pub enum RowError {
     Randomised,
 }
 
-/// Gives one row exactly what `apply` would, in about a microsecond. Threads may share it.
+/// Gives one row exactly what `apply` would, in microseconds. Threads may share it.
 ///
 /// ```
 /// use levelset_model::RowPredictor;
