@@ -11,6 +11,7 @@ mod cluster;
 mod command_line;
 mod compare;
 mod conformal;
+mod decision;
 mod explain;
 mod export;
 mod faults;

@@ -9,6 +9,7 @@ Each of the program's commands is a function, and its flags are keywords::
 `levelset.sklearn` has estimators for scikit-learn.
 """
 
+from . import anomaly
 from ._commands import (
     apply,
     audit,
@@ -17,6 +18,7 @@ from ._commands import (
     explain,
     export,
     fit,
+    match,
     monitor,
     online,
     prevalence,
@@ -35,6 +37,7 @@ __all__ = [
     "Model",
     "Result",
     "TransientError",
+    "anomaly",
     "apply",
     "audit",
     "compare",
@@ -43,6 +46,7 @@ __all__ = [
     "export",
     "fit",
     "load",
+    "match",
     "monitor",
     "online",
     "prevalence",

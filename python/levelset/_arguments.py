@@ -15,10 +15,10 @@ from ._frames import frame_of
 from ._result import Stored
 
 # Their names are the user's own, and may hold a `=`.
-FREELY_NAMED = {"group", "class_probability"}
+FREELY_NAMED = {"group", "class_probability", "rule"}
 TAKE_MODELS = {"model", "against"}
 TAKE_ROWS = {"source", "labels"}
-WRITE_A_MODEL = {"fit", "conformal"}
+WRITE_A_MODEL = {"fit", "conformal", "anomaly threshold", "anomaly context", "anomaly label", "anomaly rank", "match"}
 
 
 @functools.cache
@@ -54,7 +54,7 @@ class Arguments:
 
     def line(self) -> list[str]:
         flags = ("--" + name.replace("_", "-") + ("" if text is None else f"={text}") for name, text in self._values)
-        return [self._command, *flags]
+        return [*self._command.split(), *flags]
 
     def texts(self) -> Iterator[str]:
         """All that may name a column, in the keywords and in the models that they name."""

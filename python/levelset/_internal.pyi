@@ -54,6 +54,7 @@ class Job:
 @final
 class Predictor:
     inputs: list[str]
+    needs_all_rows: bool
     def __new__(cls, json: bytes) -> Predictor: ...
     def predict_one(self, row: object) -> dict[str, Any] | None: ...
 

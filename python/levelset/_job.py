@@ -22,7 +22,7 @@ GRACE_SECONDS = 5.0
 # Shorter work shows no progress.
 QUIET_SECONDS = 1.0
 
-WRITE_ROWS = {"apply", "online"}
+WRITE_ROWS = {"apply", "online", "anomaly label"}
 # Their page costs no further pass over the rows.
 ALWAYS_REPORT = {"audit", "monitor"}
 
@@ -55,7 +55,8 @@ def run(command: str, rows: object, given: Mapping[str, Any]) -> tuple[Result, b
         if frame is not None:
             copies_all = command in WRITE_ROWS and "output" not in own
             is_read = (lambda _: True) if copies_all else named_in(arguments.texts())
-            batches = frame.numbered(is_read) if "output" in own and "where" in keywords else frame.read(is_read)
+            drops_rows = "where" in keywords or command == "anomaly label"
+            batches = frame.numbered(is_read) if "output" in own and drops_rows else frame.read(is_read)
         try:
             outcome = _wait(_internal.Job(arguments.line(), batches), progress)
         except Error as error:
@@ -69,16 +70,17 @@ def run(command: str, rows: object, given: Mapping[str, Any]) -> tuple[Result, b
         if report := (keywords | own).get("report"):
             result._page = _internal.read(os.fspath(report)).decode()
         if "output" in own:
-            result.rows = _rows_written(own["output"], frame, summary["columns"])
+            result.rows = _rows_written(own["output"], frame, summary.get("columns", []))
         return result, outcome.model.encode() if outcome.model else None
 
 
 def _places(command: str) -> dict[str, str]:
-    if command in WRITE_A_MODEL:
-        return {"model": "model.json"}
-    if command in WRITE_ROWS:
-        return {"output": "rows.parquet"}
-    return {"report": "report.html"} if command in ALWAYS_REPORT else {}
+    places = [
+        (WRITE_A_MODEL, "model", "model.json"),
+        (WRITE_ROWS, "output", "rows.parquet"),
+        (ALWAYS_REPORT, "report", "report.html"),
+    ]
+    return {keyword: file for commands, keyword, file in places if command in commands}
 
 
 def _closing_text(text: str, folder: str, own: Mapping[str, str], is_in_memory: bool) -> str:

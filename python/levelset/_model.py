@@ -26,8 +26,9 @@ IN_MEMORY = {"prediction", "risk_prediction", "output_prefix", "where", "row_id"
 
 
 class Model(Stored):
-    """What `fit` and `conformal` return, and `load` reads. It pickles, and threads may share it.
+    """What `fit`, `conformal`, `anomaly.*` and `match` return, and `load` reads.
 
+    It pickles, and threads may share it.
     Its `summary` is that of the job that made it. A model's file has none, so after `load` it is empty.
     """
 
@@ -68,7 +69,7 @@ class Model(Stored):
         given: dict[str, Any] = {name: value for name, value in keywords.items() if value is not None}
         check_known("apply", given.keys() - {"progress"})
         frame = rows_of(rows)
-        if frame is None or given.keys() - IN_MEMORY - {"threads", "progress"}:
+        if frame is None or self._predictor.needs_all_rows or given.keys() - IN_MEMORY - {"threads", "progress"}:
             result, _ = run("apply", rows, {**given, "model": self})
             return result if result.rows is None else result.rows
         options = {name: _option(name, value) for name, value in given.items() if name in IN_MEMORY}
@@ -118,8 +119,10 @@ class Model(Stored):
     def __repr__(self) -> str:
         if self._text:
             return super().__repr__()
-        if json.loads(self._json)["kind"] == "conformal":
-            return f"A model of `conformal`, which reads {', '.join(self.inputs) or 'no column'}."
+        kind = json.loads(self._json)["kind"]
+        if kind in ("conformal", "matching") or kind.startswith("anomaly_"):
+            command = "match" if kind == "matching" else kind.replace("_", " ")
+            return f"A model of `{command}`, which reads {', '.join(self.inputs) or 'no column'}."
         return repr(run("explain", None, {"model": self})[0])
 
 

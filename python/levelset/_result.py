@@ -12,7 +12,8 @@ class Result:
     Attributes:
         summary: What the program writes to `--summary`.
         gate_failed: Whether `gate=True` was given and not passed, where the program would exit with 1.
-        rows: For `online` without an `output`: the rows with their new columns.
+        rows: For `online` without an `output`: the rows with their new columns. For `anomaly.label`: the rows to
+            label next.
     """
 
     summary: dict[str, Any] = field(default_factory=dict)

@@ -1,5 +1,6 @@
 """Keywords, results and errors."""
 
+import functools
 import html
 import json
 import logging
@@ -11,7 +12,7 @@ import sys
 import levelset
 import pandas as pd
 import pytest
-from levelset import _internal, _keywords
+from levelset import _decision_keywords, _internal, _keywords
 
 
 @pytest.fixture
@@ -25,11 +26,12 @@ def test_each_command_is_a_function_whose_typed_keywords_are_its_flags():
     listed = subprocess.run([sys.executable, "-m", "levelset", "--help"], capture_output=True, text=True, check=True)
     commands = set(re.findall(r"^  (\w+)  +[A-Z]", listed.stdout, re.MULTILINE)) - {"completions", "help"}
     assert len(commands) >= 12
-    for command in commands:
+    for command in commands - {"anomaly"} | {f"anomaly {word}" for word in levelset.anomaly.__all__}:
         flags = {keyword.name for keyword in _internal.keywords_of(command)}
-        typed = set(getattr(_keywords, command.capitalize()).__annotations__) - {"progress"}
+        types = vars(_keywords) | vars(_decision_keywords)
+        typed = set(types[command.title().replace(" ", "")].__annotations__) - {"progress"}
         assert typed == flags - ({"model"} if command in ("apply", "export") else set()), command
-        documented = getattr(levelset, command).__doc__
+        documented = functools.reduce(getattr, command.split(), levelset).__doc__
         assert all(f"{flag}: " in documented for flag in flags) and "--" not in documented
 
 

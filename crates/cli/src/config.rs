@@ -6,14 +6,17 @@ use clap::{Arg, Command, CommandFactory, FromArgMatches, error::ErrorKind};
 use levelset::CatalogOption;
 use toml::{Table, Value};
 
-use crate::commands::Flags;
+use crate::{
+    commands::Flags,
+    subcommands::{map_flags, map_runnable, runnable},
+};
 
 /// The command line. In Python's console script it is not that of the process.
 static ARGUMENTS: OnceLock<Vec<OsString>> = OnceLock::new();
 
 pub fn parse(arguments: Vec<OsString>) -> Result<Flags, clap::Error> {
     let arguments = ARGUMENTS.get_or_init(|| arguments);
-    let mut command = Flags::command().mut_subcommands(|subcommand| subcommand.mut_args(with_variable));
+    let mut command = map_flags(Flags::command(), with_variable);
     let mut file = Table::new();
     if let Some(path) = early_value("config").map(PathBuf::from) {
         let wrong =
@@ -26,13 +29,13 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Flags, clap::Error> {
             .map_err(|error| wrong(format!("line {}: {}", line(&error), toml::de::Error::message(&error))))?;
         command = with_file(command, &file).map_err(wrong)?;
     }
-    let command = command.mut_subcommands(|subcommand| with_one_input(subcommand, &file));
+    let command = map_runnable(command, |name, subcommand| with_one_input(name, subcommand, &file));
     Flags::from_arg_matches(&command.try_get_matches_from(arguments)?)
 }
 
 /// Of `--input` and `--query`, the one from the more specific place is meant, and the other is dropped.
-fn with_one_input(command: Command, file: &Table) -> Command {
-    let own = file.get(command.get_name()).and_then(Value::as_table);
+fn with_one_input(name: &str, command: Command, file: &Table) -> Command {
+    let own = name.split(' ').try_fold(file, |table, word| table.get(word)?.as_table());
     let rank = |flag: &str| {
         let in_table = own.is_some_and(|own| own.contains_key(flag));
         [on_command_line(flag).is_some(), in_variable(flag).is_some(), in_table, file.contains_key(flag)]
@@ -83,19 +86,10 @@ fn with_variable(flag: Arg) -> Arg {
 
 /// The file's values become defaults: first the common keys, then each command's own.
 fn with_file(mut command: Command, file: &Table) -> Result<Command, String> {
-    let names: Vec<String> = command.get_subcommands().map(|subcommand| subcommand.get_name().to_owned()).collect();
-    let mut settings: Vec<(&[String], &String, &Value)> = Vec::new();
-    for (key, value) in file {
-        match (names.iter().find(|name| *name == key), value) {
-            (Some(name), Value::Table(own)) => {
-                settings.extend(own.iter().map(|(key, value)| (std::slice::from_ref(name), key, value)))
-            }
-            _ => settings.insert(0, (&names, key, value)),
-        }
-    }
-    for (commands, key, value) in settings {
-        let flag = key.replace('_', "-");
-        let subcommands = || commands.iter().filter_map(|name| command.find_subcommand(name));
+    let names: Vec<String> = runnable(&command).into_iter().map(|(name, _)| name).collect();
+    for (commands, key, value) in settings(file, &names, 0) {
+        let (flag, all) = (key.replace('_', "-"), runnable(&command));
+        let subcommands = || all.iter().filter(|(name, _)| commands.contains(name)).map(|(_, own)| *own);
         let flags = || {
             subcommands().flat_map(Command::get_arguments).filter_map(Arg::get_long).filter(|&long| long != "config")
         };
@@ -114,7 +108,7 @@ fn with_file(mut command: Command, file: &Table) -> Result<Command, String> {
             }
             values = vec![values.join(",")];
         }
-        for name in commands.iter().filter(|_| !values.is_empty()) {
+        if !values.is_empty() {
             let with_default = |known: Arg| {
                 if is_it(&known) {
                     known.required(false).default_values(values.clone()).hide_default_value(flag == "catalog-option")
@@ -122,10 +116,26 @@ fn with_file(mut command: Command, file: &Table) -> Result<Command, String> {
                     known
                 }
             };
-            command = command.mut_subcommand(name, |subcommand| subcommand.mut_args(with_default));
+            let is_meant = |name: &str| commands.iter().any(|own| own == name);
+            command = map_runnable(command, |name, own| if is_meant(name) { own.mut_args(with_default) } else { own });
         }
     }
     Ok(command)
+}
+
+/// Each key of a table with the commands that it is for, the more specific last. A table within it is for the commands
+/// that have its name as their word number `depth`, as `[anomaly]` and `[anomaly.threshold]` are.
+fn settings<'a>(table: &'a Table, commands: &[String], depth: usize) -> Vec<(Vec<String>, &'a String, &'a Value)> {
+    let mut found = Vec::new();
+    for (key, value) in table {
+        let named: Vec<String> =
+            commands.iter().filter(|name| name.split(' ').nth(depth) == Some(key)).cloned().collect();
+        match value {
+            Value::Table(own) if !named.is_empty() => found.extend(settings(own, &named, depth + 1)),
+            _ => found.insert(0, (commands.to_vec(), key, value)),
+        }
+    }
+    found
 }
 
 fn texts(value: &Value) -> Option<Vec<String>> {

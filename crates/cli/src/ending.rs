@@ -37,6 +37,8 @@ pub struct Outcome {
     pub has_used_stdout: bool,
     /// The model that the command made.
     pub model: Option<AnyModel>,
+    /// The same for an `anomaly` command or `match`, as the text of its file.
+    pub model_text: Option<String>,
     /// All that a fit found.
     pub fit: Option<Box<FitSummary>>,
 }

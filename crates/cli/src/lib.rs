@@ -5,6 +5,7 @@
 mod commands;
 mod comparison;
 mod config;
+mod decision;
 mod ending;
 mod job;
 mod piped;
@@ -13,6 +14,7 @@ mod progress;
 mod run;
 mod signals;
 mod sparing;
+mod subcommands;
 mod terminal;
 mod text;
 
@@ -21,7 +23,12 @@ use std::ffi::OsString;
 use levelset::Error;
 
 use crate::{commands::Command, ending::Ending, process::LogFormat, terminal::Terminal};
-pub use crate::{commands::Flags, ending::Outcome, run::Host};
+pub use crate::{
+    commands::Flags,
+    ending::Outcome,
+    run::Host,
+    subcommands::{map_flags, runnable},
+};
 
 /// The whole life of a process, up to its exit status. The first argument is the program's name.
 pub fn main(arguments: Vec<OsString>) -> u8 {

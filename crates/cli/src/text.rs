@@ -37,6 +37,10 @@ pub fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Table 
     table
 }
 
+pub fn percent(share: f64) -> String {
+    format!("{}%", rounded(100.0 * share, 3))
+}
+
 pub fn signed(gap: Option<f64>) -> String {
     gap.map_or("-".to_owned(), words::signed)
 }

@@ -30,7 +30,7 @@ mod scan;
 pub use levelset_store::{Error, ErrorKind, Location, Result};
 
 pub use crate::{
-    aggregate::registry::Request,
+    aggregate::{field_sample::Sampling, registry::Request},
     exec::{
         function::{STATE_SCHEMA, state_batch},
         node::{Batches, Input, Node, Plan, describe, execute},
@@ -38,6 +38,7 @@ pub use crate::{
     expr::skipping::implied_predicate,
     passes::{
         dataset::{Dataset, DatasetSpec, Failure},
+        decision::input::FieldInput,
         monitor::monitor,
         online,
         prevalence::PrevalencePass,
@@ -49,6 +50,11 @@ pub use crate::{
         append::OutputOptions,
         conformal::Scoring,
         counts::RowCounts,
+        decision::{
+            fields::{Field, Role},
+            model::{DecisionModel, StoredModel},
+            sample::Sample,
+        },
         in_memory::{BATCHES_NAME, BatchCalibrator},
     },
     run::{

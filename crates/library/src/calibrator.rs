@@ -6,11 +6,10 @@ use std::{
 };
 
 use arrow::{array::RecordBatch, datatypes::SchemaRef};
-use levelset_engine::{BatchCalibrator, STACK_BYTES, SourceOptions};
-use levelset_model::AnyModel;
+use levelset_engine::{BatchCalibrator, STACK_BYTES, SourceOptions, StoredModel};
 use levelset_store::read::BATCH_ROWS;
 
-use crate::{commands::apply::ApplyConfig, error::Error, model_file::redirect};
+use crate::{commands::apply::ApplyConfig, error::Error, model_file::redirect_stored};
 
 /// A row that comes alone has other types whenever a value is null, so several bindings are kept.
 const MOST_BINDINGS: usize = 64;
@@ -26,9 +25,11 @@ pub struct Calibrated {
 }
 
 /// Does what [`Job::apply`](crate::Job::apply) does, SQL included, for rows that are in memory and stay there.
-/// Threads may share it.
+/// Threads may share it. It refuses a model of `match`, which needs whole instances.
 pub struct Calibrator {
-    model: AnyModel,
+    model: StoredModel,
+    /// The columns whose unseen categories are counted.
+    counted: Vec<String>,
     source: SourceOptions,
     prefix: String,
     /// For the columns of the latest batches.
@@ -39,11 +40,12 @@ impl Calibrator {
     /// `model` is the text of a model's file. Of `config`, only what says nothing of files counts: `prediction`,
     /// `risk_prediction`, `output_prefix`, `filter`, `row_id` and `skip_invalid`.
     pub fn new(model: &[u8], config: &ApplyConfig) -> Result<Self, Error> {
-        let mut model = AnyModel::from_json(model).map_err(|error| Error::Invalid(format!("--model: {error}")))?;
-        redirect(&mut model, &config.prediction, &config.risk_prediction)?;
+        let mut model = StoredModel::from_json(model).map_err(|error| Error::Invalid(format!("--model: {error}")))?;
+        redirect_stored(&mut model, &config.prediction, &config.risk_prediction)?;
         let (filter, row_id) = (config.input.filter.clone(), config.input.row_id.clone());
         let source = SourceOptions { filter, row_id, skip_invalid: config.input.skip_invalid, ..Default::default() };
         Ok(Self {
+            counted: model.counted_columns(),
             model,
             source,
             prefix: config.output.output_prefix.clone().unwrap_or_default(),
@@ -75,8 +77,8 @@ impl Calibrator {
         let mut all = Calibrated::default();
         for (batch, unseen) in applied {
             all.batches.push(batch);
-            for (column, rows) in self.model.columns().iter().zip(unseen).filter(|(_, rows)| *rows > 0) {
-                *all.unseen.entry(column.name().to_owned()).or_default() += rows;
+            for (column, rows) in self.counted.iter().zip(unseen).filter(|(_, rows)| *rows > 0) {
+                *all.unseen.entry(column.clone()).or_default() += rows;
             }
         }
         Ok(all)

@@ -29,10 +29,17 @@ mod report;
 mod session;
 
 pub use arrow::array::RecordBatch;
+pub use levelset_anomaly::{
+    context::ContextReport,
+    label::{Arm, LabelReport, Reward},
+    rank::RankReport,
+    threshold::{ContaminationReport, ThresholdReport},
+};
 pub use levelset_cluster::ClusterSummary;
 pub use levelset_engine::{JoinRows, Observer, QuerySummary, RowCounts};
 pub use levelset_export::OnnxInput;
 pub use levelset_lakehouse::TableVersion;
+pub use levelset_matching::{MatchHoldout, MatchReport, RuleWeight};
 pub use levelset_methods::{
     FitReport, Tolerance,
     audit::{AuditReport, Verdict},
@@ -58,6 +65,14 @@ pub use crate::{
             ConformalOutcome, ConformalSummary,
             config::{ClassScore, ConformalConfig, ConformalMethod},
             methods::{AdaptiveConfig, ReplicableConfig},
+        },
+        decision::{
+            context::AnomalyContextConfig,
+            label::{AnomalyLabelConfig, LabelStrategy},
+            matching::MatchConfig,
+            rank::AnomalyRankConfig,
+            summary::DecisionSummary,
+            threshold::AnomalyThresholdConfig,
         },
         explain::{ExplainConfig, ExplainSummary},
         export::{ExportConfig, ExportSummary},

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use levelset_engine::warn_of_null_markers;
+use levelset_engine::{DecisionModel, StoredModel, warn_of_null_markers};
 use levelset_methods::ResolvedConfig;
 use levelset_model::{
     AnyModel, Model, ModelError,
@@ -12,6 +12,7 @@ use levelset_model::{
 use levelset_store::{Error, Location, Result};
 
 const MAX_MODEL_BYTES: u64 = 256 << 20;
+const NO_RISK: &str = "--risk-prediction needs a model that was fitted with one";
 
 pub(crate) fn load_model(location: &Location) -> Result<Model> {
     load("--model", location, Model::from_json)
@@ -19,6 +20,11 @@ pub(crate) fn load_model(location: &Location) -> Result<Model> {
 
 pub(crate) fn load_any_model(location: &Location) -> Result<AnyModel> {
     load("--model", location, AnyModel::from_json)
+}
+
+/// A model of any command.
+pub(crate) fn load_stored(location: &Location) -> Result<StoredModel> {
+    read("--model", location, StoredModel::from_json)
 }
 
 /// The model that `--against` names. None if there is no such file yet.
@@ -65,7 +71,7 @@ pub(crate) fn redirect(model: &mut AnyModel, prediction: &Option<String>, risk: 
         },
     };
     for (own, given, refusal) in [
-        (own_risk, risk, "--risk-prediction needs a model that was fitted with one"),
+        (own_risk, risk, NO_RISK),
         (own_prediction, prediction, "--prediction needs a model of intervals, and this one is not"),
     ] {
         if let Some(given) = given {
@@ -75,10 +81,35 @@ pub(crate) fn redirect(model: &mut AnyModel, prediction: &Option<String>, risk: 
     Ok(())
 }
 
+/// The same for a model of any command.
+pub(crate) fn redirect_stored(
+    model: &mut StoredModel,
+    prediction: &Option<String>,
+    risk: &Option<String>,
+) -> Result<()> {
+    match model {
+        StoredModel::Calibration(model) => redirect(model, prediction, risk),
+        StoredModel::Decision(_) if risk.is_some() => Err(Error::invalid(NO_RISK)),
+        StoredModel::Decision(model) => {
+            prediction.iter().for_each(|given| model.logged().clone_from(given));
+            Ok(())
+        }
+    }
+}
+
 fn load<T>(flag: &str, location: &Location, parse: fn(&[u8]) -> std::result::Result<T, ModelError>) -> Result<T> {
+    read(flag, location, |bytes| {
+        parse(bytes).map_err(|error| match DecisionModel::command_of(bytes) {
+            Some(command) => Error::invalid(format!("it is a model of `{command}`, which only `apply` takes")),
+            None => Error::invalid(error),
+        })
+    })
+}
+
+fn read<T>(flag: &str, location: &Location, parse: impl Fn(&[u8]) -> Result<T>) -> Result<T> {
     let place = format!("{flag} {location}");
     if location.stat()?.is_some_and(|entry| entry.size > MAX_MODEL_BYTES) {
         return Err(Error::invalid(format!("it is over {} MiB, so it is no model", MAX_MODEL_BYTES >> 20)).at(place));
     }
-    parse(&location.read()?).map_err(|error| Error::invalid(error).at(place))
+    parse(&location.read()?).map_err(|error| error.at(place))
 }

@@ -2,9 +2,9 @@
 
 use std::{collections::HashMap, sync::LazyLock};
 
-use clap::{Arg, ArgAction, Command, CommandFactory, FromArgMatches};
+use clap::{Arg, ArgAction, CommandFactory, FromArgMatches};
 use levelset::Error;
-use levelset_cli::Flags;
+use levelset_cli::{Flags, map_flags, runnable};
 use pyo3::prelude::*;
 
 /// These are about a process of its own.
@@ -13,7 +13,7 @@ const LEFT_OUT: [&str; 6] = ["config", "help", "log-format", "log-level", "simd"
 /// Whether each flag, of whichever command, is a switch.
 static FLAGS: LazyLock<HashMap<String, bool>> = LazyLock::new(|| {
     let program = Flags::command();
-    let flags = program.get_subcommands().flat_map(Command::get_arguments);
+    let flags = runnable(&program).into_iter().flat_map(|(_, command)| command.get_arguments());
     flags.filter_map(|flag| Some((flag.get_long()?.to_owned(), is_switch(flag)))).collect()
 });
 
@@ -45,7 +45,9 @@ pub fn keywords_of(command: &str) -> Vec<Keyword> {
             has_commas: flag.get_value_delimiter().is_some(),
         })
     };
-    Flags::command().find_subcommand(command).into_iter().flat_map(Command::get_arguments).filter_map(keyword).collect()
+    let program = Flags::command();
+    let named = runnable(&program).into_iter().filter(|(name, _)| name == command);
+    named.flat_map(|(_, command)| command.get_arguments()).filter_map(keyword).collect()
 }
 
 /// Names keywords where the text names flags.
@@ -74,7 +76,7 @@ pub fn parse(arguments: Vec<String>) -> Result<Flags, Error> {
         Some("input") => flag.required(false),
         _ => flag.value_delimiter(None),
     };
-    let program = Flags::command().no_binary_name(true).mut_subcommands(|command| command.mut_args(relax));
+    let program = map_flags(Flags::command().no_binary_name(true), relax);
     let flags = program.try_get_matches_from(arguments).and_then(|matches| Flags::from_arg_matches(&matches));
     flags.map_err(|error| {
         // Without the usage, and without the placeholders of values, such as <URL>.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use levelset::{ApplyConfig, InputConfig, OutputConfig};
+use levelset_engine::{DecisionModel, StoredModel};
 use levelset_model::{Output, RowError, RowPredictor, Value};
 use pyo3::{
     prelude::*,
@@ -16,8 +17,15 @@ use crate::{
 
 #[pyclass(frozen)]
 pub struct Predictor {
-    predictor: RowPredictor,
-    /// The predictor's inputs, whose hashes Python keeps.
+    /// None for the models of `anomaly` and `match`, whose rows all go through a [`Calibrator`].
+    predictor: Option<RowPredictor>,
+    /// The columns and expressions that the model reads.
+    #[pyo3(get)]
+    inputs: Vec<String>,
+    /// Whether a row's answer depends on other rows.
+    #[pyo3(get)]
+    needs_all_rows: bool,
+    /// The inputs again, whose hashes Python keeps.
     keys: Vec<Py<PyString>>,
 }
 
@@ -25,30 +33,32 @@ pub struct Predictor {
 impl Predictor {
     #[new]
     fn new(py: Python, json: &[u8]) -> PyResult<Self> {
-        let predictor = RowPredictor::from_json(json).map_err(|error| invalid(format_args!("the model: {error}")))?;
-        Ok(Self {
-            keys: predictor.inputs().iter().map(|name| PyString::intern(py, name).unbind()).collect(),
-            predictor,
-        })
-    }
-
-    /// The columns and expressions that the model reads.
-    #[getter]
-    fn inputs(&self) -> Vec<String> {
-        self.predictor.inputs().to_vec()
+        let refuse = |error: &dyn std::fmt::Display| invalid(format_args!("the model: {error}"));
+        let (inputs, predictor, needs_all_rows) = match StoredModel::from_json(json).map_err(|error| refuse(&error))? {
+            StoredModel::Calibration(model) => {
+                let predictor = RowPredictor::new(&model).map_err(|error| refuse(&error))?;
+                (predictor.inputs().to_vec(), Some(predictor), false)
+            }
+            StoredModel::Decision(model) => {
+                let inputs = model.fields().into_iter().map(|field| field.text).collect();
+                (inputs, None, matches!(*model, DecisionModel::Matching(_)))
+            }
+        };
+        let keys = inputs.iter().map(|name| PyString::intern(py, name).unbind()).collect();
+        Ok(Self { predictor, inputs, needs_all_rows, keys })
     }
 
     /// None unless the row has each input as a plain and valid value. A [`Calibrator`] then does what is needed, be it
     /// to run SQL or to say what is wrong.
     fn predict_one<'py>(&self, row: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyDict>>> {
-        let (py, Ok(row)) = (row.py(), row.cast::<PyDict>()) else { return Ok(None) };
+        let (py, Ok(row), Some(predictor)) = (row.py(), row.cast::<PyDict>(), &self.predictor) else { return Ok(None) };
         let objects = self.keys.iter().map(|key| row.get_item(key)).collect::<PyResult<Vec<_>>>()?;
-        let named = self.predictor.inputs().iter().zip(&objects);
+        let named = self.inputs.iter().zip(&objects);
         let values: Vec<_> =
             named.filter_map(|(name, object)| Some((name.as_str(), plain(object.as_ref()?)?))).collect();
-        let prediction = match self.predictor.predict_one(&values) {
+        let prediction = match predictor.predict_one(&values) {
             Ok(prediction) => prediction,
-            Err(_) if self.predictor.is_randomised() => return Err(invalid(RowError::Randomised)),
+            Err(_) if predictor.is_randomised() => return Err(invalid(RowError::Randomised)),
             Err(_) => return Ok(None),
         };
         let outputs = PyDict::new(py);

@@ -1,5 +1,6 @@
 //! The commands. A command's flags are its config in the library; its examples and closing text are here.
 
+mod anomaly;
 mod apply;
 mod audit;
 mod compare;
@@ -8,6 +9,7 @@ mod conformal;
 mod explain;
 mod export;
 mod fit;
+mod matching;
 mod monitor;
 mod online;
 mod prevalence;
@@ -16,8 +18,8 @@ mod worker;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use levelset::{
-    ApplyConfig, AuditConfig, CompareConfig, ConformalConfig, Error, ExplainConfig, FitConfig, MonitorConfig,
-    OnlineConfig, PrevalenceConfig,
+    ApplyConfig, AuditConfig, CompareConfig, ConformalConfig, Error, ExplainConfig, FitConfig, MatchConfig,
+    MonitorConfig, OnlineConfig, PrevalenceConfig,
 };
 
 use crate::{
@@ -85,6 +87,12 @@ pub enum Command {
     /// Print a script that completes commands and flags in a shell
     #[command(after_help = completions::EXAMPLES)]
     Completions(Box<completions::Flags>),
+    /// Turn anomaly scores into decisions, where labels are few
+    #[command(after_help = anomaly::EXAMPLES)]
+    Anomaly(anomaly::Flags),
+    /// Calibrate the predicted values of pairs, so that no simple rule matches them better
+    #[command(after_help = matching::EXAMPLES)]
+    Match(Box<JobFlags<MatchConfig>>),
 }
 
 impl Run for completions::Flags {
@@ -109,6 +117,8 @@ impl Command {
             Command::Properties(flags) => &**flags,
             Command::Worker(flags) => &**flags,
             Command::Completions(flags) => &**flags,
+            Command::Anomaly(flags) => flags.chosen(),
+            Command::Match(flags) => &**flags,
         }
     }
 }

@@ -6,7 +6,7 @@ use levelset::{Error, Estimate, InputConfig, Job, PrevalenceConfig, PrevalenceSu
 use crate::{
     ending::Outcome,
     job::JobCommand,
-    text::{cell, rounded, rows_read, table},
+    text::{cell, percent, rows_read, table},
 };
 
 pub const EXAMPLES: &str = "\
@@ -64,8 +64,4 @@ fn cells(figures: &Estimate) -> [String; 4] {
     let shown =
         [Some(percent(figures.estimate)), interval, Some(percent(figures.raw_mean)), figures.unseen_share.map(percent)];
     shown.map(|cell| cell.unwrap_or("-".to_owned()))
-}
-
-fn percent(share: f64) -> String {
-    format!("{}%", rounded(100.0 * share, 3))
 }

@@ -2,6 +2,7 @@
 
 pub mod aggregation;
 pub mod compare;
+pub mod field_sample;
 pub mod job;
 pub mod monitor;
 pub mod prevalence;
@@ -9,6 +10,8 @@ pub mod profile;
 pub mod query;
 pub mod registry;
 pub mod sample;
+pub mod score_counts;
+pub mod select;
 pub mod statistic;
 pub mod survey;
 pub mod write;

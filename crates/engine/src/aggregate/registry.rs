@@ -7,12 +7,15 @@ use levelset_store::{Error, Result};
 use super::{
     aggregation::{Aggregation, Share, partials},
     compare::CompareLosses,
+    field_sample::SampleFields,
     job::Job,
     monitor::WatchRows,
     prevalence::CountPrevalence,
     profile::ProfileRows,
     query::ComputeQuery,
     sample::SampleRows,
+    score_counts::CountScores,
+    select::SelectRows,
     statistic::SumRows,
     survey::SurveyFiles,
     write::WriteRows,
@@ -49,6 +52,9 @@ impl Request {
         search.offer::<WatchRows>();
         search.offer::<SampleRows>();
         search.offer::<CompareLosses>();
+        search.offer::<SampleFields>();
+        search.offer::<CountScores>();
+        search.offer::<SelectRows>();
         visit_statistics(&mut search);
         search.found.ok_or_else(|| Error::bug(format!("there is no pass `{:.80}`", self.name)))?(self, job, share)
     }

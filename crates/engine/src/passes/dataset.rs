@@ -216,12 +216,18 @@ fn profile(spec: &DatasetSpec, source: &Source, driver: &Driver) -> Result<(RowC
 }
 
 pub(crate) fn features(spec: &DatasetSpec, table: &Table) -> Result<Vec<Feature>> {
+    let named =
+        |(name, sql): &(String, String)| Feature { name: name.clone(), kind: FeatureKind::Group { sql: sql.clone() } };
+    Ok(by_features(&spec.by, &spec.categorical, table)?.into_iter().chain(spec.group.iter().map(named)).collect())
+}
+
+pub(crate) fn by_features(by: &[String], categorical: &[String], table: &Table) -> Result<Vec<Feature>> {
     let binder = Binder::new(&table.schema, None);
     let bind = |flag, names: &[String]| {
         let bound = names.iter().map(|name| binder.inspect(flag, name, Use::Category)).collect::<Result<Vec<_>>>();
         bound.map_err(|error| table.with_hint(error))
     };
-    let (by, categorical) = (bind("--by", &spec.by)?, bind("--categorical", &spec.categorical)?);
+    let (by, categorical) = (bind("--by", by)?, bind("--categorical", categorical)?);
     if let Some(stray) = categorical.iter().find(|named| by.iter().all(|bound| bound.text != named.text)) {
         return Err(Error::invalid(format!("--categorical names `{}`, which is not in --by", stray.text)));
     }
@@ -235,10 +241,5 @@ pub(crate) fn features(spec: &DatasetSpec, table: &Table) -> Result<Vec<Feature>
             });
         }
     }
-    features.extend(
-        spec.group
-            .iter()
-            .map(|(name, sql)| Feature { name: name.clone(), kind: FeatureKind::Group { sql: sql.clone() } }),
-    );
     Ok(features)
 }

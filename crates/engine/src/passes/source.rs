@@ -25,6 +25,15 @@ pub(crate) struct Source {
 impl Source {
     /// Surveys the files, computes the query if there is one, and returns the driver of a job that has their table.
     pub fn open<'a>(options: &SourceOptions, files: &[InputFile], runner: &'a Runner) -> Result<(Self, Driver<'a>)> {
+        Self::open_unless_empty(options, files, runner)?.ok_or_else(|| Error::invalid("there are no rows in the input"))
+    }
+
+    /// The same, or None if the files have no rows.
+    pub fn open_unless_empty<'a>(
+        options: &SourceOptions,
+        files: &[InputFile],
+        runner: &'a Runner,
+    ) -> Result<Option<(Self, Driver<'a>)>> {
         let mut driver = Driver::new(runner, options.is_local());
         let source = match (&options.batches, &options.query) {
             (Some(batches), _) => Self::of(files, &[Survey::of_batches(batches)?]),
@@ -32,10 +41,10 @@ impl Source {
             (None, None) => Self::survey(files, &mut driver)?,
         };
         if source.chunks.is_empty() {
-            return Err(Error::invalid("there are no rows in the input"));
+            return Ok(None);
         }
         driver.push(Update::Table(WireSchema(source.table.schema.clone()), source.chunks.clone()))?;
-        Ok((source, driver))
+        Ok(Some((source, driver)))
     }
 
     /// The rows of all files, before `--where`.

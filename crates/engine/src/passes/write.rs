@@ -1,20 +1,24 @@
 //! The pass that stages every row with its calibrated prediction, interval or set.
 
 use arrow::datatypes::SchemaRef;
-use levelset_model::{AnyModel, Column};
+use levelset_model::Column;
 use levelset_store::{InputFile, Output, Part, Result, Table, read::Chunk};
 
-use super::source::Source;
+use super::{decision::matching::MatchingPass, source::Source};
 use crate::{
     aggregate::write::WriteRows,
     expr::sql,
     rows::{
         append::OutputOptions,
-        calibrate::{ApplySpec, added_fields},
+        calibrate::{ApplySpec, added_fields, scan_for},
         counts::RowCounts,
+        decision::{
+            fields::FieldSpec,
+            model::{DecisionModel, StoredModel},
+        },
     },
     run::runner::Runner,
-    scan::{inputs::ScanSpec, options::SourceOptions},
+    scan::options::SourceOptions,
 };
 
 /// MySQL, Hive and Snowflake write null to CSV as `\N`. Among names that stays text, which true nulls do not match.
@@ -55,25 +59,34 @@ pub struct Staged {
 
 impl WritePass<'_> {
     /// Stages the rows of `files`, with the columns that `model` adds.
-    pub fn run(&self, model: AnyModel, files: &[InputFile], runner: &Runner) -> Result<Staged> {
+    pub fn run(&self, model: StoredModel, files: &[InputFile], runner: &Runner) -> Result<Staged> {
         let (source, driver) = Source::open(self.source, files, runner)?;
         self.output.check_capacity(&source.chunks, self.source.filter.is_some())?;
-        if !source.chunks.iter().all(Chunk::is_delimited) {
+        if let StoredModel::Calibration(model) = &model
+            && !source.chunks.iter().all(Chunk::is_delimited)
+        {
             warn_of_null_markers(model.columns());
         }
         let spec = self.spec(model, &source.table)?;
-        spec.calibrator(Some(&source.table))?;
         let (schema, columns) = (spec.append.schema.0.clone(), spec.append.added_names());
-        let (counts, chunks) = driver.run("writing", WriteRows(spec))?;
+        let (counts, parts) = if let StoredModel::Decision(decision) = &spec.model
+            && let DecisionModel::Matching(model) = &**decision
+        {
+            let fields = FieldSpec::new(self.source, &source.table, decision.fields());
+            MatchingPass { model, spec: fields, append: &spec.append, table: &source.table, runner }.run(&driver)?
+        } else {
+            spec.calibrator(Some(&source.table))?;
+            let (counts, chunks) = driver.run("writing", WriteRows(spec))?;
+            (counts, chunks.into_iter().flat_map(|(_, parts)| parts).collect())
+        };
         if counts.rows.read == 0 {
             return Err(self.source.no_rows());
         }
-        let parts = chunks.into_iter().flat_map(|(_, parts)| parts).collect();
         Ok(Staged { parts, schema, columns, rows: counts.rows, clamped: counts.clamped, unseen: counts.unseen })
     }
 
-    fn spec(&self, model: AnyModel, table: &Table) -> Result<ApplySpec> {
+    fn spec(&self, model: StoredModel, table: &Table) -> Result<ApplySpec> {
         let append = self.options.spec(table, self.output, added_fields(&model, self.output.part_format()))?;
-        Ok(ApplySpec { scan: ScanSpec::for_any_model(&model, self.source, table), append, model })
+        Ok(ApplySpec { scan: scan_for(&model, self.source, table), append, model })
     }
 }

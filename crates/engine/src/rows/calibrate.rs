@@ -15,17 +15,23 @@ use super::{
     append::AppendSpec,
     conformal::{Answerer, answer_fields},
     counts::RowCounts,
+    decision::{
+        anomaly::{AnomalyScorer, output_fields},
+        fields::plain_scan,
+        model::StoredModel,
+    },
 };
 use crate::scan::{
     binding::{Binder, as_model_knows},
     inputs::{Scan, ScanSpec},
+    options::SourceOptions,
     slice::Slice,
 };
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ApplySpec {
     pub scan: ScanSpec,
-    pub model: AnyModel,
+    pub model: StoredModel,
     pub append: AppendSpec,
 }
 
@@ -60,15 +66,25 @@ pub(crate) struct Calibrator {
 enum Ready {
     Fitted(Predictor, Vec<RoundTables>),
     Conformal(Box<Answerer>),
+    Anomaly(Box<AnomalyScorer>),
 }
 
 /// The columns that `apply` adds for this model, before their prefix.
-pub(crate) fn added_fields(model: &AnyModel, format: PartFormat) -> Vec<Field> {
+pub(crate) fn added_fields(model: &StoredModel, format: PartFormat) -> Vec<Field> {
     match model {
-        AnyModel::Fitted(_) => {
+        StoredModel::Calibration(model @ AnyModel::Fitted(_)) => {
             model.outputs().into_iter().map(|name| Field::new(name, DataType::Float64, true)).collect()
         }
-        AnyModel::Conformal(model) => answer_fields(model, format),
+        StoredModel::Calibration(AnyModel::Conformal(model)) => answer_fields(model, format),
+        StoredModel::Decision(model) => output_fields(model),
+    }
+}
+
+/// The scan of a [`Calibrator`] for this model.
+pub(crate) fn scan_for(model: &StoredModel, source: &SourceOptions, table: &Table) -> ScanSpec {
+    match model {
+        StoredModel::Calibration(model) => ScanSpec::for_any_model(model, source, table),
+        StoredModel::Decision(_) => plain_scan(source, table),
     }
 }
 
@@ -76,21 +92,26 @@ impl Calibrator {
     /// With `copies`, the scan's first columns are all those of the input.
     pub fn new(
         spec: &ScanSpec,
-        model: &AnyModel,
+        model: &StoredModel,
         format: PartFormat,
         copies: bool,
         table: Option<&Table>,
     ) -> Result<Self> {
-        let mut binder = Binder::new(&as_model_knows(&spec.schema.0, model.columns()), table);
+        let columns = if let StoredModel::Calibration(model) = model { model.columns() } else { &[] };
+        let mut binder = Binder::new(&as_model_knows(&spec.schema.0, columns), table);
         if copies {
             binder.bind_all(format)?;
         }
         let (model, scan) = match model {
-            AnyModel::Fitted(model) => {
+            StoredModel::Calibration(AnyModel::Fitted(model)) => {
                 let (predictor, rounds) = Predictor::for_model(model).map_err(Error::invalid)?;
                 (Ready::Fitted(predictor, rounds), Scan::new(spec, binder)?)
             }
-            AnyModel::Conformal(model) => {
+            StoredModel::Decision(model) => {
+                let scorer = AnomalyScorer::new(model, &mut binder)?;
+                (Ready::Anomaly(Box::new(scorer)), Scan::without_prediction(spec, binder)?)
+            }
+            StoredModel::Calibration(AnyModel::Conformal(model)) => {
                 let answerer = Answerer::new(model, format, &mut binder)?;
                 (Ready::Conformal(Box::new(answerer)), Scan::without_prediction(spec, binder)?)
             }
@@ -115,6 +136,12 @@ impl Calibrator {
             Ready::Conformal(answerer) => {
                 let (columns, unseen) = answerer.columns(&mut checker, &features)?;
                 (columns, 0, unseen)
+            }
+            Ready::Anomaly(scorer) => {
+                let mut rows = RowCounts::default();
+                let (columns, unseen) = scorer.columns(&mut checker, &mut rows)?;
+                counts.merge(&Calibrated { rows, clamped: 0, unseen });
+                return Ok(columns);
             }
         };
         let mut invalid = checker.invalid;

@@ -7,16 +7,15 @@ use arrow::{
     compute::{cast, filter_record_batch},
     datatypes::{DataType, Schema, SchemaRef},
 };
-use levelset_model::AnyModel;
 use levelset_store::{InputFile, PartFormat, Result, Table, read::Survey};
 
 use super::{
     append::appended,
-    calibrate::{Calibrated, Calibrator, added_fields},
+    calibrate::{Calibrated, Calibrator, added_fields, scan_for},
+    decision::model::StoredModel,
 };
 use crate::scan::{
     form::{Form, TableColumn},
-    inputs::ScanSpec,
     options::SourceOptions,
     projection::{Computed, Item},
     slice::Slice,
@@ -35,9 +34,9 @@ pub struct BatchCalibrator {
 
 impl BatchCalibrator {
     /// For batches like `first`. Users' SQL is planned by recursion, so call this on a thread with a large stack.
-    pub fn new(model: &AnyModel, source: &SourceOptions, prefix: &str, first: &RecordBatch) -> Result<Self> {
+    pub fn new(model: &StoredModel, source: &SourceOptions, prefix: &str, first: &RecordBatch) -> Result<Self> {
         let table = Table::new(&[InputFile::in_memory(BATCHES_NAME)], &[Survey::of_batches(&[first.slice(0, 0)])?]);
-        let (spec, input) = (ScanSpec::for_any_model(model, source, &table), first.schema());
+        let (spec, input) = (scan_for(model, source, &table), first.schema());
         let fields = appended(&input, added_fields(model, PartFormat::Parquet), prefix)?;
         Ok(Self {
             calibrator: Calibrator::new(&spec, model, PartFormat::Parquet, false, Some(&table))?,

@@ -4,6 +4,7 @@ pub mod append;
 pub mod calibrate;
 pub mod conformal;
 pub mod counts;
+pub mod decision;
 pub mod in_memory;
 pub mod observe;
 pub mod time;

@@ -93,6 +93,19 @@ impl Interrupt {
 }
 
 impl Runner {
+    /// The same runner without its workers.
+    pub fn alone(&self) -> Self {
+        Self {
+            executor: self.executor.clone(),
+            workers: None,
+            runtime: self.runtime.clone(),
+            interrupt: self.interrupt.clone(),
+            observer: self.observer.clone(),
+            explained: self.explained.clone(),
+            query: OnceLock::new(),
+        }
+    }
+
     /// Waits for `work`, or drops it when the interrupt is raised.
     pub(crate) fn wait<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         self.interrupt.check()?;

@@ -13,7 +13,7 @@ use crate::{
     config::{check::location, input::InputConfig, output::OutputConfig},
     input_summary::InputSummary,
     job::{Context, Job},
-    model_file::{load_any_model, redirect},
+    model_file::{load_stored, redirect_stored},
 };
 
 /// What [`Job::apply`] reads and writes. It needs `input`, `model` and `output`.
@@ -25,7 +25,7 @@ pub struct ApplyConfig {
     #[serde(flatten)]
     #[cfg_attr(feature = "clap", command(flatten))]
     pub input: InputConfig,
-    /// The model that fit or conformal wrote.
+    /// The model that fit, conformal, anomaly or match wrote.
     #[cfg_attr(feature = "clap", arg(long, value_name = "URL"))]
     pub model: String,
     /// The prediction to calibrate: a column, or a SQL expression [default: the fit's]
@@ -85,9 +85,9 @@ fn apply(config: &ApplyConfig, context: &Context) -> Result<ApplySummary> {
     }
     options.overwrite |= config.replace_partitions;
     let model_url = location("--model", &config.model)?;
-    let mut model = load_any_model(&model_url)?;
-    redirect(&mut model, &config.prediction, &config.risk_prediction)?;
-    let names: Vec<String> = model.columns().iter().map(|column| column.name().to_owned()).collect();
+    let mut model = load_stored(&model_url)?;
+    redirect_stored(&mut model, &config.prediction, &config.risk_prediction)?;
+    let names = model.counted_columns();
     let listed =
         context.list(&source, Places::default().reads("the model", [&model_url]).writes_rows(&options.target))?;
     let mut output = options.open(listed.iter().map(|file| &file.entry.location).chain([&model_url]))?;

@@ -4,6 +4,7 @@ pub(crate) mod apply;
 pub(crate) mod audit;
 pub(crate) mod compare;
 pub(crate) mod conformal;
+pub(crate) mod decision;
 pub(crate) mod explain;
 pub(crate) mod export;
 pub(crate) mod fit;

@@ -1,6 +1,7 @@
 //! How a command line spells the values of a config.
 
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
+use levelset_anomaly::label::Reward;
 use levelset_model::{WeightKind, conformal::Class};
 
 use super::check::{self, RANGE_HINT, Rule};
@@ -23,6 +24,15 @@ pub(crate) fn number(rule: Rule) -> impl Fn(&str) -> Parsed<f64> + Clone {
 pub(crate) fn weight_kind() -> impl TypedValueParser<Value = WeightKind> {
     let kind = |name: String| if name == "counts" { WeightKind::Counts } else { WeightKind::Sampling };
     PossibleValuesParser::new(["sampling", "counts"]).map(kind)
+}
+
+pub(crate) fn reward() -> impl TypedValueParser<Value = Reward> {
+    let kind = |name: String| if name == "cosine" { Reward::Cosine } else { Reward::Entropy };
+    PossibleValuesParser::new(["entropy", "cosine"]).map(kind)
+}
+
+pub(crate) fn rule(text: &str) -> Parsed<(String, String)> {
+    named_sql(text).map_err(|_| "give a name and a weight, as in 'cautious=p - 0.1 * is_new'")
 }
 
 pub(crate) fn range(text: &str) -> Parsed<(f64, f64)> {

@@ -5,12 +5,11 @@ use levelset_store::{Error, InputFile, Result, values};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
-    in_order::read_in_order,
     order::Moment,
     spec::{OnlineOptions, OnlineSpec},
 };
 use crate::{
-    passes::source::Source,
+    passes::{in_order::read_in_order, source::Source},
     run::runner::Runner,
     scan::{
         binding::{Binder, Bound, Use},

@@ -4,7 +4,6 @@
 //! answers are sorted back into the input's order, and a second pass writes them beside the rows.
 
 mod features;
-mod in_order;
 mod labels;
 mod order;
 mod passes;

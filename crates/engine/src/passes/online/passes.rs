@@ -5,13 +5,12 @@ use levelset_online::Conditions;
 use levelset_store::{InputFile, Output, Part, Result};
 
 use super::{
-    in_order::read_in_order,
     rows::{Gathered, Reader, Row},
     spec::OnlineOptions,
 };
 use crate::{
     exec::sort::{Sorted, Sorter},
-    passes::source::Source,
+    passes::{in_order::read_in_order, source::Source},
     rows::{append::AppendSpec, calibrate::nullable, counts::RowCounts},
     run::runner::Runner,
     scan::{binding::Binder, inputs::Scan, slice::Slice, table::InputTable},

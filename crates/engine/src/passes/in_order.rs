@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// Visits the rows in the input's order. `stage` is what the progress bar says.
-pub(super) fn read_in_order(
+pub(crate) fn read_in_order(
     stage: &str,
     table: &InputTable,
     scan: &Scan,

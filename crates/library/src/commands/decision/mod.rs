@@ -1,0 +1,9 @@
+//! The `anomaly` commands and `match`. Each fits a small model, mostly on a sample, and `apply` scores every row with it.
+
+pub(crate) mod context;
+mod flags;
+pub(crate) mod label;
+pub(crate) mod matching;
+pub(crate) mod rank;
+pub(crate) mod summary;
+pub(crate) mod threshold;
