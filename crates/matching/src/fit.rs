@@ -101,17 +101,18 @@ pub fn fit(mut model: MatchingModel, logs: &[Logged], holdout: f64) -> Result<(M
     Ok((model, report))
 }
 
-/// The lines of the groups, with the penalty that has the least squared error on `selecting`.
+/// The lines of the groups, straight or bent and with the penalty that has the least squared error on `selecting`.
 fn terms(model: &MatchingModel, fitting: &[Logged], selecting: &[Logged]) -> Vec<Term> {
     let regression =
         Regression::new(model, &Vec::from_iter(fitting.iter().map(|own| (&own.instance, &own.labels[..]))));
-    let with_error = |&penalty: &f64| {
-        let terms = regression.solve(penalty);
+    let with_error = |(penalty, has_knots): (f64, bool)| {
+        let terms = regression.solve(penalty, has_knots);
         let errors =
             selecting.iter().flat_map(|own| model.by_terms(&own.instance, &terms).into_iter().zip(&own.labels));
         (errors.map(|(weight, label)| (label - weight) * (label - weight)).sum::<f64>(), terms)
     };
-    let tried: Vec<(f64, Vec<Term>)> = PENALTIES.par_iter().map(with_error).collect();
+    let choices = [false, true].map(|has_knots| PENALTIES.map(|penalty| (penalty, has_knots))).concat();
+    let tried: Vec<(f64, Vec<Term>)> = choices.into_par_iter().map(with_error).collect();
     tried.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, terms)| terms).unwrap_or_default()
 }
 

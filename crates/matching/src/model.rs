@@ -52,6 +52,9 @@ pub(crate) enum Grouping {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Term {
     pub grouping: Grouping,
+    /// The lines are then in how far the number lies above this, so they bend those of another term.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub knot: Option<f64>,
     /// The intercept and the slope for each group.
     pub lines: Vec<[f64; 2]>,
 }
@@ -88,7 +91,12 @@ impl Grouping {
     }
 
     /// An edge's group, and the number that its line is in. None if it gets no line.
-    pub fn place(self, instance: &Instance, edge: usize) -> Option<(usize, f64)> {
+    pub fn place(self, knot: Option<f64>, instance: &Instance, edge: usize) -> Option<(usize, f64)> {
+        let (group, number) = self.place_without_knot(instance, edge)?;
+        Some((group, knot.map_or(number, |knot| (number - knot).max(0.0))))
+    }
+
+    fn place_without_knot(self, instance: &Instance, edge: usize) -> Option<(usize, f64)> {
         let prediction = instance.predictions[edge];
         match self {
             Grouping::All => Some((0, prediction)),
@@ -124,7 +132,7 @@ impl MatchingModel {
     pub(crate) fn by_terms(&self, instance: &Instance, terms: &[Term]) -> Vec<f64> {
         let weight = |edge: usize| {
             let line = |term: &Term| {
-                let (group, number) = term.grouping.place(instance, edge)?;
+                let (group, number) = term.grouping.place(term.knot, instance, edge)?;
                 Some(term.lines[group][0] + term.lines[group][1] * number)
             };
             self.clipped(instance.predictions[edge] + terms.iter().filter_map(line).sum::<f64>())

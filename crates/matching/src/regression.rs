@@ -4,6 +4,13 @@ use nalgebra::{DMatrix, DVector};
 
 use crate::model::{Grouping, Instance, MatchingModel, Term};
 
+/// Lines may bend at these quantiles of the prediction. A large instance matches only its highest edges, where a
+/// straight line can be off by more than the gain.
+const KNOTS: [f64; 3] = [0.5, 0.75, 0.9];
+/// Only so many groupings bend, each of at most so many groups, since an edge's time grows with the square of its terms.
+const MOST_BENT: usize = 6;
+const MOST_BENT_GROUPS: usize = 10;
+
 /// The normal equations. Each group has two unknowns: an intercept, and a slope in its standardised number.
 pub(crate) struct Regression {
     blocks: Vec<Block>,
@@ -14,6 +21,7 @@ pub(crate) struct Regression {
 /// The unknowns of one grouping.
 struct Block {
     grouping: Grouping,
+    knot: Option<f64>,
     first: usize,
     groups: usize,
     mean: f64,
@@ -23,15 +31,13 @@ struct Block {
 impl Regression {
     /// `logs` are instances with their edges' realised weights.
     pub fn new(model: &MatchingModel, logs: &[(&Instance, &[f64])]) -> Self {
-        let of_rules = (0..model.rules.len()).flat_map(|rule| [Grouping::RuleChange(rule), Grouping::RuleWeight(rule)]);
-        let groupings =
-            [Grouping::All].into_iter().chain((0..model.columns.len()).map(Grouping::Column)).chain(of_rules);
         let edges = || {
             logs.iter().flat_map(|&(own, labels)| labels.iter().enumerate().map(move |(at, &label)| (own, at, label)))
         };
         let (mut blocks, mut size) = (Vec::new(), 0);
-        for grouping in groupings {
-            let numbers: Vec<f64> = edges().filter_map(|(own, edge, _)| Some(grouping.place(own, edge)?.1)).collect();
+        for (grouping, knot) in bases(model, logs) {
+            let numbers: Vec<f64> =
+                edges().filter_map(|(own, edge, _)| Some(grouping.place(knot, own, edge)?.1)).collect();
             let (count, start) = (numbers.len().max(1) as f64, numbers.first().copied().unwrap_or(0.0));
             // Counted from the first number, so that rounding gives a constant no spread.
             let mean = start + numbers.iter().map(|number| number - start).sum::<f64>() / count;
@@ -39,14 +45,14 @@ impl Regression {
                 (numbers.iter().map(|number| (number - mean) * (number - mean)).sum::<f64>() / count).sqrt();
             let (groups, deviation) =
                 (grouping.group_count(&model.columns), if deviation > 0.0 { deviation } else { 1.0 });
-            blocks.push(Block { grouping, first: size, groups, mean, deviation });
+            blocks.push(Block { grouping, knot, first: size, groups, mean, deviation });
             size += 2 * groups;
         }
         let (mut gram, mut moments, mut row) = (DMatrix::zeros(size, size), DVector::zeros(size), Vec::new());
         for (instance, edge, label) in edges() {
             row.clear();
             for block in &blocks {
-                if let Some((group, number)) = block.grouping.place(instance, edge) {
+                if let Some((group, number)) = block.grouping.place(block.knot, instance, edge) {
                     let at = block.first + 2 * group;
                     row.extend([(at, 1.0), (at + 1, (number - block.mean) / block.deviation)]);
                 }
@@ -61,18 +67,35 @@ impl Regression {
     }
 
     /// Each line is shrunk as if by `penalty` edges without error for each group of its grouping.
-    pub fn solve(&self, penalty: f64) -> Vec<Term> {
-        let mut gram = self.gram.clone();
-        for block in &self.blocks {
+    pub fn solve(&self, penalty: f64, has_knots: bool) -> Vec<Term> {
+        let blocks = &self.blocks[..self.blocks.partition_point(|block| has_knots || block.knot.is_none())];
+        let size = blocks.iter().map(|block| 2 * block.groups).sum();
+        let mut gram = self.gram.view((0, 0), (size, size)).into_owned();
+        for block in blocks {
             let edges = if block.groups == 1 { 1.0 } else { penalty * block.groups as f64 };
             (block.first..block.first + 2 * block.groups).for_each(|at| gram[(at, at)] += edges);
         }
-        let solution = gram.cholesky().expect("the penalty makes it positive definite").solve(&self.moments);
+        let solution =
+            gram.cholesky().expect("the penalty makes it positive definite").solve(&self.moments.rows(0, size));
         let term = |block: &Block| {
             let line = |own: &[f64]| [own[0] - own[1] * block.mean / block.deviation, own[1] / block.deviation];
             let unknowns = &solution.as_slice()[block.first..][..2 * block.groups];
-            Term { grouping: block.grouping, lines: unknowns.chunks_exact(2).map(line).collect() }
+            Term { grouping: block.grouping, knot: block.knot, lines: unknowns.chunks_exact(2).map(line).collect() }
         };
-        self.blocks.iter().map(term).collect()
+        blocks.iter().map(term).collect()
     }
+}
+
+/// Each term's grouping and knot. Those with a knot come last.
+fn bases(model: &MatchingModel, logs: &[(&Instance, &[f64])]) -> Vec<(Grouping, Option<f64>)> {
+    let (columns, rules) = (0..model.columns.len(), 0..model.rules.len());
+    let groupings =
+        [Grouping::All].into_iter().chain(columns.map(Grouping::Column)).chain(rules.clone().map(Grouping::RuleChange));
+    let mut predictions: Vec<f64> = logs.iter().flat_map(|(instance, _)| &instance.predictions).copied().collect();
+    predictions.sort_unstable_by(f64::total_cmp);
+    let knots = KNOTS.map(|share| predictions[(share * predictions.len() as f64) as usize]);
+    let bent =
+        groupings.clone().filter(|grouping| grouping.group_count(&model.columns) <= MOST_BENT_GROUPS).take(MOST_BENT);
+    let straight = groupings.chain(rules.map(Grouping::RuleWeight)).map(|grouping| (grouping, None));
+    straight.chain(bent.flat_map(|grouping| knots.map(|knot| (grouping, Some(knot))))).collect()
 }

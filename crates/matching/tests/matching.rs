@@ -102,6 +102,20 @@ fn steps_on_a_rules_edges_find_what_no_line_can() {
 }
 
 #[test]
+fn a_line_bends_where_the_truth_does() {
+    let edge = |_: bool, rng: &mut StdRng| {
+        let prediction: f64 = rng.random();
+        [prediction, prediction, prediction.min(0.75) + 0.1 * rng.random::<f64>()]
+    };
+    let mut rng = StdRng::seed_from_u64(4);
+    let model = fitted(&world(500, &mut rng, edge)).0;
+    for Logged { instance, .. } in world(20, &mut rng, edge) {
+        let mut edges = model.solve(&instance).0.into_iter().zip(instance.predictions);
+        assert!(edges.all(|(weight, prediction)| (weight - prediction.min(0.75) - 0.05).abs() < 0.015));
+    }
+}
+
+#[test]
 fn right_predictions_lose_nothing() {
     let edge = |_: bool, rng: &mut StdRng| {
         let chance: f64 = rng.random();

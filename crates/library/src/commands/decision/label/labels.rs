@@ -24,8 +24,11 @@ pub(super) fn read(
     let (runner, row_id) = (runner.alone(), Some(id.to_owned()));
     let source = SourceOptions { row_id, skip_invalid, ..SourceOptions::default() };
     let Some(input) = FieldInput::open_unless_empty(&source, files, &runner)? else { return Ok(labels) };
-    let (_, [lines, _]) =
+    let (rows, [lines, _]) =
         input.sample(vec![Role::LabelOrNull.of("label"), Role::Id.of(id)], Sampling::Rows, MOST_LINES)?;
+    if rows.skipped > 0 {
+        tracing::warn!("--labels: {} rows were skipped for an invalid label or id", rows.skipped);
+    }
     if lines.first_left_out() > 0 {
         return Err(Error::invalid(format!("it has over {MOST_LINES} rows; with so many labels, train a classifier")));
     }
