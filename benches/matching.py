@@ -11,7 +11,7 @@ from scipy.optimize import linear_sum_assignment
 SIDE = 6
 DISCOUNTS = [0.9, 0.8, 0.7]
 ROLES = ["--instance", "i", "--left", "l", "--right", "r", "--prediction", "p", "--label", "y"]
-# The same weights as the discounts, on a scale that says nothing of who is new.
+# The same discounts twice: as they are, and on a scale of their own.
 RULES = {
     "plain": [f"--rule=off{share}=CASE WHEN is_new THEN {share} * p ELSE p END" for share in DISCOUNTS],
     "rescaled": [f"--rule=off{share}=100 * CASE WHEN is_new THEN {share} * p ELSE p END" for share in DISCOUNTS],
@@ -36,7 +36,7 @@ def realised(edges: pd.DataFrame, lefts: int, discount: float) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scratch", type=Path)
-    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--runs", type=int, default=3)
     flags = parser.parse_args()
     flags.scratch.mkdir(parents=True, exist_ok=True)
     old, new, model, out = (flags.scratch / name for name in ("old.parquet", "new.parquet", "m.json", "out.parquet"))

@@ -1,7 +1,5 @@
 //! The corrections to an instance's predicted weights, and the matching that they lead to.
 
-use std::cmp::Ordering;
-
 use serde::{Deserialize, Serialize};
 
 use crate::{columns::Column, graph::Graph};
@@ -44,6 +42,8 @@ pub(crate) enum Grouping {
     /// The edges whose weight under this rule is null, under the prediction, equal to it, and over it. For a rule such
     /// as "20% off for new drivers" that finds the new drivers.
     RuleChange(usize),
+    /// The same beside the prediction times this factor, for a rule on a scale of its own.
+    RuleRatio(usize, f64),
     /// All edges, with a line in this rule's weight.
     RuleWeight(usize),
 }
@@ -86,7 +86,7 @@ impl Grouping {
         match self {
             Grouping::All | Grouping::RuleWeight(_) => 1,
             Grouping::Column(column) => columns[column].code_count(),
-            Grouping::RuleChange(_) => 4,
+            Grouping::RuleChange(_) | Grouping::RuleRatio(..) => 4,
         }
     }
 
@@ -101,14 +101,22 @@ impl Grouping {
         match self {
             Grouping::All => Some((0, prediction)),
             Grouping::Column(column) => Some((usize::from(instance.codes[column][edge]), prediction)),
-            Grouping::RuleChange(rule) => match instance.rules[rule][edge].partial_cmp(&prediction) {
-                None => Some((0, prediction)),
-                Some(Ordering::Less) => Some((1, prediction)),
-                Some(Ordering::Equal) => Some((2, prediction)),
-                Some(Ordering::Greater) => Some((3, prediction)),
-            },
+            Grouping::RuleChange(rule) => Some((side(instance.rules[rule][edge], prediction), prediction)),
+            Grouping::RuleRatio(rule, factor) => {
+                Some((side(instance.rules[rule][edge], factor * prediction), prediction))
+            }
             Grouping::RuleWeight(rule) => Some((0, instance.rules[rule][edge])).filter(|(_, weight)| !weight.is_nan()),
         }
+    }
+}
+
+/// 0 if `weight` is null, and else 1, 2 or 3 if it is under, at or over `usual`. SQL may have rounded it as a float32.
+fn side(weight: f64, usual: f64) -> usize {
+    match weight - usual {
+        gap if gap.is_nan() => 0,
+        gap if gap.abs() <= 1e-6 * usual.abs() => 2,
+        gap if gap < 0.0 => 1,
+        _ => 3,
     }
 }
 
@@ -156,7 +164,9 @@ impl MatchingModel {
             let exists = match term.grouping {
                 Grouping::All => true,
                 Grouping::Column(column) => column < self.columns.len(),
-                Grouping::RuleChange(rule) | Grouping::RuleWeight(rule) => rule < self.rules.len(),
+                Grouping::RuleChange(rule) | Grouping::RuleRatio(rule, _) | Grouping::RuleWeight(rule) => {
+                    rule < self.rules.len()
+                }
             };
             exists && term.lines.len() == term.grouping.group_count(&self.columns)
         };

@@ -86,11 +86,25 @@ impl Regression {
     }
 }
 
+/// A rule that never keeps a prediction as it is gets compared with its median ratio to the prediction.
+fn by_change(rule: usize, logs: &[(&Instance, &[f64])]) -> Grouping {
+    let pairs = logs.iter().flat_map(|(instance, _)| instance.rules[rule].iter().zip(&instance.predictions));
+    let mut ratios: Vec<f64> =
+        pairs.map(|(weight, prediction)| weight / prediction).filter(|ratio| ratio.is_finite()).collect();
+    if ratios.is_empty() || ratios.contains(&1.0) {
+        return Grouping::RuleChange(rule);
+    }
+    let middle = ratios.len() / 2;
+    Grouping::RuleRatio(rule, *ratios.select_nth_unstable_by(middle, f64::total_cmp).1)
+}
+
 /// Each term's grouping and knot. Those with a knot come last.
 fn bases(model: &MatchingModel, logs: &[(&Instance, &[f64])]) -> Vec<(Grouping, Option<f64>)> {
     let (columns, rules) = (0..model.columns.len(), 0..model.rules.len());
-    let groupings =
-        [Grouping::All].into_iter().chain(columns.map(Grouping::Column)).chain(rules.clone().map(Grouping::RuleChange));
+    let groupings = [Grouping::All]
+        .into_iter()
+        .chain(columns.map(Grouping::Column))
+        .chain(rules.clone().map(|rule| by_change(rule, logs)));
     let mut predictions: Vec<f64> = logs.iter().flat_map(|(instance, _)| &instance.predictions).copied().collect();
     predictions.sort_unstable_by(f64::total_cmp);
     let knots = KNOTS.map(|share| predictions[(share * predictions.len() as f64) as usize]);

@@ -89,6 +89,20 @@ fn it_closes_the_gap_to_a_rule_that_discounts_noisy_predictions() {
 }
 
 #[test]
+fn a_rule_on_another_scale_shows_the_same_groups() {
+    let edge = |is_new: bool, rng: &mut StdRng| {
+        let label = rng.random_range(0.2..0.8);
+        let prediction = label + f64::from(is_new) * rng.random_range(-0.15..0.5);
+        [prediction, prediction * if is_new { 0.75 } else { 1.0 }, label]
+    };
+    let mut logs = world(200, &mut StdRng::seed_from_u64(5), edge);
+    let weights = fitted(&logs).0.solve(&logs[0].instance).0;
+    logs.iter_mut().flat_map(|logged| &mut logged.instance.rules[0]).for_each(|weight| *weight *= 100.0);
+    let rescaled = fitted(&logs).0.solve(&logs[0].instance).0;
+    assert!(weights.iter().zip(rescaled).all(|(a, b)| (a - b).abs() < 1e-6));
+}
+
+#[test]
 fn steps_on_a_rules_edges_find_what_no_line_can() {
     // The rule's weights have so long a tail that a line in them says little.
     let edge = |_: bool, rng: &mut StdRng| {
