@@ -75,6 +75,13 @@ pub fn fit(mut model: MatchingModel, logs: &[Logged], holdout: f64) -> Result<(M
     let mut notes = Vec::new();
     let (gain, error) = difference(&kept.1, &plain);
     let corrected = plain.len() < LEAST_INSTANCES || gain >= -SIGNIFICANT * error;
+    let with_choice = logs.iter().filter(|logged| logged.instance.graph.has_choice()).count();
+    if 2 * with_choice < logs.len() {
+        notes.push(format!(
+            "Only {with_choice} of {} instances offer a choice. If the others hold only chosen edges, their errors are biased.",
+            logs.len()
+        ));
+    }
     if !corrected {
         model = MatchingModel::new(model.roles, model.rules, model.columns);
         notes.push(

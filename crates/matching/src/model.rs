@@ -133,7 +133,11 @@ impl MatchingModel {
             let chosen = instance.graph.best_matching(step.rule.map_or(&weights, |rule| &instance.rules[rule]));
             self.shift(&mut weights, &chosen, step.shift);
         }
-        let matched = instance.graph.best_matching(&weights);
+        // A weight at the bottom of the range may have been far under it.
+        let is_worthless = |weight: f64| self.range.is_some_and(|[least, _]| weight <= least);
+        let offered: Vec<f64> =
+            weights.iter().map(|&weight| if is_worthless(weight) { f64::NAN } else { weight }).collect();
+        let matched = instance.graph.best_matching(&offered);
         (weights, matched)
     }
 

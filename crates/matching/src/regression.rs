@@ -72,7 +72,12 @@ impl Regression {
         let size = blocks.iter().map(|block| 2 * block.groups).sum();
         let mut gram = self.gram.view((0, 0), (size, size)).into_owned();
         for block in blocks {
-            let edges = if block.groups == 1 { 1.0 } else { penalty * block.groups as f64 };
+            let edges = match block.grouping {
+                // Predictions may be on any scale, so the line of all edges is not drawn to them.
+                Grouping::All if block.knot.is_none() => 1e-6,
+                _ if block.groups == 1 => 1.0,
+                _ => penalty * block.groups as f64,
+            };
             (block.first..block.first + 2 * block.groups).for_each(|at| gram[(at, at)] += edges);
         }
         let solution =

@@ -30,6 +30,11 @@ const MEAN_CUT_SQUARE: f64 = 0.995;
 /// Added to each squared error, so that a context with one value has a spread.
 const LEAST_SQUARE: f64 = 1e-10;
 
+/// A column of categories with more values than this share of the rows is an id or a time.
+const MOST_UNIQUE: f64 = 0.9;
+/// This share of a column's numbers at each end has no say in its scale, or one stray code would flatten the others.
+const STRAY_SHARE: f64 = 0.01;
+
 /// What `anomaly context` found.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -48,9 +53,18 @@ pub fn fit(
     let value = value_scale(name, values)?;
     let values: Vec<f64> = values.iter().map(|&own| value.scaled(own)).collect();
     let numbers = number_names.iter().zip(contexts.numbers);
-    let numbers: Vec<Feature> = numbers.map(|(name, own)| Feature::standardising(name, own)).collect();
+    let numbers: Vec<Feature> = numbers.map(|(name, own)| Feature::standardising(name, &winsorised(own))).collect();
     let categories = category_names.iter().zip(contexts.categories);
     let categories: Vec<CategoryColumn> = categories.map(|(name, own)| CategoryColumn::new(name, own)).collect();
+    if let Some(column) =
+        categories.iter().find(|column| column.values.len() as f64 > MOST_UNIQUE * values.len() as f64)
+    {
+        return Err(format!(
+            "`{}` has another value in nearly every row, so it is no context. Give a time as a number, such as \
+             `date_part('epoch', {0})`",
+            column.name
+        ));
+    }
     let (encoder, mut unseen) = (Encoder::new(&numbers, &categories), vec![0; categories.len()]);
     let contexts: Vec<Context> = (0..values.len()).map(|row| encoder.encode(contexts, row, &mut unseen)).collect();
     drop(encoder);
@@ -65,6 +79,7 @@ pub fn fit(
     // Far from all rows the score is multiplied by exp(variance / 2), so that variance has a low ceiling.
     let mut learners = [1e8, 4.0].map(|most_variance| Learner::new(kernel.clone(), &inducing, &outside, most_variance));
 
+    let least_square = rounding_variance(&values).max(LEAST_SQUARE);
     let mut posteriors = [0, 1].map(|_| vec![Normal::default(); values.len().min(STAGES[0].0)]);
     for (rows, steps) in STAGES {
         let contexts = &contexts[..values.len().min(rows)];
@@ -73,7 +88,7 @@ pub fn fit(
             posterior.par_extend(added.map(|context| learner.process.predict(&inducing, context)));
         }
         for _ in 0..steps {
-            step(&mut learners, &mut posteriors, contexts, &values)
+            step(&mut learners, &mut posteriors, contexts, &values, least_square)
                 .ok_or("the fit broke down, as --value spans too many orders of magnitude; give its logarithm")?;
         }
     }
@@ -82,6 +97,20 @@ pub fn fit(
     let [mean, ln_deviation] = learners.map(|learner| learner.process);
     let report = ContextReport { inducing_points: inducing.len(), share_over_3 };
     Ok((ContextModel { value, numbers, categories, inducing, mean, ln_deviation }, report))
+}
+
+/// A column that is constant but for its ends, as a rare flag is, stays as it is.
+fn winsorised(numbers: &[f64]) -> Vec<f64> {
+    let rising = sorted(numbers.iter().copied());
+    let (least, most) = (quantile(&rising, STRAY_SHARE), quantile(&rising, 1.0 - STRAY_SHARE));
+    numbers.iter().map(|&number| if least < most { number.clamp(least, most) } else { number }).collect()
+}
+
+/// That of rounding to the least step between two values. Without it, counts that are mostly zero would have no spread.
+fn rounding_variance(values: &[f64]) -> f64 {
+    let rising = sorted(values.iter().copied());
+    let step = rising.windows(2).map(|pair| pair[1] - pair[0]).filter(|&step| step > 0.0).fold(f64::MAX, f64::min);
+    step * step / 12.0
 }
 
 /// By the median and the median distance from it, which anomalies do not move.
@@ -107,13 +136,14 @@ fn step(
     posteriors: &mut [Vec<Normal>; 2],
     contexts: &[Context],
     values: &[f64],
+    least_square: f64,
 ) -> Option<()> {
     for which in 0..2 {
         let observe = |row: usize| {
             let (mean, ln_deviation) = (posteriors[0][row], posteriors[1][row]);
             let precision = exp(2.0 * (ln_deviation.variance - ln_deviation.mean));
             let error = values[row] - mean.mean;
-            let square = precision * (error * error + mean.variance + LEAST_SQUARE);
+            let square = precision * (error * error + mean.variance + least_square);
             if which == 0 {
                 return Observation { value: values[row], precision: precision * (MOST_SQUARE / square).min(1.0) };
             }
@@ -125,6 +155,7 @@ fn step(
         let observations: Vec<Observation> = (0..contexts.len()).map(observe).collect();
         learners[which].process.level = mean(posteriors[which].iter().map(|own| own.mean));
         posteriors[which] = learners[which].step(contexts, &observations)?;
+        learners[which].process.level_variance = observations.iter().map(|own| own.precision).sum::<f64>().recip();
     }
     posteriors.iter().flatten().all(|own| (own.mean + own.variance).is_finite()).then_some(())
 }

@@ -19,6 +19,9 @@ pub(super) struct Normal {
 pub(super) struct Process {
     pub kernel: Kernel,
     pub level: f64,
+    /// How unsure the level is. It matters where the context has no effect, and the kernel has shrunk to nothing.
+    #[serde(default)]
+    pub level_variance: f64,
     pub weights: Vec<f64>,
     /// The lower triangle of a symmetric matrix, by rows.
     pub explained: Vec<Vec<f64>>,
@@ -36,7 +39,7 @@ impl Process {
         let shift = self.shift(context);
         Normal {
             mean: self.level + dot(&self.weights, &covariances) + shift.mean,
-            variance: (self.kernel.variance - explained).max(0.0) + shift.variance,
+            variance: (self.kernel.variance - explained).max(0.0) + self.level_variance + shift.variance,
         }
     }
 
@@ -52,6 +55,7 @@ impl Process {
     /// `categories` has how many each column outside the kernel lists.
     pub fn is_sound(&self, inducing: &[Vec<f64>], categories: &[usize]) -> bool {
         self.kernel.variance > 0.0
+            && self.level_variance >= 0.0
             && self.kernel.relevance.iter().all(|&relevance| relevance >= 0.0)
             && inducing.iter().all(|point| point.len() == self.kernel.relevance.len())
             && self.weights.len() == inducing.len()

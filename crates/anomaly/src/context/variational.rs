@@ -42,7 +42,8 @@ impl<'a> Learner<'a> {
     pub fn new(kernel: Kernel, inducing: &'a [Vec<f64>], categories: &[usize], most_variance: f64) -> Self {
         let shifts = categories.iter().map(|count| vec![Normal { mean: 0.0, variance: 1.0 }; count + 1]).collect();
         let moves = vec![0.0; 1 + kernel.relevance.len()];
-        let process = Process { kernel, level: 0.0, weights: Vec::new(), explained: Vec::new(), shifts };
+        let process =
+            Process { kernel, level: 0.0, level_variance: 0.0, weights: Vec::new(), explained: Vec::new(), shifts };
         Self { process, inducing, most_variance, moves, gradient: Vec::new() }
     }
 

@@ -19,6 +19,9 @@ const LEVEL: f64 = 0.95;
 /// With an estimated contamination the confidence changes slowly with the rank, and this many steps describe it.
 const ESTIMATED_STEPS: u64 = 2000;
 
+/// A share of rows beyond the expected abstention that only ties explain.
+const TIE_EXCESS: f64 = 0.05;
+
 /// The share of anomalies.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -42,7 +45,7 @@ pub struct ThresholdReport {
     pub flagged: u64,
     /// The model abstains on a row whose confidence is no higher than this.
     pub min_confidence: f64,
-    /// The share of new rows on which it abstains, if no scores are tied.
+    /// The share of new rows on which it abstains. Where ties raise it, it is counted on the rows that were read.
     pub expected_abstention: f64,
     /// A bound on the expected cost of a row, at the mean contamination and if no scores are tied.
     pub cost_bound: f64,
@@ -105,13 +108,23 @@ pub fn fit<E>(
     if is_given && !histogram.is_exact() {
         notes.push("So many scores lie near the threshold that close ones were counted together.".to_owned());
     }
+    // Rows that are tied share the rank of the highest, so a large tie can be doubted whole.
+    let abstaining = steps.iter().filter(|step| model.flag(step.score).abstain).map(|step| step.through - step.before);
+    let abstaining = abstaining.sum::<u64>() as f64 / rows as f64;
+    let has_doubtful_tie = abstaining > doubted - sure + TIE_EXCESS;
+    notes.extend(has_doubtful_tie.then(|| {
+        format!(
+            "Many scores are tied, so the model abstains on {:.0}% of rows. The bound assumes no ties.",
+            100.0 * abstaining
+        )
+    }));
     let interval = [0.5 * (1.0 - LEVEL), 0.5 * (1.0 + LEVEL)].map(|level| contamination.quantile(level));
     let report = ThresholdReport {
         contamination: ContaminationReport { mean: share, interval, estimated: !is_given },
         threshold,
         flagged,
         min_confidence,
-        expected_abstention: doubted - sure,
+        expected_abstention: if has_doubtful_tie { abstaining } else { doubted - sure },
         cost_bound: share.min(sure) * costs.false_positive
             + share.min(1.0 - doubted) * costs.false_negative
             + (doubted - sure) * costs.abstention,

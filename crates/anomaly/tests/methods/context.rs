@@ -100,3 +100,35 @@ fn a_context_with_one_value_makes_any_other_odd() {
         scores[1].expected
     );
 }
+
+/// A world whose value is `draw`n from `x` and a standard normal, which is taken for its truth.
+fn plain(rows: usize, rng: &mut StdRng, draw: impl Fn(f64, f64) -> f64) -> World {
+    let (x, truth): (Vec<f64>, Vec<f64>) = (0..rows).map(|_| (rng.random_range(0.0..10.0), normal(rng))).unzip();
+    let values = x.iter().zip(&truth).map(|(&x, &truth)| draw(x, truth)).collect();
+    World { x: [x], shops: vec![String::new(); rows], values, truth }
+}
+
+#[test]
+fn the_interval_holds_where_the_context_has_no_effect() {
+    let mut rng = StdRng::seed_from_u64(2);
+    let held = (0..30).map(|_| {
+        let (old, new) = (plain(60, &mut rng, |_, noise| noise), plain(50, &mut rng, |_, noise| noise));
+        let holds = |(score, truth): (&Normalcy, &f64)| f64::from((score.lower..=score.upper).contains(truth));
+        mean(scores(&old, &new).iter().zip(&new.truth).map(holds))
+    });
+    let held = mean(held.collect::<Vec<_>>());
+    assert!(held > 0.88, "{held}");
+}
+
+#[test]
+fn rare_counts_keep_a_spread_and_a_stray_number_hides_no_context() {
+    let mut rng = StdRng::seed_from_u64(3);
+    // One row in 20 is 1, which lies 4.4 standard deviations over the mean.
+    let counts = plain(1000, &mut rng, |_, noise| f64::from(noise > 1.645));
+    let highest = scores(&counts, &counts).iter().map(|score| score.expected).fold(0.0, f64::max);
+    assert!((2.5..6.0).contains(&highest), "{highest}");
+
+    let [mut old, new] = [0, 1].map(|_| plain(1000, &mut rng, |x, noise| 2.0 * x + noise));
+    old.x[0][0] = 999_999.0;
+    assert!(correlation(&scores(&old, &new), &new.truth) > 0.98);
+}

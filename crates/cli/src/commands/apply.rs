@@ -46,7 +46,7 @@ fn text(summary: &ApplySummary, config: &ApplyConfig) -> String {
         format!("Partitions: {} added, {} replaced, {} kept.", counts.added, counts.replaced, counts.kept)
     }));
     let remarks = [
-        (rows.missing, "Rows left null for lack of a prediction".to_owned()),
+        (rows.missing, "Rows left null for lack of a prediction or another input".to_owned()),
         (rows.invalid, "Rows left null for an invalid value".to_owned()),
         (summary.clamped, "Predictions clamped before they moved, or with an impossible risk".to_owned()),
     ];
