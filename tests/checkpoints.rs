@@ -18,7 +18,7 @@ fn held(sandbox: &Sandbox, worker: &Worker, words: &'static str, skip: usize, fl
 
 #[test]
 fn a_coordinator_killed_in_any_phase_resumes_to_the_same_bytes() {
-    let sandbox = Sandbox::with_logs();
+    let sandbox = Sandbox::with_logs_in_passes();
     let worker = Worker::start(&sandbox, "");
     for (words, skip, resumed) in
         [("survey_files", 0, None), ("profile_rows", 0, None), ("sum:", 0, Some(0)), ("sum:", 1, Some(1))]
@@ -34,7 +34,7 @@ fn a_coordinator_killed_in_any_phase_resumes_to_the_same_bytes() {
 
 #[test]
 fn cell_resumes_too() {
-    let (sandbox, flags) = (Sandbox::with_logs(), "--method cell --levels 20 --alpha 1e-3");
+    let (sandbox, flags) = (Sandbox::with_logs_in_passes(), "--method cell --levels 20 --alpha 1e-3");
     // With more rows than the sample holds, the workers find each move.
     for (more_rows, words, skip) in [(0, "sum:", 5), (330_000, "Move", 6)] {
         sandbox.parquet("logs/more.parquet", &clicks(more_rows, 2));
@@ -49,9 +49,9 @@ fn cell_resumes_too() {
 
 #[test]
 fn boost_and_pairs_resume_too() {
-    let sandbox = Sandbox::with_logs();
+    let sandbox = Sandbox::with_logs_in_passes();
     let worker = Worker::start(&sandbox, "");
-    for (flags, asked) in [("--method boost", 2), ("--property mean-variance", 5)] {
+    for (flags, asked) in [("--method boost", 2), ("--property mean-variance", 5), ("--method auto --monotone", 2)] {
         sandbox.ok(&format!("fit --input logs {CLICKS} {flags} --model expected.json"));
         held(&sandbox, &worker, "sum:", asked, flags).0.kill();
         assert!(sandbox.ok(&format!("{} {flags}", fit()))["resumed_rounds"].as_u64().unwrap() > 0);
@@ -61,7 +61,7 @@ fn boost_and_pairs_resume_too() {
 
 #[test]
 fn sigterm_leaves_a_checkpoint_that_keeps_its_listing() {
-    let sandbox = Sandbox::with_logs();
+    let sandbox = Sandbox::with_logs_in_passes();
     let worker = Worker::start(&sandbox, "");
     let (coordinator, _proxy) = held(&sandbox, &worker, "sum:", 1, "--summary summary.json");
     coordinator.signal("TERM");
@@ -78,7 +78,7 @@ fn sigterm_leaves_a_checkpoint_that_keeps_its_listing() {
 
 #[test]
 fn other_flags_are_refused_by_name_unless_restarting() {
-    let sandbox = Sandbox::with_logs();
+    let sandbox = Sandbox::with_logs_in_passes();
     held(&sandbox, &Worker::start(&sandbox, ""), "sum:", 1, "").0.kill();
     let changed = format!("{} --depth 1 --tolerance 0.02", fit());
     sandbox.run(&changed).fails(2, &["--depth was 2, and is now 1", "--tolerance was", "--restart"]);
@@ -87,7 +87,7 @@ fn other_flags_are_refused_by_name_unless_restarting() {
 
 #[test]
 fn a_run_whose_input_was_rewritten_starts_anew() {
-    let sandbox = Sandbox::with_logs();
+    let sandbox = Sandbox::with_logs_in_passes();
     held(&sandbox, &Worker::start(&sandbox, ""), "sum:", 1, "").0.kill();
     sandbox.parquet("logs/0.parquet", &clicks(1000, 5));
     let run = sandbox.run(&format!("{} --summary -", fit()));
@@ -97,7 +97,7 @@ fn a_run_whose_input_was_rewritten_starts_anew() {
 
 #[test]
 fn of_two_coordinators_only_one_publishes() {
-    let sandbox = Sandbox::with_logs();
+    let sandbox = Sandbox::with_logs_in_passes();
     let worker = Worker::start(&sandbox, "");
     let (first, proxy) = held(&sandbox, &worker, "sum:", 1, "");
     sandbox.ok(&format!("{} --restart --seed 5", fit()));
@@ -109,7 +109,7 @@ fn of_two_coordinators_only_one_publishes() {
 
 #[test]
 fn a_state_inside_the_input_is_not_input() {
-    let sandbox = Sandbox::with_logs();
+    let sandbox = Sandbox::with_logs_in_passes();
     for _ in 0..2 {
         assert_eq!(sandbox.ok(&format!("fit --input logs {CLICKS} --model model.json --state logs/state"))["files"], 6);
     }

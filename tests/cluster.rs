@@ -4,7 +4,7 @@ use crate::support::*;
 
 #[test]
 fn workers_give_the_same_model_and_rows_as_one_process() {
-    let sandbox = Sandbox::with_logs();
+    let sandbox = Sandbox::with_logs_in_passes();
     let workers = [Worker::start(&sandbox, ""), Worker::start(&sandbox, "")];
     let on_workers = format!("--workers localhost:{},{}", workers[0].address.port(), workers[1].address);
     let methods = [
@@ -12,6 +12,7 @@ fn workers_give_the_same_model_and_rows_as_one_process() {
         "--property quantile:0.5 --weight age --group 'old=age > 60'",
         "--method cell --levels 10 --alpha 1e-3",
         "--method boost",
+        "--method auto --monotone",
         "--property mean-variance",
         "--property mean-variance --method cell --levels 6 --alpha 1e-3",
         "--property mean-variance --method boost",
@@ -35,8 +36,27 @@ fn workers_give_the_same_model_and_rows_as_one_process() {
 }
 
 #[test]
-fn every_width_of_vector_instructions_gives_the_same_bytes() {
+fn cross_validation_gives_the_same_on_workers() {
     let sandbox = Sandbox::with_logs();
+    let workers = [Worker::start(&sandbox, ""), Worker::start(&sandbox, "")];
+    for flags in ["", "--method auto --split-by id", "--monotone --property mean-variance"] {
+        let line = format!("fit --input logs {CLICKS} {flags}");
+        let mut alone = sandbox.ok(&format!("{line} --model alone.json"));
+        let shared =
+            sandbox.ok(&format!("{line} --model shared.json --workers {},{}", workers[0].address, workers[1].address));
+        alone["workers"] = shared["workers"].clone();
+        assert_eq!(shared, alone);
+        assert_eq!(
+            [&shared["fit"]["rows"], &shared["holdout"]["rows"]],
+            [&18_000.into(), &shared["cross_validation"]["rows"]]
+        );
+        assert_eq!(sandbox.text("shared.json"), sandbox.text("alone.json"));
+    }
+}
+
+#[test]
+fn every_width_of_vector_instructions_gives_the_same_bytes() {
+    let sandbox = Sandbox::with_logs_in_passes();
     for flags in ["", "--method boost", "--property quantile-cvar:0.5 --weight age", "--property mean --split-by id"] {
         let results = ["baseline", "avx2", "avx512"].map(|width| {
             let summary = sandbox.ok(&format!("fit --input logs {CLICKS} {flags} --model model.json --simd {width}"));
@@ -49,7 +69,7 @@ fn every_width_of_vector_instructions_gives_the_same_bytes() {
 
 #[test]
 fn later_rounds_read_input_only_if_it_was_not_kept() {
-    let sandbox = Sandbox::with_logs();
+    let sandbox = Sandbox::with_logs_in_passes();
     for (flags, readings) in
         [("", Some(1)), ("--memory-limit 1M --spill-dir spill", Some(2)), ("--memory-limit 1M", None)]
     {
@@ -80,7 +100,7 @@ fn one_large_file_is_split_among_workers() {
 
 #[test]
 fn a_worker_serves_several_jobs_and_frees_a_vanished_one() {
-    let sandbox = Sandbox::with_logs();
+    let sandbox = Sandbox::with_logs_in_passes();
     let worker = Worker::start(&sandbox, "--job-timeout 5");
     let proxy = Proxy::start(Some(worker.address));
     proxy.plan("sum:", 1, 1, Fault::Pause);
@@ -97,7 +117,7 @@ fn a_worker_serves_several_jobs_and_frees_a_vanished_one() {
 
 #[test]
 fn bad_data_keeps_its_exit_status_across_the_wire() {
-    let sandbox = Sandbox::with_logs();
+    let sandbox = Sandbox::with_logs_in_passes();
     let worker = Worker::start(&sandbox, "");
     let run = sandbox
         .run(&format!("fit --input logs --label age --prediction p --model model.json --workers {}", worker.address));

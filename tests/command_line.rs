@@ -24,7 +24,7 @@ fn the_readme_example_shows_its_gain_and_applies() {
 
 #[test]
 fn threads_and_memory_change_no_byte_and_the_seed_does() {
-    let sandbox = Sandbox::with_logs();
+    let sandbox = Sandbox::with_logs_in_passes();
     let model = |flags: &str| {
         sandbox.ok(&format!("fit --input logs {CLICKS} --model model.json {flags}"));
         sandbox.text("model.json")

@@ -114,7 +114,7 @@ fn periods_that_a_model_saw_are_left_out() {
 
 #[test]
 fn a_fit_replaces_the_serving_model_unless_it_is_worse_on_held_out_rows() {
-    let sandbox = Sandbox::with_logs();
+    let sandbox = Sandbox::with_logs_in_passes();
     let fit = |by: &str| format!("fit --input logs --label y --prediction p --by {by} --model m.json --against m.json");
     let first = sandbox.ok(&format!("{} --gate", fit("shop")));
     assert!(first["against"].is_null() && first["notes"].to_string().contains("no model there yet"));

@@ -16,7 +16,7 @@ struct Scene {
 
 impl Scene {
     fn new() -> Self {
-        let sandbox = Sandbox::with_logs();
+        let sandbox = Sandbox::with_logs_in_passes();
         sandbox.ok("apply --input logs --model expected.json --output expected");
         Self { survivor: Worker::start(&sandbox, ""), sandbox }
     }

@@ -123,7 +123,7 @@ fn a_config_is_checked_without_the_command_line() {
         (FitConfig::default(), "--label is needed"),
         (FitConfig { input: InputConfig::default(), ..right.clone() }, "--input is needed"),
         (FitConfig { model: String::new(), ..right.clone() }, "--model is needed"),
-        (FitConfig { holdout: f64::NAN, ..right.clone() }, "--holdout"),
+        (FitConfig { holdout: Some(f64::NAN), ..right.clone() }, "--holdout"),
         (FitConfig { tolerance: Some(Tolerance::Percent(-1.0)), ..right.clone() }, "--tolerance"),
         (FitConfig { method: FitMethod::Cell, levels: Some(0), ..right.clone() }, "--levels"),
         (FitConfig { method: FitMethod::Cell, range: Some((1.0, 0.0)), ..right.clone() }, "--range"),
@@ -140,7 +140,8 @@ fn a_config_is_checked_without_the_command_line() {
 #[test]
 fn two_jobs_run_at_once_in_one_session_alone_and_on_workers() {
     let sandbox = Sandbox::with_logs();
-    sandbox.ok(&format!("fit --input logs {CLICKS} --seed 1 --model expected-1.json"));
+    sandbox.ok(&format!("fit --input logs {CLICKS} --holdout 0.2 --seed 1 --model expected-1.json"));
+    sandbox.ok(&format!("fit --input logs {CLICKS} --holdout 0.2 --model expected.json"));
     let worker = Worker::start(&sandbox, "");
     for workers in [vec![], vec![worker.address.to_string()]] {
         let cluster = ClusterConfig { workers, ..ClusterConfig::default() };
@@ -151,7 +152,7 @@ fn two_jobs_run_at_once_in_one_session_alone_and_on_workers() {
             let runs = [(0, "expected.json"), (1, "expected-1.json")].map(|(seed, expected)| {
                 let meeting = meeting.clone();
                 let job = session.job().with_observer(at_stage("summing", move || _ = meeting.wait()));
-                let config = FitConfig { seed, ..clicks_fit(&sandbox, &format!("{seed}.json")) };
+                let config = FitConfig { seed, holdout: Some(0.2), ..clicks_fit(&sandbox, &format!("{seed}.json")) };
                 (scope.spawn(move || job.fit(&config).unwrap()), expected)
             });
             for (run, expected) in runs {
@@ -165,7 +166,7 @@ fn two_jobs_run_at_once_in_one_session_alone_and_on_workers() {
 
 #[test]
 fn a_cancelled_job_publishes_nothing_and_the_session_goes_on() {
-    let sandbox = Sandbox::with_logs();
+    let sandbox = Sandbox::with_logs_in_passes();
     let session = Session::new(one_thread()).unwrap();
     let cancelled_at = |stage| {
         let job = session.job();
@@ -173,7 +174,7 @@ fn a_cancelled_job_publishes_nothing_and_the_session_goes_on() {
         job.with_observer(at_stage(stage, move || canceller.cancel()))
     };
     let before = sandbox.files("");
-    let fit = clicks_fit(&sandbox, "model.json");
+    let fit = FitConfig { holdout: Some(0.2), ..clicks_fit(&sandbox, "model.json") };
     for stage in ["opening", "profiling", "summing"] {
         assert_eq!(cancelled_at(stage).fit(&fit).unwrap_err(), Error::Cancelled, "{stage}");
     }

@@ -3,6 +3,7 @@
 mod access;
 mod apply;
 mod audit;
+mod auto;
 mod cases;
 mod categories;
 mod checkpoints;

@@ -116,7 +116,7 @@ fn batches_in_memory_give_the_model_and_rows_of_their_file() {
 
 #[test]
 fn past_the_spill_limit_a_fit_reads_again_and_a_sort_names_the_flag() {
-    let sandbox = Sandbox::with_logs();
+    let sandbox = Sandbox::with_logs_in_passes();
     let worker = Worker::start(&sandbox, "--memory-limit 1M --spill-dir spill --spill-limit 128K");
     let summary = sandbox.ok(&format!("fit --input logs {CLICKS} --model model.json --workers {}", worker.address));
     assert_eq!(sandbox.text("model.json"), sandbox.text("expected.json"));

@@ -58,7 +58,7 @@ fn with_a_row_id_a_model_is_the_same_however_its_rows_are_stored() {
 #[test]
 fn a_shuffled_join_is_computed_once_and_gives_one_model_for_any_threads_and_workers() {
     const ROWS: u64 = 560_000;
-    let sandbox = logged_apart(ROWS as usize);
+    let sandbox = logged_apart(ROWS as usize).in_passes();
     let plan = sandbox.run(&format!("fit {JOIN} {CLICKS} --model model.json --explain")).stdout;
     assert!(plan.contains("HashJoinExec: mode=Partitioned") && plan.contains("ShuffleExec"), "{plan}");
     let expected = fitted(&sandbox, "--input joined.parquet --row-id id");

@@ -51,20 +51,51 @@ fn a_version_2_model_predicts_as_it_did() {
 }
 
 #[test]
-fn a_version_1_checkpoint_resumes() {
+fn version_3_models_predict_as_they_did() {
+    let sandbox = Sandbox::new();
+    for (model, expected) in [
+        (include_str!("fixtures/model-v3/slopes.json"), include_str!("fixtures/model-v3/slopes.csv")),
+        (include_str!("fixtures/model-v3/monotone.json"), include_str!("fixtures/model-v3/monotone.csv")),
+    ] {
+        sandbox.write("rows.csv", ROWS.lines().take(expected.lines().count()).collect::<Vec<_>>().join("\n"));
+        sandbox.write("model.json", model);
+        sandbox.ok("apply --input rows.csv --model model.json --output out.csv --overwrite");
+        assert_eq!(sandbox.text("out.csv"), expected);
+    }
+}
+
+/// The summary of a fit that goes on from a stored start and its first round.
+fn resumed(start: &str, progress: &str, flags: &str) -> serde_json::Value {
     let sandbox = Sandbox::new();
     sandbox.write("rows.csv", ROWS);
     // The stored listing names the file by its place and time, which are this test's own.
     let modified =
         sandbox.path("rows.csv").metadata().unwrap().modified().unwrap().duration_since(std::time::UNIX_EPOCH).unwrap();
-    let start = include_str!("fixtures/state-v1/checkpoint-00000001.json")
+    let start = start
         .replace("PATH", sandbox.path("rows.csv").canonicalize().unwrap().to_str().unwrap())
         .replace("MODIFIED", &modified.as_nanos().to_string());
     sandbox.write("state/checkpoint-00000001.json", start);
-    sandbox.write("state/checkpoint-00000002.json", include_str!("fixtures/state-v1/checkpoint-00000002.json"));
-    let summary = sandbox.ok(&format!("fit --input rows.csv {CLICKS} --holdout 0 --state state --model model.json"));
+    sandbox.write("state/checkpoint-00000002.json", progress);
+    let summary = sandbox.ok(&format!("fit --input rows.csv {CLICKS} {flags} --state state --model model.json"));
     assert_eq!(summary["resumed_rounds"], 1);
     assert_eq!(summary["improved"], true);
+    summary
+}
+
+#[test]
+fn a_version_1_checkpoint_resumes() {
+    let start = include_str!("fixtures/state-v1/checkpoint-00000001.json");
+    resumed(start, include_str!("fixtures/state-v1/checkpoint-00000002.json"), "--holdout 0");
+    // It keeps the holdout that it began with, though a new fit of so small a table would have none.
+    let start = include_str!("fixtures/state-v1/default-start.json");
+    assert!(resumed(start, include_str!("fixtures/state-v1/default-progress.json"), "")["cross_validation"].is_null());
+}
+
+#[test]
+fn a_version_2_checkpoint_resumes() {
+    let (start, progress) =
+        (include_str!("fixtures/state-v2/start.json"), include_str!("fixtures/state-v2/progress.json"));
+    assert_eq!(resumed(start, progress, "--method auto --monotone")["fit"]["rows"], 1500);
 }
 
 #[test]

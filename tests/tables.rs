@@ -90,7 +90,7 @@ fn files_that_a_filter_rules_out_are_not_opened() {
 
 #[test]
 fn a_resumed_fit_reads_the_version_that_it_began_with() {
-    let sandbox = two_versions();
+    let sandbox = two_versions().in_passes();
     sandbox.ok(&format!("fit --input table {CLICKS} --model expected.json"));
     let (worker, fit) =
         (Worker::start(&sandbox, ""), format!("fit --input table {CLICKS} --model model.json --state state"));

@@ -157,7 +157,7 @@ fn threads_workers_and_a_restart_change_no_byte() {
     let sandbox = Sandbox::new();
     (0..3).for_each(|file| sandbox.parquet(&format!("logs/{file}.parquet"), &dated().slice(file * ROWS / 3, ROWS / 3)));
     let workers = [Worker::start(&sandbox, ""), Worker::start(&sandbox, "")];
-    for flags in ["", "--method boost --property mean-variance"] {
+    for flags in ["", "--method boost --property mean-variance", "--method auto --monotone"] {
         let line = fit("logs", &format!("--time day --horizon 3 --label-delay 1 {flags}"));
         let run = |more: &str| (sandbox.ok(&format!("{line} {more}"))["backtest"].clone(), sandbox.text("model.json"));
         let expected = run("--threads 1");

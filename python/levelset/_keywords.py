@@ -87,7 +87,8 @@ class Output(TypedDict, total=False):
 
 
 class Fit(Reported, total=False):
-    method: Literal["span", "boost", "cell"]
+    method: Literal["span", "boost", "auto", "cell"]
+    monotone: bool
     horizon: int | None
     tolerance: str | float | None
     link: Literal["logit", "log", "identity"] | None

@@ -41,7 +41,7 @@ PARAMETERS = """
         by: The columns of X that make groups, by name or position. Those of an array are named `x0`, `x1` and so on.
         categorical: The columns of `by` whose numbers are codes.
         group: Named groups, as SQL over the columns of X.
-        method: `span`, `boost` or `cell`.
+        method: `span`, `boost`, `auto` or `cell`.
         cv: The folds, as `cross_val_predict` takes them. Rows that are never in a test fold calibrate nothing.
         n_jobs: How many folds to fit at once.
         options: More keywords for `levelset.fit`.

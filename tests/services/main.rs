@@ -28,7 +28,7 @@ impl Bucket {
         let store: SocketAddr =
             std::env::var("TEST_S3_ADDRESS").expect("tests/services/run sets this").parse().unwrap();
         assert!(store.ip().is_loopback());
-        let (mut sandbox, proxy) = (Sandbox::with_logs(), Proxy::start(Some(store)));
+        let (mut sandbox, proxy) = (Sandbox::with_logs_in_passes(), Proxy::start(Some(store)));
         sandbox.ok("apply --input logs --model expected.json --output expected");
         sandbox.set("AWS_ENDPOINT_URL", &format!("http://{}", proxy.address));
         let prefix = format!("tests/{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));

@@ -57,7 +57,22 @@ impl Sandbox {
 
     /// With six files of [`clicks`] under `logs/`, and the model of an undisturbed fit in `expected.json`.
     pub fn with_logs() -> Self {
-        let sandbox = Self::new();
+        Self::new().add_logs()
+    }
+
+    /// Its fits are given a holdout, so that they make their passes on workers, as those of large tables do.
+    pub fn in_passes(mut self) -> Self {
+        self.set("LEVELSET_HOLDOUT", "0.2");
+        self
+    }
+
+    /// Both of those.
+    pub fn with_logs_in_passes() -> Self {
+        Self::new().in_passes().add_logs()
+    }
+
+    fn add_logs(self) -> Self {
+        let sandbox = self;
         let logs = clicks(18_000, 1);
         (0..6).for_each(|file| sandbox.parquet(&format!("logs/{file}.parquet"), &logs.slice(file * 3000, 3000)));
         assert!(

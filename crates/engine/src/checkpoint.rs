@@ -12,7 +12,8 @@ use serde_json::Value;
 
 use crate::passes::dataset::DatasetSpec;
 
-const FORMAT_VERSION: u64 = 1;
+/// Version 2 added slopes, `--monotone`, `auto` and cross-validation.
+const FORMAT_VERSION: u64 = 2;
 const PREFIX: &str = "checkpoint-";
 
 #[derive(Serialize, Deserialize)]
@@ -92,6 +93,13 @@ impl State {
     /// The versions of the tables that the unfinished run read.
     pub fn tables(&self) -> &[TableVersion] {
         self.unfinished.as_ref().map_or(&[], |(start, _)| &start.tables)
+    }
+
+    /// Whether the unfinished run began at version 1, and so holds rows out however small its table is.
+    pub fn predates_cross_validation(&self) -> bool {
+        let settings =
+            self.unfinished.as_ref().and_then(|(start, _)| start.flags["method"].as_object()?.values().next());
+        settings.is_some_and(|settings| settings.get("cross_validation").is_none())
     }
 
     /// The files of the run to resume, if all are still as they were among those `listed`. If not, it is forgotten.

@@ -67,7 +67,12 @@ fn patched_threshold(model: &ConformalModel, patched: &Patched, query: &mut Quer
     let mut stages = rounds::resolve(&fitted)?;
     // Rules that are only coded for, so that unlisted values are told apart even where no patch does so.
     let rule = |(at, code)| Rule { region: Region::from([(at, Ranges::spanning((code, code)))]), shift: 0 };
-    stages.push(Stage { part: Part::First, max_shift: None, rules: unlisted().map(rule).collect() });
+    stages.push(Stage {
+        part: Part::First,
+        max_shift: None,
+        rules: unlisted().map(rule).collect(),
+        slopes: Vec::new(),
+    });
     coding::code(&fitted, &stages, query)?;
     stages.pop();
 

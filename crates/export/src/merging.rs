@@ -24,7 +24,7 @@ pub(crate) fn merge(model: &Model, rounds: Vec<Stage>) -> Vec<Stage> {
     // For each stage since the last one that could not be merged.
     let mut moves: Vec<Vec<Move>> = Vec::new();
     for round in rounds {
-        let ([rule], None) = (&round.rules[..], round.max_shift) else {
+        let ([rule], [], None) = (&round.rules[..], &round.slopes[..], round.max_shift) else {
             stages.push(round);
             moves.clear();
             continue;

@@ -1,6 +1,6 @@
 //! Takes each part's level through the rounds: a step for each, or one loop where so many steps would nest too deep.
 
-use levelset_model::{Level, Model, Part, Patch, Round};
+use levelset_model::{Level, Model, Part, Patch, Round, SLOPE_STEPS};
 
 use crate::{
     Dialect, ExportError, Result,
@@ -15,7 +15,10 @@ use crate::{
 pub(crate) struct Stage {
     pub part: Part,
     pub max_shift: Option<Level>,
+    /// Each patch, with its intercept.
     pub rules: Vec<Rule>,
+    /// The patches that have a slope, with its steps in place of a shift.
+    pub slopes: Vec<Rule>,
 }
 
 pub(crate) fn level_variable(model: &Model, part: Part) -> usize {
@@ -30,7 +33,7 @@ pub(crate) fn possible_values(model: &Model) -> Vec<Ranges> {
 /// Without the patches that no row can meet.
 pub(crate) fn resolve(model: &Model) -> Result<Vec<Stage>> {
     let possible = possible_values(model);
-    let rule = |patch: &Patch, part: Part| {
+    let rule = |patch: &Patch, part: Part, shift: Level| {
         let mut region = Region::new();
         for condition in &patch.when {
             let (column, codes) = condition.resolve(&model.columns).map_err(ExportError)?;
@@ -42,12 +45,21 @@ pub(crate) fn resolve(model: &Model) -> Result<Vec<Stage>> {
             let variable = level_variable(model, part);
             region.insert(variable, Ranges::spanning(levels).intersection(&possible[variable]));
         }
-        Ok(Rule { region, shift: patch.shift })
+        Ok(Rule { region, shift })
     };
     let stage = |round: &Round| {
-        let mut rules = round.patches.iter().map(|patch| rule(patch, round.part)).collect::<Result<Vec<_>>>()?;
-        rules.retain(|rule| !rule.region.values().any(Ranges::is_empty));
-        Ok(Stage { part: round.part, max_shift: round.max_shift, rules })
+        let rules = |number: fn(&Patch) -> Option<Level>| {
+            let rules = round.patches.iter().filter_map(|patch| Some(rule(patch, round.part, number(patch)?)));
+            let mut rules = rules.collect::<Result<Vec<_>>>()?;
+            rules.retain(|rule| !rule.region.values().any(Ranges::is_empty));
+            Ok(rules)
+        };
+        Ok(Stage {
+            part: round.part,
+            max_shift: round.max_shift,
+            rules: rules(|patch| Some(patch.shift_at(0)))?,
+            slopes: rules(|patch| (patch.slope != 0.0).then(|| patch.slope_steps()))?,
+        })
     };
     model.rounds.iter().map(stage).collect()
 }
@@ -61,8 +73,8 @@ pub(crate) fn advance(model: &Model, stages: &[Stage], tracks: &mut [Track], que
         for (index, stage) in stages.iter().enumerate() {
             let (track, variable) = (&mut tracks[stage.part as usize], level_variable(model, stage.part));
             query.next_step();
-            track.level =
-                query.define(format!("_ls_r{}", index + 1), next_level(stage, track, variable, &mut variables));
+            track.level = query
+                .define(format!("_ls_r{}", index + 1), next_level(stage, track, variable, &mut variables, dialect));
             variables.names[variable] = track.level.clone();
         }
         return;
@@ -73,7 +85,7 @@ pub(crate) fn advance(model: &Model, stages: &[Stage], tracks: &mut [Track], que
     variables.names.splice(model.columns.len().., levels.clone());
     let body = |stage: &Stage| {
         let (mut levels, part) = (levels.clone(), stage.part as usize);
-        levels[part] = next_level(stage, &tracks[part], level_variable(model, stage.part), &mut variables);
+        levels[part] = next_level(stage, &tracks[part], level_variable(model, stage.part), &mut variables, dialect);
         state(dialect, &levels)
     };
     let bodies: Vec<String> = stages.iter().map(body).collect();
@@ -83,8 +95,14 @@ pub(crate) fn advance(model: &Model, stages: &[Stage], tracks: &mut [Track], que
     tracks.iter_mut().zip(levels).for_each(|(track, level)| track.level = level);
 }
 
-fn next_level(stage: &Stage, track: &Track, variable: usize, variables: &mut Variables) -> String {
-    let shift = variables.total_shift(&stage.rules);
+fn next_level(stage: &Stage, track: &Track, variable: usize, variables: &mut Variables, dialect: Dialect) -> String {
+    let mut shift = variables.total_shift(&stage.rules);
+    if !stage.slopes.is_empty() {
+        let (slope, [step, half]) =
+            (variables.total_shift(&stage.slopes), [SLOPE_STEPS.recip(), 0.5].map(|value| dialect.double(value)));
+        let rise = dialect.to_integer(&format!("FLOOR(({slope}) * {step} * {} + {half})", variables.names[variable]));
+        shift += &format!("\n    + {rise}");
+    }
     let (lowest, highest) = track.scale.level_range();
     let (above, below) = stage.max_shift.map_or_else(Default::default, |most| {
         (format!(", {} - {most}", track.input_level), format!(", {} + {most}", track.input_level))

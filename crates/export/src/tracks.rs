@@ -1,7 +1,7 @@
 //! Where a row stands in each part: its input, and its level before and after the rounds.
 
 use levelset_model::{
-    Kind, Link, Model, Scale,
+    Kind, Link, Model, Part, Scale,
     limits::{LARGEST, ROUNDING},
 };
 
@@ -16,6 +16,7 @@ pub(crate) struct Inputs {
 /// The fields are SQL.
 pub(crate) struct Track<'a> {
     pub scale: &'a Scale,
+    is_rounded: bool,
     pub input: String,
     clamped: String,
     pub input_level: String,
@@ -61,7 +62,8 @@ pub(crate) fn start<'a>(model: &'a Model, inputs: &Inputs, query: &mut Query) ->
     let values = std::iter::once(inputs.prediction.clone()).chain(starting_excess(model, inputs, dialect));
     let track = |(part, (input, scale)): (usize, (String, &'a Scale))| {
         let clamped = query.define(format!("_ls_clamped{part}"), dialect.clamp(&input, scale.clamp));
-        Track { scale, input, clamped, input_level: format!("_ls_l{part}"), level: format!("_ls_l{part}") }
+        let is_rounded = model.is_rounded([Part::First, Part::Risk][part]);
+        Track { scale, is_rounded, input, clamped, input_level: format!("_ls_l{part}"), level: format!("_ls_l{part}") }
     };
     let tracks: Vec<Track> = values.zip(scales(model)).enumerate().map(track).collect();
     query.next_step();
@@ -98,18 +100,19 @@ fn starting_excess(model: &Model, inputs: &Inputs, dialect: Dialect) -> Option<S
 impl Track<'_> {
     /// The part's value after the rounds. It means nothing where the input is null.
     pub fn output(&self, model: &Model, dialect: Dialect) -> String {
-        let Track { scale, input, clamped, input_level, level } = self;
+        let Track { scale, is_rounded, input, clamped, input_level, level } = self;
         let step = dialect.double(scale.step);
         if model.rounds.is_empty() {
             return input.clone();
         }
-        if model.kind == Kind::Cell {
+        if model.kind == Kind::Cell || *is_rounded {
             let linked = format!("({} + {level} * {step})", dialect.double(scale.origin));
-            return match scale.link {
+            let value = match scale.link {
                 Link::Identity => linked,
                 Link::Log => format!("EXP{linked}"),
                 Link::Logit => format!("(1 / (1 + EXP(-{linked})))"),
             };
+            return if *is_rounded { dialect.clamp(&value, scale.clamp) } else { value };
         }
         let moved = match scale.link {
             Link::Identity => format!("{clamped} + ({level} - {input_level}) * {step}"),

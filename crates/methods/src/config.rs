@@ -40,6 +40,10 @@ impl MethodConfig {
         self.roles.split_by.is_some()
     }
 
+    pub(crate) fn is_monotone(&self) -> bool {
+        self.method.shifts().is_some_and(|shifts| shifts.monotone)
+    }
+
     pub(crate) fn has_counts(&self) -> bool {
         self.roles.weight.is_some() && self.roles.weights_are == WeightKind::Counts
     }
@@ -53,10 +57,37 @@ impl MethodConfig {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Method {
-    Span { link: Option<Link>, tolerance: Tolerance },
-    Boost { link: Option<Link>, tolerance: Tolerance },
-    Audit { tolerance: Tolerance },
-    Cell { levels: u16, alpha: Option<f64>, range: Option<(f64, f64)> },
+    Span(ShiftConfig),
+    Boost(ShiftConfig),
+    /// Whichever of `span` and `boost` does better on rows that they did not see.
+    Auto(ShiftConfig),
+    Audit {
+        tolerance: Tolerance,
+    },
+    Cell {
+        levels: u16,
+        alpha: Option<f64>,
+        range: Option<(f64, f64)>,
+    },
+}
+
+/// A method that `auto` may choose.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Learner {
+    Span,
+    Boost,
+}
+
+/// The settings of the methods that shift predictions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ShiftConfig {
+    pub link: Option<Link>,
+    pub tolerance: Tolerance,
+    /// With the other columns fixed, the output must never fall as the prediction rises.
+    pub monotone: bool,
+    /// A small table is fitted whole and checked by cross-validation, in place of the holdout.
+    pub cross_validation: bool,
 }
 
 /// With more columns, `boost` leaves their intersections to its trees.
@@ -65,16 +96,31 @@ const MOST_CROSSED_BY_BOOST: usize = 20;
 impl Method {
     /// How many of these `columns` it crosses at a time.
     pub fn depth(&self, asked: usize, columns: usize) -> usize {
-        if matches!(self, Method::Boost { .. }) && columns > MOST_CROSSED_BY_BOOST { 1 } else { asked }
+        if self.learners().contains(&Learner::Boost) && columns > MOST_CROSSED_BY_BOOST { 1 } else { asked }
     }
 
     /// The largest gap that the method ignores. `cell` has none.
     pub fn tolerance(&self) -> Option<Tolerance> {
         match *self {
-            Method::Span { tolerance, .. } | Method::Boost { tolerance, .. } | Method::Audit { tolerance } => {
-                Some(tolerance)
-            }
-            Method::Cell { .. } => None,
+            Method::Audit { tolerance } => Some(tolerance),
+            _ => self.shifts().map(|shifts| shifts.tolerance),
+        }
+    }
+
+    pub(crate) fn shifts(&self) -> Option<&ShiftConfig> {
+        match self {
+            Method::Span(shifts) | Method::Boost(shifts) | Method::Auto(shifts) => Some(shifts),
+            Method::Audit { .. } | Method::Cell { .. } => None,
+        }
+    }
+
+    /// What it may use to make patches, simplest first.
+    pub(crate) fn learners(&self) -> &'static [Learner] {
+        match self {
+            Method::Span(_) => &[Learner::Span],
+            Method::Boost(_) => &[Learner::Boost],
+            Method::Auto(_) => &[Learner::Span, Learner::Boost],
+            Method::Audit { .. } | Method::Cell { .. } => &[],
         }
     }
 }

@@ -10,8 +10,8 @@
 //! The engine is the aggregator for files and workers, and [`memory`] is the one for rows in memory.
 //!
 //! The modules are layers, and each imports only from those before it: `stats`, `config`, `rows`, `profile`,
-//! `aggregate`, and then the methods in `fit`, `audit`, `conformal`, `prevalence` and `monitor`. The crate is a part of the
-//! `levelset` program, not a stable API.
+//! `aggregate`, and then the methods in `fit`, `audit`, `conformal`, `prevalence` and `monitor`. The crate is a part of
+//! the `levelset` program, not a stable API.
 
 mod aggregate;
 pub mod audit;
@@ -33,12 +33,12 @@ pub use aggregate::{
     encoder::Encoder,
     statistic::{Aggregator, Statistic},
 };
-pub use config::{Feature, FeatureKind, Method, MethodConfig, TimeConfig, Tolerance};
+pub use config::{Feature, FeatureKind, Learner, Method, MethodConfig, ShiftConfig, TimeConfig, Tolerance};
 pub use error::MethodError;
 pub use fit::{
     boost::influence::ColumnImportance,
     cell::report::CellReport,
-    check::{GroupGaps, Holdout, RoundCheck, Verdict},
+    check::{CrossValidationReport, GroupGaps, Holdout, MethodLoss, RoundCheck, Verdict},
     fitter::Fitter,
     progress::Progress,
     report::{FitFigures, FitReport, RiskReport},

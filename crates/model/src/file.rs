@@ -9,11 +9,14 @@ use crate::{
     period::SeenPeriods,
 };
 
-/// The format version of a model that records no periods.
+/// The format version of a model that needs nothing of a later one.
 pub const FORMAT_VERSION: u64 = 1;
 
-/// The format version of a model that has [`Model::periods`]. It is the newest.
+/// The format version of a model that has [`Model::periods`].
 pub const FORMAT_VERSION_WITH_PERIODS: u64 = 2;
+
+/// The format version of a model that has a patch with a slope, or is [`Model::monotone`]. It is the newest.
+pub const FORMAT_VERSION_WITH_SLOPES: u64 = 3;
 
 /// The method that made a model, which decides how a row's level becomes its output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,6 +70,9 @@ pub struct RiskPart {
 pub struct Model<C = Column, R = Round, S = Support> {
     pub format_version: u64,
     pub kind: Kind,
+    /// Its rounds keep the order of levels, and `calibrated` is the value of the last level, so that it does too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub monotone: bool,
     pub property: PropertyName,
     pub roles: Roles,
     /// The periods that it was fitted on, if the fit had `--time`.
@@ -96,6 +102,22 @@ impl Model {
         crate::patch_count(&self.rounds)
     }
 
+    /// The same model, marked with the oldest format version that holds it, so that most releases can read it.
+    pub fn with_least_version(self) -> Self {
+        let has_slopes = self.rounds.iter().flat_map(|round| &round.patches).any(|patch| patch.slope != 0.0);
+        let format_version = match self.periods {
+            _ if has_slopes || self.monotone => FORMAT_VERSION_WITH_SLOPES,
+            Some(_) => FORMAT_VERSION_WITH_PERIODS,
+            None => FORMAT_VERSION,
+        };
+        Self { format_version, ..self }
+    }
+
+    /// Whether a part's output is the value of its last level, brought inside the clamp. `cell` has its own rule.
+    pub fn is_rounded(&self, part: Part) -> bool {
+        self.monotone && part.is_first()
+    }
+
     /// Indented JSON with one line per column and per patch.
     pub fn to_json(&self) -> String {
         fn lines<T: Serialize>(items: &[T]) -> Vec<Box<RawValue>> {
@@ -106,6 +128,7 @@ impl Model {
         let laid_out = Model {
             format_version: self.format_version,
             kind: self.kind,
+            monotone: self.monotone,
             property: self.property.clone(),
             roles: self.roles.clone(),
             periods: self.periods.clone(),
@@ -167,7 +190,7 @@ impl AnyModel {
                 let model = serde_json::from_slice(bytes).map_err(damaged)?;
                 ConformalPredictor::new(&model).map(|_| AnyModel::Conformal(Box::new(model)))
             }
-            version @ (FORMAT_VERSION | FORMAT_VERSION_WITH_PERIODS) => {
+            version @ FORMAT_VERSION..=FORMAT_VERSION_WITH_SLOPES => {
                 let model: Model = serde_json::from_slice(bytes)
                     .map_err(|error| ModelError::Damaged(format!("{error}, for format version {version}")))?;
                 model.check().map(|()| AnyModel::Fitted(Box::new(model)))

@@ -13,6 +13,7 @@ pub mod grid;
 pub mod limits;
 mod masks;
 mod one_level;
+mod patch;
 pub mod period;
 mod predict;
 pub mod property;
@@ -26,10 +27,14 @@ mod support;
 
 pub use codebook::{Code, Coder, Column, MAX_VALUES, NULL_CODE};
 pub use condition::{Condition, describe_group};
-pub use file::{AnyModel, FORMAT_VERSION, FORMAT_VERSION_WITH_PERIODS, Kind, Model, RiskPart, Roles, WeightKind};
+pub use file::{
+    AnyModel, FORMAT_VERSION, FORMAT_VERSION_WITH_PERIODS, FORMAT_VERSION_WITH_SLOPES, Kind, Model, RiskPart, Roles,
+    WeightKind,
+};
+pub use patch::{Patch, SLOPE_STEPS, rise};
 pub use predict::{Inputs, PartOutput, Predictions, Predictor};
 pub use property::{Property, PropertyName, Risk};
-pub use round::{Part, Patch, Round, RoundTables, Track, bands_of, patch_count};
+pub use round::{Part, Round, RoundTables, Track, bands_of, patch_count};
 pub use row::{Output, Prediction, RowError, RowPredictor, Value};
 pub use scale::{Level, Link, Mover, Scale};
 pub use support::Support;
@@ -39,7 +44,7 @@ pub use support::Support;
 pub enum ModelError {
     #[error("it is damaged, or not a levelset model: {0}")]
     Damaged(String),
-    #[error("it has format version {0}, and this levelset reads up to {FORMAT_VERSION_WITH_PERIODS}; upgrade levelset")]
+    #[error("it has format version {0}, and this levelset reads up to {FORMAT_VERSION_WITH_SLOPES}; upgrade levelset")]
     Newer(u64),
     #[error("it is a model of `conformal`, and this needs one of `fit`")]
     Conformal,

@@ -28,6 +28,7 @@ pub struct Predictor {
 /// Turns one part's shifts into values.
 pub struct PartOutput {
     kind: Kind,
+    is_rounded: bool,
     pub scale: Scale,
     mover: Mover,
 }
@@ -57,10 +58,11 @@ pub struct Predictions {
 impl PartOutput {
     /// For rows that have been through at least one round.
     pub fn outputs(&self, inputs: &[f64], input_levels: &[Level], shifts: &[Level]) -> Vec<f64> {
+        let values = input_levels.iter().zip(shifts).map(|(level, shift)| self.scale.value(level + shift));
         match self.kind {
-            Kind::Cell => {
-                input_levels.iter().zip(shifts).map(|(level, shift)| self.scale.value(level + shift)).collect()
-            }
+            Kind::Cell => values.collect(),
+            // Two levels may end as one. Were their inputs' fractions of a level kept, the higher could end lower.
+            _ if self.is_rounded => values.map(|value| self.scale.clamped(value)).collect(),
             _ => self.mover.moved(inputs, shifts),
         }
     }
@@ -75,9 +77,14 @@ impl Predictor {
     /// Rounds are compiled apart, since a fit adds them as it goes.
     pub fn new(model: &Model) -> Self {
         let scales = std::iter::once(&model.scale).chain(model.risk.as_ref().map(|risk| &risk.scale));
-        let part = |scale: &Scale| PartOutput { kind: model.kind, scale: scale.clone(), mover: Mover::new(scale) };
+        let part = |(scale, part): (&Scale, Part)| PartOutput {
+            kind: model.kind,
+            is_rounded: model.is_rounded(part),
+            scale: scale.clone(),
+            mover: Mover::new(scale),
+        };
         Self {
-            parts: scales.map(part).collect(),
+            parts: scales.zip([Part::First, Part::Risk]).map(part).collect(),
             risk: model.property.risk().cloned().zip(model.risk.as_ref().map(|risk| risk.start)),
             columns: model.columns.clone(),
             coders: model.columns.iter().map(Coder::new).collect(),

@@ -1,11 +1,12 @@
-//! Patches, and a round of them made ready to run.
+//! A round of patches, and the same made ready to run.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Code, Column, Condition, Level, Scale, masks::Masks, one_level::OneLevel, shift_tables::ShiftTables, simd::Wide,
+    Code, Column, Level, Patch, Scale, float::nearest, masks::Masks, one_level::OneLevel, rise,
+    shift_tables::ShiftTables, simd::Wide,
 };
 
 /// Either half of a pair. A single property has only the first.
@@ -32,20 +33,6 @@ impl Part {
     pub fn patches_in(self, rounds: &[Round]) -> usize {
         patch_count(rounds.iter().filter(|round| round.part == self))
     }
-}
-
-/// A shift for the rows of one group whose level lies in a range, such as "+212 levels if origin is JFK".
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Patch {
-    /// All must hold; none means every row.
-    pub when: Vec<Condition>,
-    /// The first and last level that it applies to, of the part that its round moves.
-    pub levels: (Level, Level),
-    /// The same for the pair's other part; none means all.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub other_levels: Option<(Level, Level)>,
-    pub shift: Level,
 }
 
 /// Patches of one part that are all judged on the levels that rows had when the round began.
@@ -112,14 +99,35 @@ pub struct RoundTables {
     edges: Vec<Level>,
     other_edges: Vec<Level>,
     lookup: Lookup,
+    /// For a round that has slopes: their sum for each row.
+    slopes: Option<Sums>,
     level_range: (Level, Level),
     max_shift: Level,
 }
 
 enum Lookup {
+    Sums(Sums),
+    OneLevel(OneLevel),
+}
+
+/// Adds up a number of each patch that a row meets.
+enum Sums {
     Tables(ShiftTables),
     Masks(Masks),
-    OneLevel(OneLevel),
+}
+
+impl Sums {
+    fn new(patches: &[Resolved], code_counts: &[usize], band_count: usize) -> Self {
+        ShiftTables::new(patches, code_counts, band_count)
+            .map_or_else(|| Self::Masks(Masks::new(patches, code_counts, band_count)), Self::Tables)
+    }
+
+    fn add(&self, codes: &[Vec<Code>], bands: &[Code], totals: &mut [Level]) {
+        match self {
+            Self::Tables(tables) => tables.add_shifts(codes, bands, totals),
+            Self::Masks(masks) => masks.add_shifts(codes, bands, totals),
+        }
+    }
 }
 
 /// A patch in codes. The other part's bands count as one more column.
@@ -143,7 +151,10 @@ impl RoundTables {
         if edges.len().max(other_edges.len()) > MAX_EDGES || round.max_shift.is_some_and(|most| most < 0) {
             return Err("a round is beyond what any fit makes".into());
         }
-        let resolve = |patch: &Patch| {
+        let resolve = |patch: &Patch, shift: Level| {
+            if !patch.is_sound() {
+                return Err(format!("a patch's slope is not a multiple of 1/65536, or is too steep: {patch:?}"));
+            }
             let mut codes: BTreeMap<_, _> =
                 patch.when.iter().map(|one| one.resolve(columns)).collect::<Result<_, _>>()?;
             if codes.len() < patch.when.len() || patch.levels.0 > patch.levels.1 {
@@ -152,19 +163,23 @@ impl RoundTables {
             codes.extend(
                 patch.other_levels.map(|levels| (columns.len(), bands_within(levels, other_range.0, &other_edges))),
             );
-            Ok(Resolved { codes, bands: bands_within(patch.levels, level_range.0, &edges), shift: patch.shift })
+            Ok(Resolved { codes, bands: bands_within(patch.levels, level_range.0, &edges), shift })
         };
-        let resolved = round.patches.iter().map(resolve).collect::<Result<Vec<_>, String>>()?;
+        let intercepts = round.patches.iter().map(|patch| resolve(patch, patch.shift_at(0)));
+        let resolved = intercepts.collect::<Result<Vec<_>, String>>()?;
+        let sloped = round.patches.iter().filter(|patch| patch.slope != 0.0);
+        let sloped = sloped.map(|patch| resolve(patch, patch.slope_steps())).collect::<Result<Vec<_>, String>>()?;
         let code_counts: Vec<usize> = columns.iter().map(Column::code_count).chain([other_edges.len() + 1]).collect();
+        let sums = |patches: &[Resolved]| Sums::new(patches, &code_counts, edges.len() + 1);
+        let slopes = (!sloped.is_empty()).then(|| sums(&sloped));
         let lookup = match round.patches[..] {
-            [Patch { levels: (first, last), .. }] if first == last && round.max_shift.is_none() => {
+            [Patch { levels: (first, last), .. }] if first == last && round.max_shift.is_none() && slopes.is_none() => {
                 Lookup::OneLevel(OneLevel::new(&resolved[0], first, &code_counts, level_range))
             }
-            _ => ShiftTables::new(&resolved, &code_counts, edges.len() + 1)
-                .map_or_else(|| Lookup::Masks(Masks::new(&resolved, &code_counts, edges.len() + 1)), Lookup::Tables),
+            _ => Lookup::Sums(sums(&resolved)),
         };
         let max_shift = round.max_shift.unwrap_or(Level::MAX);
-        Ok(Self { part: round.part, edges, other_edges, lookup, level_range, max_shift })
+        Ok(Self { part: round.part, edges, other_edges, lookup, slopes, level_range, max_shift })
     }
 
     /// Takes rows through this round. `tracks` has one per part; `codes` ends as it began.
@@ -173,15 +188,24 @@ impl RoundTables {
         codes.push(other.map(|other| bands_of(&other.levels(), &self.other_edges)).unwrap_or_default());
         let track = &mut tracks[self.part as usize];
         match &self.lookup {
-            Lookup::Tables(tables) => self.shift(track, |bands, shifts| tables.add_shifts(codes, bands, shifts)),
-            Lookup::Masks(masks) => self.shift(track, |bands, shifts| masks.add_shifts(codes, bands, shifts)),
+            Lookup::Sums(shifts) => self.shift(shifts, codes, track),
             Lookup::OneLevel(patch) => patch.advance(codes, track),
         }
         codes.pop();
     }
 
-    fn shift(&self, track: &mut Track, add_shifts: impl FnOnce(&[Code], &mut [Level])) {
-        add_shifts(&bands_of(&track.levels(), &self.edges), &mut track.shifts);
+    fn shift(&self, shifts: &Sums, codes: &[Vec<Code>], track: &mut Track) {
+        let levels = track.levels();
+        let bands = bands_of(&levels, &self.edges);
+        shifts.add(codes, &bands, &mut track.shifts);
+        if let Some(slopes) = &self.slopes {
+            let mut totals = vec![0; levels.len()];
+            slopes.add(codes, &bands, &mut totals);
+            track.shifts.iter_mut().zip(totals.iter().zip(&levels)).for_each_wide(|(shift, (&slope, &level))| {
+                let (least, most) = (f64::from(Level::MIN), f64::from(Level::MAX));
+                *shift = nearest((f64::from(*shift) + rise(slope, level)).clamp(least, most)) as Level;
+            });
+        }
         let ((lowest, highest), most) = (self.level_range, self.max_shift);
         track.shifts.iter_mut().zip(&track.input_levels).for_each_wide(move |(shift, input)| {
             *shift = (*shift).max(-most).min(most).max(lowest - input).min(highest - input);

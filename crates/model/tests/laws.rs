@@ -43,8 +43,8 @@ fn columns() -> Vec<Column> {
 fn patches() -> impl Strategy<Value = Patch> {
     let codes =
         (proptest::option::of((0..300u16, 0..80u16)), proptest::option::of((0..200u16, 0..90u16)), any::<bool>());
-    (codes, -3000..3000, 0..4000, -900..900, any::<bool>()).prop_map(
-        |((shop, age, vip), first, span, shift, is_leaf)| {
+    (codes, -3000..3000, 0..4000, -900..900, any::<bool>(), proptest::option::weighted(0.1, (-9000..9000, -2000..2000)))
+        .prop_map(|((shop, age, vip), first, span, shift, is_leaf, slope)| {
             let columns = columns();
             let shop = shop.map(|(first, more)| {
                 let is_met: Vec<bool> =
@@ -62,9 +62,10 @@ fn patches() -> impl Strategy<Value = Patch> {
                 levels: (first, first + span),
                 other_levels: None,
                 shift,
+                slope: slope.map_or(0.0, |(steps, _)| f64::from(steps) / 65536.0),
+                pivot: slope.map_or(0, |(_, pivot)| pivot),
             }
-        },
-    )
+        })
 }
 
 type Row = (Option<String>, Option<f64>, bool, f64);
@@ -90,8 +91,11 @@ fn naive(model: &Model, (shop, age, vip, input): &Row) -> f64 {
             .iter()
             .filter(|patch| (patch.levels.0..=patch.levels.1).contains(&level) && patch.when.iter().all(holds));
         let most = round.max_shift.unwrap_or(i32::MAX);
-        shift = (shift + applying.map(|patch| patch.shift).sum::<i32>()).clamp(-most, most);
+        let rounded = |slope: f64, level: i32| (slope * f64::from(level) + 0.5).floor() as i32;
+        let intercepts: i32 = applying.clone().map(|patch| patch.shift - rounded(patch.slope, patch.pivot)).sum();
+        shift = (shift + intercepts + rounded(applying.map(|patch| patch.slope).sum(), level)).clamp(-most, most);
     }
+    let logit = if model.monotone && !model.rounds.is_empty() { f64::from(start) * model.scale.step } else { logit };
     1.0 / (1.0 + (-logit - f64::from(shift) * model.scale.step).exp())
 }
 
@@ -123,10 +127,12 @@ proptest! {
     fn a_saved_model_predicts_as_its_format_says(
         rounds in prop::collection::vec((proptest::option::of(0..2000), prop::collection::vec(patches(), 0..40)), 0..4),
         rows in prop::collection::vec((proptest::option::of(0..320u32), proptest::option::of(-5.0..210.0f64), any::<bool>(), 0.05..0.95f64), 1..200),
+        monotone: bool,
     ) {
         let model = Model {
             format_version: FORMAT_VERSION,
             kind: Kind::Span,
+            monotone,
             property: property("probability"),
             roles: Roles::default(),
             periods: None,
@@ -135,7 +141,7 @@ proptest! {
             support: None,
             columns: columns(),
             rounds: rounds.into_iter().map(|(max_shift, patches)| Round { part: Part::First, max_shift, patches }).collect(),
-        };
+        }.with_least_version();
         let loaded = Model::from_json(model.to_json().as_bytes()).unwrap();
         prop_assert_eq!(&loaded, &model);
 

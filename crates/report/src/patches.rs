@@ -32,7 +32,7 @@ pub(crate) fn largest(model: &Model) -> Vec<Told> {
         let rounds = (1..).zip(&model.rounds).filter(|(_, round)| round.part == part);
         let mut patches: Vec<(usize, &Patch)> =
             rounds.flat_map(|(number, round)| round.patches.iter().map(move |patch| (number, patch))).collect();
-        patches.sort_by_key(|(_, patch)| Reverse(patch.shift.unsigned_abs()));
+        patches.sort_by_key(|(_, patch)| Reverse(size(patch, parts[part as usize].1)));
         let parts = &parts;
         patches.into_iter().take(SHOWN / parts.len()).map(move |(round, patch)| {
             let (subject, scale) = &parts[part as usize];
@@ -41,10 +41,32 @@ pub(crate) fn largest(model: &Model) -> Vec<Told> {
             let places: Vec<String> = within(subject, scale, patch.levels).into_iter().chain(other).collect();
             let place = if places.is_empty() { String::new() } else { format!(", where {}", places.join(" and ")) };
             let group = words::clipped(&describe_group(&patch.when, &model.columns), 240);
-            Told { group, change: format!("{place}: {}.", change(subject, scale, patch.shift)), round }
+            Told { group, change: format!("{place}: {}.", sloped_change(subject, scale, patch)), round }
         })
     };
     [Part::First, Part::Risk].into_iter().flat_map(of_part).collect()
+}
+
+/// How far it moves a row that stands one unit of the link scale from its pivot, or on the identity scale, about one
+/// typical residual.
+fn size(patch: &Patch, scale: &Scale) -> u32 {
+    let reach = if scale.link == Link::Identity { 2048.0 } else { scale.step.recip() };
+    patch.shift.unsigned_abs().saturating_add((patch.slope.abs() * reach) as u32)
+}
+
+fn sloped_change(subject: &str, scale: &Scale, patch: &Patch) -> String {
+    let (shifted, factor) = (change(subject, scale, patch.shift), words::brief(1.0 + patch.slope, 2));
+    let on = match scale.link {
+        Link::Logit => " on the logit scale",
+        Link::Log => " on the log scale",
+        Link::Identity => "",
+    };
+    let pivot = words::brief(scale.value(patch.pivot), 3);
+    match (patch.shift, patch.slope) {
+        (_, 0.0) => shifted,
+        (0, _) => format!("multiply distances from {pivot} by {factor}{on}"),
+        _ => format!("multiply distances from {pivot} by {factor}{on}, and {shifted}"),
+    }
 }
 
 /// None for all levels.

@@ -24,6 +24,9 @@ FITTED = {
         *["--group", 'old="user:age" > 60', "--group", "new=is-new"],
     ],
     "boost": [*CLICK, "--by", ODD_NAMES, "--method", "boost"],
+    "sharp": ["--label", "y", "--prediction", "1 / (1 + exp(-9 * logit))", "--by", "shop,Flag"],
+    "monotone": [*CLICK, "--by", "shop,Flag,user:age", "--monotone"],
+    "monotone-pair": [*SPEND, "--property", "mean-variance", "--monotone", "--method", "boost"],
     "cell": [*CLICK, "--by", "shop,Flag,user:age", "--method", "cell", "--levels", "20", "--alpha", "1e-4"],
     "log": [*SPEND, "--property", "mean"],
     "identity": [*SPEND, "--property", "quantile:0.9", "--link", "identity"],
@@ -191,6 +194,15 @@ def forest(rounds: int, trees: int, depth: int) -> Json:
     return model("boost", LOGIT, [{"patches": patches, "max_shift": 150} for patches in grown])
 
 
+def slopes(is_monotone: bool) -> Json:
+    """Trees whose leaves all have a slope, so that a row has several."""
+    rng, trees = np.random.default_rng(2), forest(rounds=3, trees=4, depth=3)
+    for patch in (patch for one in trees["rounds"] for patch in one["patches"]):
+        patch |= {"slope": int(rng.integers(-9000, 9000)) / 2**16, "pivot": int(rng.integers(-2000, 2000))}
+    rounds = [{"patches": one["patches"]} for one in trees["rounds"]]
+    return {**trees, "format_version": 3, "monotone": is_monotone, "rounds": rounds}
+
+
 def cells(levels: int, is_pair: bool = False) -> Json:
     """2,000 rounds of one patch. The fewer the levels, the more of them must follow one another."""
     rng = np.random.default_rng(levels)
@@ -217,6 +229,8 @@ WRITTEN: dict[str, Callable[[], Json]] = {
     "respelt": respelt,
     "small-forest": lambda: forest(rounds=4, trees=5, depth=4),
     "large-forest": lambda: forest(rounds=1, trees=42, depth=8),
+    "slopes": lambda: slopes(is_monotone=False),
+    "rounded-slopes": lambda: slopes(is_monotone=True),
     "wide-cells": lambda: cells(100),
     "deep-cells": lambda: cells(5),
     "deep-pair": lambda: cells(3, is_pair=True),

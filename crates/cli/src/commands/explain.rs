@@ -90,7 +90,8 @@ fn groups(summary: &ExplainSummary) -> Table {
         let other = group.other_part.map(|other| format!(", other part {}", range(other)));
         let cells = [
             cell(&of_part(group.part, &group.name)),
-            ends.map_or("none".to_owned(), |ends| span(link(summary, group.part), ends)),
+            ends.map_or("none".to_owned(), |ends| span(link(summary, group.part), ends))
+                + &slopes(group).unwrap_or_default(),
             whole.map_or("-".to_owned(), range) + &other.unwrap_or_default(),
         ];
         cells.into_iter().chain(group.row_share.map(percent)).collect()
@@ -98,6 +99,13 @@ fn groups(summary: &ExplainSummary) -> Table {
     let header = ["group", "effect", "on predictions", "share of rows"];
     let shown = summary.explanation.groups.iter().take(GROUPS_SHOWN);
     table(&header[..3 + usize::from(summary.rows.is_some())], shown.map(row))
+}
+
+/// How many times as far apart a group's predictions end, on the link scale. None if it has no slope.
+fn slopes(group: &GroupEffect) -> Option<String> {
+    let slopes = || group.shifts.iter().filter_map(|one| one.slope);
+    let [least, most] = [slopes().reduce(f64::min)?, slopes().reduce(f64::max)?].map(|slope| rounded(1.0 + slope, 2));
+    Some(if least == most { format!(", spread ×{least}") } else { format!(", spread ×{least} to ×{most}") })
 }
 
 fn path(row: &RowPath, summary: &ExplainSummary) -> String {

@@ -2,8 +2,10 @@
 
 use comfy_table::Table;
 use indicatif::HumanCount;
-use levelset::{AnyModel, Error, FitConfig, FitSummary, InputConfig, Job};
-use levelset_methods::{CellReport, FitReport, GroupGaps, Holdout};
+use levelset::{AnyModel, Error, FitConfig, FitMethod, FitSummary, InputConfig, Job};
+use levelset_methods::{CellReport, FitReport, GroupGaps, Holdout, Learner};
+
+use levelset_model::Kind;
 
 use crate::{
     comparison,
@@ -17,6 +19,8 @@ Examples:
   levelset fit --input logs/ --label late --prediction p_late --by carrier,origin,hour --model model.json
   levelset fit --input logs/ --label late --prediction p_late --by carrier,origin,hour \\
       --time day --horizon 7 --model next-week.json
+  levelset fit --input loans.csv --label default --prediction p_default --by region,product,income \\
+      --method auto --monotone --model ranked.json
   levelset fit --input 'logs/*.csv.gz' --property quantile:0.9 --label delay --prediction delay_q90 \\
       --by carrier,month --group 'red-eye=hour < 6' --split-by day --model q90.json
   levelset fit --input pnl.parquet --property quantile-cvar:0.975 --label loss --prediction var \\
@@ -63,7 +67,8 @@ fn text(summary: &FitSummary, config: &FitConfig) -> String {
     }));
     parts.push(losses(report).to_string());
     parts.extend(summary.against.iter().flat_map(comparison::tables));
-    let mut lines = Vec::from_iter(holdout_verdict(report));
+    let mut lines = Vec::from_iter(choice(report).filter(|_| config.method == FitMethod::Auto));
+    lines.extend(holdout_verdict(report));
     let cells = report.cell.iter().chain(report.risk.iter().flat_map(|risk| &risk.cell));
     lines.extend(cells.filter(|_| report.improved).map(cell_bounds));
     lines.extend(report.column_importance.as_ref().filter(|columns| !columns.is_empty()).map(|columns| {
@@ -94,6 +99,20 @@ fn text(summary: &FitSummary, config: &FitConfig) -> String {
     parts.join("\n\n") + "\n"
 }
 
+/// What `auto` chose, and on what grounds.
+fn choice(report: &FitReport) -> Option<String> {
+    let name = |is_boost: bool| if is_boost { "boost" } else { "span" };
+    let losses = report.cross_validation.iter().flat_map(|folds| &folds.losses);
+    let losses: Vec<String> =
+        losses.map(|one| format!("{} {}", name(one.method == Learner::Boost), rounded(one.loss, 5))).collect();
+    let grounds = if losses.is_empty() {
+        String::new()
+    } else {
+        format!(" (cross-validated {}: {})", report.loss, losses.join(", "))
+    };
+    (report.patches > 0).then(|| format!("auto chose {}{grounds}.", name(report.method == Kind::Boost)))
+}
+
 fn cell_bounds(cell: &CellReport) -> String {
     let bound = cell.patch_bound.map_or("none, as alpha is under 4L²/m".to_owned(), |bound| bound.to_string());
     format!(
@@ -121,7 +140,11 @@ fn losses(report: &FitReport) -> Table {
         vec![name.to_owned(), HumanCount(rows).to_string(), rounded(before, 5), rounded(after, 5), change]
     };
     let Holdout { rows, loss_before, loss_after, .. } = report.holdout;
-    let name = if report.time.is_some() { "forward check" } else { "held-out rows" };
+    let name = match () {
+        _ if report.time.is_some() => "forward check",
+        _ if report.cross_validation.is_some() => "cross-validation",
+        _ => "held-out rows",
+    };
     let held_out = loss_before.zip(loss_after).map(|(before, after)| row(name, rows, before, after));
     let fitting = row("fitting rows", report.fit.rows, report.fit.loss_before, report.fit.loss_after);
     let steps = report.backtest.iter().flatten().filter(|_| report.patches > 0).map(|step| {
@@ -136,6 +159,7 @@ fn holdout_verdict(report: &FitReport) -> Option<String> {
     let (gain, error) = report.holdout.gain.zip(report.holdout.gain_standard_error).filter(|_| report.patches > 0)?;
     let (what, how, is_clear) = match &report.time {
         Some(time) => ("Forward", format!(", over {} periods", time.periods_scored), time.gain_is_clear),
+        None if report.cross_validation.is_some() => ("Cross-validated", String::new(), gain > CLEAR_GAIN * error),
         None => ("Held-out", String::new(), gain > CLEAR_GAIN * error),
     };
     let verdict = if is_clear { "a clear gain" } else { "within chance" };

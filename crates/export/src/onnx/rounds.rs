@@ -7,7 +7,7 @@ use std::{
     f64::consts::{FRAC_1_SQRT_2, LN_2},
 };
 
-use levelset_model::{Kind, Level, Link, Model, Scale};
+use levelset_model::{Kind, Level, Link, Model, Part, SLOPE_STEPS, Scale};
 
 use super::{graph::Tensor, proto::Element};
 use crate::{
@@ -30,9 +30,12 @@ pub(super) fn predict<'g>(
     let (stages, scales) = (merge(model, resolve(model)?), Vec::from_iter(scales(model)));
     let starts: Vec<Tensor> = inputs.iter().zip(&scales).map(|(&input, scale)| level(input, scale)).collect();
     let mut levels = starts.clone();
-    for Stage { part, max_shift, rules } in &stages {
+    for Stage { part, max_shift, rules, slopes } in &stages {
         let part = *part as usize;
         let mut moved = total_shift(model, rules, codes, &levels).map_or(levels[part], |shift| levels[part] + shift);
+        if let Some(slope) = total_shift(model, slopes, codes, &levels) {
+            moved = moved + (slope * levels[part] / SLOPE_STEPS + 0.5).map("Floor");
+        }
         if let Some(most) = max_shift.map(f64::from) {
             moved = moved.with("Max", starts[part] - most).with("Min", starts[part] + most);
         }
@@ -41,6 +44,9 @@ pub(super) fn predict<'g>(
     }
     let output = |part: usize| match model.kind {
         Kind::Cell => value(levels[part], scales[part]),
+        _ if model.is_rounded([Part::First, Part::Risk][part]) => {
+            value(levels[part], scales[part]).clamp(scales[part].clamp)
+        }
         _ => moved(inputs[part], levels[part] - starts[part], scales[part]),
     };
     Ok(((0..inputs.len()).map(output).collect(), stages.len()))

@@ -1,8 +1,11 @@
 //! The sample, encoded and taken through the rounds. It guides a fit; the evidence is always all rows.
 
-use std::sync::Arc;
+use std::{iter::repeat_n, sync::Arc};
 
-use levelset_model::{Level, Link, Round, RoundTables, Scale};
+use levelset_model::{
+    Code, Level, Link, Round, RoundTables, Scale,
+    selection::{gather, positions},
+};
 
 use super::{encoder::Encoder, part::PartRows};
 use crate::{
@@ -10,7 +13,7 @@ use crate::{
     profile::{family::MIN_GROUP_ROWS, first_pass::Profile},
     rows::{
         block::{Block, EncodedRows},
-        folds::Members,
+        folds::{self, Fold},
         raw::RawBatch,
     },
     stats::buckets,
@@ -26,6 +29,10 @@ const ROWS_FOR_QUANTILES: usize = 1 << 16;
 
 const SLIGHT_INFLATION: f64 = 8.0;
 
+/// Passes over rows in memory take this many at a time, which keeps their vectors in the cache.
+const BLOCK_ROWS: usize = 8192;
+
+#[derive(Clone)]
 pub(crate) struct EncodedSample {
     block: Block,
     /// How many rows of the input each row stands for.
@@ -39,12 +46,43 @@ impl EncodedSample {
     pub fn new(encoder: &Encoder, profile: &Profile) -> Self {
         let config = &encoder.resolved.config;
         let rows = profile.sample.to_rows(config);
-        let members = Members { rows: (0..rows.labels.len() as u32).collect(), weights: rows.weights.clone() };
-        let block = encoder.finish(RawBatch::of(&rows, config, &[members])).remove(0);
+        let block = encoder.finish(RawBatch::of(&rows, config, &folds::unsplit(&rows))).remove(0);
         let counts = profile.sample.counts(config);
         let inflation =
             (!profile.sample.is_complete()).then(|| profile.folds[0].rows as f64 / counts.iter().sum::<f64>());
         Self { block, counts, inflation, compiled: Vec::new() }
+    }
+
+    /// A smaller sample: its first rows.
+    pub fn first(&self, rows: usize) -> Self {
+        let rows = Vec::from_iter(0..rows.min(self.counts.len()) as u32);
+        let block = self.block.gather(&rows, self.block.weights.gather(&rows).unpack());
+        Self { block, counts: gather(&self.counts, &rows), inflation: None, compiled: self.compiled.clone() }
+    }
+
+    /// A table of its own, in which each row has a new count.
+    pub fn subset(&self, counts: &[f64]) -> Self {
+        let (rows, weights) =
+            (positions(counts.iter().map(|&count| u8::from(count > 0.0)).collect()), self.block.weights.unpack());
+        let weight = |&row: &u32| weights[row as usize] * counts[row as usize] / self.counts[row as usize];
+        let block = self.block.gather(&rows, rows.iter().map(weight).collect());
+        Self { block, counts: gather(counts, &rows), inflation: None, compiled: Vec::new() }
+    }
+
+    /// Its rows as a pass reads them: each copy on its own, unless it is part of a count weight.
+    pub fn blocks(&self, encoder: &Encoder, fold: Fold) -> Vec<Block> {
+        let (has_counts, weights) = (encoder.resolved.config.has_counts(), self.block.weights.unpack());
+        let copies = |row: u32| if has_counts { 1.0 } else { self.counts[row as usize] };
+        let rows: Vec<u32> =
+            (0..self.counts.len() as u32).flat_map(|row| repeat_n(row, copies(row) as usize)).collect();
+        let weight = |&row: &u32| weights[row as usize] / copies(row);
+        let block = |rows: &[u32]| Block { fold, ..self.block.gather(rows, rows.iter().map(weight).collect()) };
+        rows.chunks(BLOCK_ROWS).map(block).collect()
+    }
+
+    /// Empty without a split key.
+    pub fn clusters(&self) -> Vec<Code> {
+        self.block.clusters.unpack(|cluster| cluster as Code)
     }
 
     pub fn after(&mut self, encoder: &Encoder, rounds: &[Round]) -> Result<EncodedRows, MethodError> {
@@ -65,7 +103,7 @@ impl EncodedSample {
     }
 
     /// A complete sample is used whole, so that a count weight equals copies.
-    fn enough(&self) -> usize {
+    pub fn enough(&self) -> usize {
         self.inflation.map_or(usize::MAX, |_| ROWS_FOR_QUANTILES).min(self.counts.len())
     }
 

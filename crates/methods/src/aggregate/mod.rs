@@ -1,5 +1,6 @@
 //! Sums over encoded rows that merge to the same bytes in any order, and the traits by which methods ask for them.
 
+pub(crate) mod blocks;
 pub(crate) mod encoded_sample;
 pub(crate) mod encoder;
 pub(crate) mod group_sums;

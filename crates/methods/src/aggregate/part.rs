@@ -156,6 +156,11 @@ impl PartContext<'_> {
         }
     }
 
+    /// Whether this part's patches must keep the order of its levels.
+    pub fn is_monotone(&self) -> bool {
+        self.spec.part.is_first() && self.config.is_monotone()
+    }
+
     /// Whether rows with these sums are off by too little to matter.
     pub fn tolerates(&self, gap: f64, weight: f64, slope: f64) -> bool {
         // A share is set only under the log link, where the slope is a step's share of the predictions.
@@ -169,7 +174,7 @@ impl PartContext<'_> {
             Some(levels_of(usize::from(first - 1)..usize::from(last), edges, (Level::MIN, Level::MAX)))
         });
         let condition = |(column, first, last)| Condition::for_codes(&self.columns[column], first..=last);
-        Patch { when: codes.into_iter().map(condition).collect(), levels, other_levels, shift }
+        Patch { when: codes.into_iter().map(condition).collect(), levels, other_levels, shift, ..Patch::default() }
     }
 }
 

@@ -7,7 +7,7 @@ use levelset_model::{
 
 use super::replicable::{Plan, Protocol, Scores};
 use crate::{
-    config::{Feature, Method, MethodConfig, Tolerance},
+    config::{Feature, Method, MethodConfig, ShiftConfig, Tolerance},
     error::MethodError,
     profile::first_pass::Profile,
     stats::{bounds::Bounds, buckets},
@@ -46,7 +46,11 @@ impl CalibrationConfig {
                 // These scores crowd under 1, where a logarithm has no resolution to spare.
                 let is_cumulative = matches!(self.score, Score::Classes { rule: ClassRule::Cumulative { .. }, .. });
                 (
-                    Method::Span { link: is_cumulative.then_some(Link::Identity), tolerance },
+                    Method::Span(ShiftConfig {
+                        link: is_cumulative.then_some(Link::Identity),
+                        tolerance,
+                        ..ShiftConfig::default()
+                    }),
                     depth,
                     holdout.unwrap_or(0.0),
                 )

@@ -1,6 +1,8 @@
 //! Quantile multicalibration of the score (Jung, Noarov, Ramalingam and Roth, "Batch Multivalid Conformal
 //! Prediction", 2023), and then one conformal shift of every threshold, taken from rows that had no say in the fit.
 
+use std::sync::Arc;
+
 use levelset_model::{
     Column, Level, Mover, Patch, Round,
     conformal::{Patched, Thresholds},
@@ -9,11 +11,11 @@ use levelset_model::{
 
 use super::{calibration::Calibration, counts::Measure};
 use crate::{
-    aggregate::statistic::Aggregator,
+    aggregate::{encoded_sample::EncodedSample, encoder::Encoder, statistic::Aggregator},
     fit::{
-        fitter::Fitter,
         progress::Progress,
         span::Manner,
+        stages::Stages,
         time::{self, timeline::Timeline},
     },
 };
@@ -61,7 +63,7 @@ impl<A: Aggregator> Calibration<'_, A> {
         let marginal = Mover::new(&scale).moved(&[start], &[shift])[0];
         self.compare_groups(marginal, Some((&measure, f64::from(shift))))?;
         self.report.patches = patch_count(&rounds);
-        let last = Patch { when: Vec::new(), levels: scale.level_range(), other_levels: None, shift };
+        let last = Patch { levels: scale.level_range(), shift, ..Patch::default() };
         rounds.push(Round { part: Default::default(), max_shift: None, patches: vec![last] });
         Ok(Thresholds::Multivalid(Patched { start, marginal, complete, scale, rounds }))
     }
@@ -84,15 +86,13 @@ impl<A: Aggregator> Calibration<'_, A> {
             return Err(self.too_little_data().into());
         }
 
-        let mut fitter = Fitter {
-            manner: Manner::Eager,
-            timeline: None,
-            ..Fitter::new(resolved.clone(), self.profile, Progress::default())
-        };
-        while fitter.progress.stage.number == 0 {
-            fitter.step(self.passes.aggregator)?;
+        let encoder = Arc::new(Encoder::new(resolved.clone()));
+        let sample = EncodedSample::new(&encoder, self.profile);
+        let mut stages = Stages { manner: Manner::Shifts, ..Stages::new(encoder, sample, Progress::default()) };
+        while stages.progress.stage.number == 0 {
+            stages.step(self.passes.aggregator)?;
         }
-        let Progress { mut rounds, history, parts: [part, _], .. } = fitter.progress;
+        let Progress { mut rounds, history, parts: [part, _], .. } = stages.progress;
         // The held-out rows must not pick the round, or they would no longer be exchangeable with new ones.
         let best = history.checks.iter().min_by(|a, b| a.fit_loss.total_cmp(&b.fit_loss));
         rounds.truncate(best.map_or(0, |check| check.round));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use levelset_model::{Level, Model, ModelError, Part, Scale};
+use levelset_model::{Level, Model, ModelError, Part, SLOPE_STEPS, Scale};
 use serde::Serialize;
 
 use super::{
@@ -61,8 +61,14 @@ pub struct LevelShift {
     /// A patch goes by where a row stands when its round begins, so in later rounds these are moved predictions.
     #[serde(flatten)]
     pub range: ValueRange,
-    /// The shift, on the link scale.
+    /// The shift, on the link scale. With a slope, it is that of the prediction `at`.
     pub shift: f64,
+    /// What the shift gains for each unit of the link scale above `at`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slope: Option<f64>,
+    /// With a slope, a typical prediction of the range.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at: Option<f64>,
 }
 
 pub(super) fn of(
@@ -82,7 +88,10 @@ pub(super) fn of(
         let effect = group_effect(model, group, usage.map(|usage| usage.groups[at].0));
         // Without rows, the order rests on a guess that all of a column's values are equally common.
         let breadth = conditions.iter().map(|(at, codes)| codes.len() as f64 / model.columns[*at].code_count() as f64);
-        let sizes = effect.shifts.iter().map(|one| one.shift.abs() / scale_of(model, group.part).step);
+        let sizes = effect
+            .shifts
+            .iter()
+            .map(|one| (one.shift.abs() + one.slope.unwrap_or(0.0).abs()) / scale_of(model, group.part).step);
         let guess = breadth.product::<f64>() * sizes.sum::<f64>() / effect.shifts.len().max(1) as f64;
         for at in conditions.iter().map(|(at, _)| *at).chain(conditions.is_empty().then_some(model.columns.len())) {
             let (column, guessed) = &mut columns[at];
@@ -113,18 +122,31 @@ fn scale_of(model: &Model, part: Part) -> &Scale {
 fn group_effect(model: &Model, group: &PatchedGroup, row_share: Option<f64>) -> GroupEffect {
     let scale = scale_of(model, group.part);
     let (lowest, highest) = scale.level_range();
-    // How the total shift changes at each level where a patch begins or ends.
-    let mut changes: BTreeMap<Level, i64> = BTreeMap::new();
+    // How the total intercept and slope change at each level where a patch begins or ends.
+    let mut changes: BTreeMap<Level, [i64; 2]> = BTreeMap::new();
     for patch in &group.patches {
-        *changes.entry(patch.levels.0.clamp(lowest, highest + 1)).or_default() += i64::from(patch.shift);
-        *changes.entry(patch.levels.1.clamp(lowest - 1, highest) + 1).or_default() -= i64::from(patch.shift);
+        let ends =
+            [(patch.levels.0.clamp(lowest, highest + 1), 1), (patch.levels.1.clamp(lowest - 1, highest) + 1, -1)];
+        for (level, sign) in ends {
+            let [intercept, slope] = changes.entry(level).or_default();
+            *intercept += sign * i64::from(patch.shift_at(0));
+            *slope += sign * i64::from(patch.slope_steps());
+        }
     }
-    changes.retain(|_, change| *change != 0);
-    let (mut total, mut shifts) = (0, Vec::new());
+    changes.retain(|_, change| *change != [0, 0]);
+    let typical = group.patches.iter().rfind(|patch| patch.slope != 0.0).map_or(0, |patch| patch.pivot);
+    let (mut intercept, mut steps, mut shifts) = (0, 0, Vec::new());
     for ((&first, change), &next) in changes.iter().zip(changes.keys().skip(1)) {
-        total += change;
-        let shift = LevelShift { range: value_range(scale, (first, next - 1)), shift: total as f64 * scale.step };
-        shifts.extend((total != 0).then_some(shift));
+        (intercept, steps) = (intercept + change[0], steps + change[1]);
+        let sloped = group.patches.iter().find(|patch| patch.slope != 0.0 && (first..next).contains(&patch.pivot));
+        let (pivot, slope) =
+            (sloped.map_or(typical.clamp(first, next - 1), |patch| patch.pivot), steps as f64 / SLOPE_STEPS);
+        shifts.extend((intercept != 0 || steps != 0).then(|| LevelShift {
+            range: value_range(scale, (first, next - 1)),
+            shift: (intercept as f64 + slope * f64::from(pivot)) * scale.step,
+            slope: (steps != 0).then_some(slope),
+            at: (steps != 0).then(|| scale.value(pivot)),
+        }));
     }
     let other_scale = scale_of(model, group.part.other());
     GroupEffect {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use levelset_model::{Code, Kind, Level, Model, ModelError, Part, Predictor, Track};
+use levelset_model::{Code, Kind, Level, Model, ModelError, Part, Predictor, Track, rise};
 use serde::Serialize;
 
 use super::{
@@ -53,7 +53,7 @@ pub enum Cause {
     Patch,
     /// The round's patches would have taken it further than the model allows.
     Limit,
-    /// A `cell` model rounds each prediction to its grid.
+    /// A `cell` model rounds each prediction to its grid, and a monotone one to its level.
     Grid,
 }
 
@@ -94,6 +94,7 @@ fn walk(
     for (number, (round, tables)) in model.rounds.iter().zip(&tables).enumerate() {
         let (part, levels) = (round.part, tracks.iter().map(Track::levels).collect::<Vec<_>>());
         let mut shifts = tracks[part as usize].shifts.clone();
+        let mut slopes = vec![0; rows.len()];
         for (patch, &group) in round.patches.iter().zip(&patched.group_of[number]) {
             let is_at = |part: Part, (first, last), row: usize| (first..=last).contains(&levels[part as usize][row]);
             let mut members: Vec<usize> = (0..rows.len()).filter(|&row| is_at(part, patch.levels, row)).collect();
@@ -104,8 +105,12 @@ fn walk(
                 members.retain(|&row| is_met[usize::from(codes[column][row])]);
             }
             for row in members {
-                shifts[row] += patch.shift;
-                visit(Move { row, round: number + 1, part, group: Some(group), shift: patch.shift });
+                // A round rounds the rise of all a row's slopes together.
+                let (level, before) = (levels[part as usize][row], slopes[row]);
+                slopes[row] = patch.slope_steps().wrapping_add(before);
+                let shift = (f64::from(patch.shift_at(0)) + rise(slopes[row], level) - rise(before, level)) as Level;
+                shifts[row] = shifts[row].saturating_add(shift);
+                visit(Move { row, round: number + 1, part, group: Some(group), shift });
             }
         }
         tables.advance(&mut codes, &mut tracks);
@@ -126,9 +131,14 @@ pub(super) fn paths(model: &Model, patched: &PatchedGroups, rows: Vec<SampledRow
     };
     let rounded = |row: usize| {
         let value = value(Part::First, &tracks[0], row);
-        let shift = value - rows[row].prediction;
+        let linked =
+            |value: f64| if model.monotone { model.scale.link.apply(model.scale.clamped(value)) } else { value };
+        let shift = linked(value) - linked(rows[row].prediction);
         let step = Step { round: 0, part: Part::First, cause: Cause::Grid, group: None, shift, value };
-        Vec::from_iter((model.kind == Kind::Cell && !model.rounds.is_empty() && shift != 0.0).then_some(step))
+        Vec::from_iter(
+            ((model.kind == Kind::Cell || model.monotone) && !model.rounds.is_empty() && value != rows[row].prediction)
+                .then_some(step),
+        )
     };
     let mut steps: Vec<Vec<Step>> = (0..rows.len()).map(rounded).collect();
     walk(model, patched, &rows, |Move { row, round, part, group, shift }| {

@@ -6,15 +6,16 @@ use serde::{Deserialize, Serialize};
 use crate::{
     aggregate::{
         group_sums::Sums,
+        losses::LossSums,
         part::PartContext,
         tables::{Tables, lane, squared_gaps},
     },
+    config::Learner,
     error::MethodError,
+    fit::tuning::check::CLEARLY,
     profile::family::MIN_GROUP_ROWS,
 };
 
-/// A loss that rises by this many standard errors is clearly worse.
-const CLEARLY: f64 = 1.645;
 const WATCHED_GROUPS: usize = 10;
 
 /// The figures after some number of rounds. Round 0 is the input.
@@ -36,8 +37,8 @@ pub struct RoundCheck {
     pub holdout_gain_standard_error: Option<f64>,
 }
 
-/// The published model's figures on rows that had no say in it: half of the holdout or, with `--time`, the periods that
-/// the forward check scored.
+/// The published model's figures on rows that had no say in it: half of the holdout. Models that were fitted alike
+/// stand for it on the folds of cross-validation and, with `--time`, on the periods of the forward check.
 #[derive(Clone, Debug, Serialize)]
 pub struct Holdout {
     pub rows: u64,
@@ -47,6 +48,26 @@ pub struct Holdout {
     pub gain_standard_error: Option<f64>,
     pub multicalibration_error_before: Option<f64>,
     pub multicalibration_error_after: Option<f64>,
+}
+
+/// How a fit was cross-validated.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CrossValidationReport {
+    /// How many of the five folds were scored.
+    pub folds: usize,
+    /// How many rows those hold.
+    pub rows: u64,
+    /// Whether the folds are of a sample. Their models then saw far fewer rows than the published one.
+    pub is_sampled: bool,
+    /// The loss there of each method that was tried.
+    pub losses: Vec<MethodLoss>,
+}
+
+/// A method's loss on rows that it did not see.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MethodLoss {
+    pub method: Learner,
+    pub loss: f64,
 }
 
 /// A group's gap, which is its mean of V, before and after the model, on fitting rows and on held-out ones.
@@ -115,10 +136,6 @@ impl History {
         if own.readings.is_empty() {
             own.watched = worst_groups(context, &sets[0]);
         }
-        let gap = |tables: &Tables, set: usize, cell: usize| {
-            let weight = tables.total(set, cell, lane::WEIGHT);
-            (weight > 0.0).then(|| tables.total(set, cell, lane::GAP) / weight)
-        };
         let gaps =
             own.watched.iter().map(|&(set, cell, _)| sets.each_ref().map(|tables| gap(tables, set, cell))).collect();
         let fit_error = multicalibration_error(context, &sets[0]);
@@ -143,6 +160,30 @@ impl History {
         }
         let [fitting, _] = sets;
         Ok(fitting)
+    }
+
+    /// Gives a check the held-out figures that its own pass had no rows for.
+    pub fn record_held_out(
+        &mut self,
+        context: PartContext,
+        check: usize,
+        gaps: &Tables,
+        losses: &LossSums,
+    ) -> Result<(), MethodError> {
+        let (tables, check) = (gaps.by_set(context.plain_family)?, &mut self.checks[check]);
+        let (own, error) = (&mut self.parts[context.spec.part as usize], multicalibration_error(context, &tables));
+        for reading in own.readings.iter_mut().filter(|reading| reading.round == check.round) {
+            reading.holdout_error = Some(error);
+            for ([_, held_out], &(set, cell, _)) in reading.gaps.iter_mut().zip(&own.watched) {
+                *held_out = gap(&tables, set, cell);
+            }
+        }
+        if check.part == context.spec.part {
+            check.holdout_multicalibration_error = Some(error);
+        }
+        (check.holdout_loss, check.holdout_gain) = (losses.loss(), losses.gain());
+        check.holdout_gain_standard_error = losses.standard_error();
+        Ok(())
     }
 
     /// Whether a pass for this part would be the one that gives the losses after so many rounds.
@@ -181,6 +222,11 @@ impl History {
         };
         self.parts[context.spec.part as usize].watched.iter().enumerate().map(describe).collect()
     }
+}
+
+fn gap(tables: &Tables, set: usize, cell: usize) -> Option<f64> {
+    let weight = tables.total(set, cell, lane::WEIGHT);
+    (weight > 0.0).then(|| tables.total(set, cell, lane::GAP) / weight)
 }
 
 /// The paper's error: the largest, over groups, of Σ over level sets of mass·V̄².

@@ -2,7 +2,7 @@
 
 use levelset_model::{Part, Risk, describe_group};
 
-use super::{check::Verdict, fitter::Fitter, time::report::time_notes};
+use super::{check::Verdict, fitter::Fitter, stages::Stages, time::report::time_notes};
 use crate::{
     aggregate::{encoder::Encoder, part::PartSpec},
     profile::{columns::Pooled, family::MIN_GROUP_ROWS},
@@ -26,7 +26,7 @@ pub(crate) fn on_pooled(Pooled { column, values_kept, share_of_rows }: &Pooled) 
 }
 
 pub(crate) fn on_fit(fitter: &Fitter, outcome: Verdict) -> Vec<String> {
-    let Fitter { encoder, fold_rows, progress, .. } = fitter;
+    let Fitter { stages: Stages { encoder, progress, cells, .. }, fold_rows, .. } = fitter;
     let config = &encoder.resolved.config;
     let pooled = encoder.resolved.pooled.iter().map(on_pooled).chain(encoder.resolved.fences.notes());
     if let Some((time, timeline)) = config.time.as_ref().zip(fitter.timeline.as_ref()) {
@@ -37,10 +37,23 @@ pub(crate) fn on_fit(fitter: &Fitter, outcome: Verdict) -> Vec<String> {
             Some(risk.map_or(String::new(), |risk| format!("For the {}: ", risk.name())) + part.shortfall.as_ref()?)
         })
         .collect();
-    let is_calibrated = outcome == Verdict::NothingToPatch && fitter.cells.is_empty() && shortfalls.is_empty();
+    let is_calibrated = outcome == Verdict::NothingToPatch && cells.is_empty() && shortfalls.is_empty();
     let verdict = match outcome {
         _ if is_calibrated => {
             Some("No group is off by more than chance and the tolerance allow, so the model changes nothing.")
+        }
+        Verdict::NoRoundHelped if progress.cross_validated.is_some() => {
+            Some("The patches did not lower the loss in cross-validation, so the model changes nothing.")
+        }
+        Verdict::Unconfirmed => Some(
+            "Fits on a sample showed no gain, so none is claimed. The model holds what all rows show; --holdout 0.2 checks it.",
+        ),
+        Verdict::Improved
+            if let Some((_, folds)) = progress.cross_validated.as_ref().filter(|(_, folds)| folds.folds > 0) =>
+        {
+            folds
+                .is_sampled
+                .then_some("The gain is that of fits on a sample. The model saw all rows, so it may gain more.")
         }
         Verdict::NoRoundHelped => Some("No round lowered the loss, so the model changes nothing."),
         Verdict::WorseOnHoldout => {

@@ -15,7 +15,8 @@ pub(crate) fn sum_and_check<A: Aggregator>(
     progress: &mut Progress,
     aggregator: &mut A,
 ) -> Result<(Tables, Option<Tables>), A::Error> {
-    let edges = banding.edges.clone();
+    let as_logged = banding.as_logged || (progress.rounds.is_empty() && context.config.is_monotone());
+    let (edges, banding) = (banding.edges.clone(), Banding { as_logged, ..banding });
     let with_losses = progress.history.lacks_check(context.spec.part, progress.rounds.len());
     let sums =
         aggregator.aggregate(&progress.rounds, &GroupSums { spec: context.spec.clone(), banding, with_losses })?;

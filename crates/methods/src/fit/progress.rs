@@ -5,7 +5,12 @@ use std::collections::BTreeSet;
 use levelset_model::{Level, Part, Round, Support};
 use serde::{Deserialize, Serialize};
 
-use super::{boost::tree::Tree, check::History, time::state::TimeProgress};
+use super::{
+    boost::tree::Tree,
+    check::{CrossValidationReport, History, Verdict},
+    time::state::TimeProgress,
+};
+use crate::config::{Learner, Method};
 
 /// The rounds that a fit has made, and what it needs to choose the next. Checkpoints store it, so its fields keep their
 /// names.
@@ -24,6 +29,11 @@ pub struct Progress {
     pub(crate) independent_units: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) time: Option<TimeProgress>,
+    /// What `auto` has chosen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) chosen: Option<Learner>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) cross_validated: Option<(Verdict, CrossValidationReport)>,
     pub(crate) is_over: bool,
 }
 
@@ -72,13 +82,14 @@ impl Progress {
         self.rounds.len()
     }
 
-    /// Whether the fit needs no more steps, and can be finished.
-    pub fn is_over(&self) -> bool {
-        self.is_over
+    pub(crate) fn learner(&self, method: &Method) -> Option<Learner> {
+        self.chosen.or(method.learners().last().copied())
     }
 
+    /// The patches of groups that earlier stages made.
     pub(crate) fn patches_before_stage(&self, part: Part) -> usize {
-        part.patches_in(&self.rounds[..self.stage.first_round])
+        let rounds = self.rounds[..self.stage.first_round].iter().filter(|round| round.part == part);
+        rounds.flat_map(|round| &round.patches).filter(|patch| !patch.when.is_empty()).count()
     }
 
     pub(crate) fn begin_next_stage(&mut self) {

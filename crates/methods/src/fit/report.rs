@@ -1,32 +1,43 @@
 //! What a finished fit says of itself.
 
-use levelset_model::{Model, Part};
+use levelset_model::{Kind, Model, Part};
 use serde::Serialize;
 
 use super::{
     boost::{
         influence::{self, ColumnImportance},
+        probe::{is_patchwork, trees_would_help},
         stopping::MAX_PATCHES,
     },
     cell::report::CellReport,
-    check::{GroupGaps, Holdout, RoundCheck, Verdict},
+    check::{CrossValidationReport, GroupGaps, Holdout, RoundCheck, Verdict},
     fitter::Fitter,
     notes,
+    stages::Stages,
     time::{
         report::{ForwardModel, TimeReport, forward_models},
         state::BacktestStep,
     },
 };
-use crate::{aggregate::part::PartSpec, config::Method, error::MethodError, profile::columns::Pooled};
+use crate::{
+    aggregate::part::PartSpec,
+    config::{Learner, Method},
+    error::MethodError,
+    profile::columns::Pooled,
+};
 
 const ROWS_FOR_INFLUENCE: usize = 1 << 12;
 
 const NOT_FALLING: &str = "The rounds' updates are not falling as 1/√T, so they do not show that the multicalibration error is \
     small: the later rounds were still finding gaps, or mostly noise. Audit the model on fresh rows.";
 
+const TRY_AUTO: &str = "These faults seem to suit trees, so --method auto is likely to do much better.";
+
 /// What a fit found and how well its model does. `docs/commands.md` describes each field.
 #[derive(Debug, Serialize)]
 pub struct FitReport {
+    /// The method that made the model. For `auto`, it is the one chosen.
+    pub method: Kind,
     pub improved: bool,
     pub outcome: Verdict,
     pub converged: bool,
@@ -38,6 +49,9 @@ pub struct FitReport {
     pub tolerance: Option<f64>,
     pub fit: FitFigures,
     pub holdout: Holdout,
+    /// Where that took the place of a holdout.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cross_validation: Option<CrossValidationReport>,
     /// With `--time`: the periods, and what the forward check showed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time: Option<TimeReport>,
@@ -98,26 +112,32 @@ impl Fitter {
     /// Gives the model of the rounds that the check kept, and its report. The progress must be over.
     pub fn finish(mut self) -> Result<(Model, FitReport), MethodError> {
         let (kept, outcome) = self.choose();
-        let kept_rounds = &self.progress.rounds[..self.progress.history.checks[kept].round];
-        let mut notes = notes::on_fit(&self, outcome);
-        if self.encoder.resolved.joint.is_some() {
-            notes.extend(notes::on_risk(&self.encoder, self.sample.after(&self.encoder, kept_rounds)?));
+        let (mut notes, learner) = (notes::on_fit(&self, outcome), self.learner());
+        let Fitter { stages: Stages { encoder, sample, cells, progress, .. }, fold_rows, timeline, .. } = &mut self;
+        let (encoder, cells, progress, timeline) = (&**encoder, &*cells, &*progress, &*timeline);
+        let kept_rounds = &progress.rounds[..progress.history.checks[kept].round];
+        if encoder.resolved.joint.is_some() {
+            notes.extend(notes::on_risk(encoder, sample.after(encoder, kept_rounds)?));
         }
-        if self.encoder.resolved.config.property.custom().is_some() {
-            let samples = [self.sample.after(&self.encoder, &[])?, self.sample.after(&self.encoder, kept_rounds)?];
-            notes.extend(notes::on_custom(&self.encoder, samples));
+        if encoder.resolved.config.property.custom().is_some() {
+            let samples = [sample.after(encoder, &[])?, sample.after(encoder, kept_rounds)?];
+            notes.extend(notes::on_custom(encoder, samples));
+        }
+        if matches!(encoder.resolved.config.method, Method::Span(_)) && timeline.is_none() {
+            let is_advised = is_patchwork(kept_rounds, &encoder.resolved.parts[0].scale, fold_rows[0])
+                || trees_would_help(encoder, sample, kept_rounds)?;
+            notes.extend(is_advised.then(|| TRY_AUTO.to_owned()));
         }
         let (mut checks, mut updates_are_falling, mut column_importance) =
-            (self.progress.history.checks.clone(), None, None);
-        if let Method::Boost { .. } = self.encoder.resolved.config.method {
-            let rounds = &self.progress.rounds;
-            self.sample.after(&self.encoder, rounds)?;
-            let (rows, compiled) = self.sample.first_rows(ROWS_FOR_INFLUENCE);
-            column_importance =
-                Some(influence::column_importance(&self.encoder, &rows, &compiled[..kept_rounds.len()]));
-            let sizes = influence::update_sizes(&self.encoder, rows, rounds, compiled);
+            (progress.history.checks.clone(), None, None);
+        if learner == Some(Learner::Boost) {
+            let rounds = &progress.rounds;
+            sample.after(encoder, rounds)?;
+            let (rows, compiled) = sample.first_rows(ROWS_FOR_INFLUENCE);
+            column_importance = Some(influence::column_importance(encoder, &rows, &compiled[..kept_rounds.len()]));
+            let sizes = influence::update_sizes(encoder, rows, rounds, compiled);
             // With `--time` the rounds are not checked one by one, and the last is not of trees.
-            if self.timeline.is_none() {
+            if timeline.is_none() {
                 checks.iter_mut().skip(1).for_each(|check| check.update_size = Some(sizes[check.round - 1]));
                 updates_are_falling = Some(influence::are_falling(&sizes, rounds));
             }
@@ -127,10 +147,13 @@ impl Fitter {
                 is_full.then(|| "The trees stopped at their limit of leaves; more might have helped.".to_owned()),
             );
         }
-        let Fitter { encoder, fold_rows, cells, progress, timeline, .. } = &self;
         let (resolved, history) = (&encoder.resolved, &progress.history);
         let (before, after) = (&history.checks[0], &history.checks[kept]);
-        let model = Model { support: progress.supports[usize::from(kept > 0)].clone(), ..resolved.model(kept_rounds) };
+        let kind =
+            learner.map_or(Kind::Cell, |learner| if learner == Learner::Boost { Kind::Boost } else { Kind::Span });
+        let model =
+            Model { kind, support: progress.supports[usize::from(kept > 0)].clone(), ..resolved.model(kept_rounds) };
+        let cross_validation = progress.cross_validated.as_ref().map(|(_, report)| report.clone());
         let mut figures = |part: Part| {
             let [before, after] =
                 [0, after.round].map(|round| history.reading(part, round).expect("the last step read it"));
@@ -157,6 +180,7 @@ impl Fitter {
         let checked = over_time.and_then(|(timeline, state)| Some((timeline, state.checked.as_ref()?)));
         let backtest = checked.map(|(_, checked)| checked.backtest.clone());
         let report = FitReport {
+            method: kind,
             improved: outcome == Verdict::Improved,
             outcome,
             converged: progress.parts.iter().all(|part| part.shortfall.is_none()),
@@ -173,7 +197,11 @@ impl Fitter {
                 multicalibration_error_after: read_after.fit_error,
             },
             holdout: Holdout {
-                rows: backtest.as_ref().map_or(fold_rows[2], |steps| steps.iter().map(|step| step.rows).sum()),
+                rows: backtest
+                    .as_ref()
+                    .map_or(cross_validation.as_ref().map_or(fold_rows[2], |folds| folds.rows), |steps| {
+                        steps.iter().map(|step| step.rows).sum()
+                    }),
                 loss_before: before.holdout_loss,
                 loss_after: after.holdout_loss,
                 gain: after.holdout_gain,
@@ -181,6 +209,7 @@ impl Fitter {
                 multicalibration_error_before: read_before.holdout_error,
                 multicalibration_error_after: read_after.holdout_error,
             },
+            cross_validation,
             time: checked.and_then(|(timeline, checked)| TimeReport::new(resolved, timeline, checked)),
             backtest,
             forward_models: over_time.map_or(Vec::new(), |(timeline, state)| forward_models(resolved, timeline, state)),

@@ -1,27 +1,30 @@
-//! A fit as a series of steps, between which its whole state can be saved.
+//! The stages of a fit without `--time`: the smooth map, trees, `span`, and the turns of a pair's parts.
 
 use std::sync::Arc;
 
-use levelset_model::Part;
+use levelset_model::{Part, Round};
 
 use super::{
     boost,
     cell::Cell,
     check::Verdict,
+    curve,
+    pass::sum_and_check,
     progress::{Progress, Stepped},
     span::{self, Manner},
-    time::{self, timeline::Timeline},
 };
 use crate::{
     aggregate::{
+        blocks::Blocks,
         encoded_sample::EncodedSample,
         encoder::Encoder,
         group_sums::{Banding, GroupSums},
         part::PartSpec,
         statistic::Aggregator,
     },
-    config::Method,
-    profile::{first_pass::Profile, resolved::ResolvedConfig},
+    config::{Learner, Method},
+    error::MethodError,
+    rows::folds::Fold,
 };
 
 /// `span` stops alternating between the parts of a pair after this many stages.
@@ -30,36 +33,20 @@ const MOST_JOINT_STAGES: usize = 10;
 /// The first of them ends after this many rounds: the other part's turn would unsettle it anyway.
 const FIRST_TURN_ROUNDS: usize = 2;
 
-/// Fits a model in steps. After any step its [`Progress`] can be saved, and a new fitter goes on from there to the same
-/// bytes.
-///
-/// ```
-/// use levelset_methods::{FitReport, Fitter, MethodConfig, MethodError, Progress, Rows, memory};
-///
-/// fn fit(config: &MethodConfig, batches: &[Rows]) -> Result<FitReport, MethodError> {
-///     let (resolved, profile, mut aggregator) = memory::prepare(config, batches)?;
-///     let mut fitter = Fitter::new(resolved, &profile, Progress::default());
-///     while !fitter.progress().is_over() {
-///         fitter.step(&mut aggregator)?;
-///     }
-///     Ok(fitter.finish()?.1)
-/// }
-/// ```
-pub struct Fitter {
-    pub(crate) encoder: Encoder,
-    pub(crate) sample: EncodedSample,
-    pub(crate) fold_rows: [u64; 3],
+pub(crate) struct Stages {
+    pub encoder: Arc<Encoder>,
+    pub sample: EncodedSample,
     /// For `cell`, one per part.
-    pub(crate) cells: Vec<Cell>,
-    pub(crate) progress: Progress,
+    pub cells: Vec<Cell>,
+    pub progress: Progress,
     /// How `span` works within groups alone.
-    pub(crate) manner: Manner,
-    /// With `--time`.
-    pub(crate) timeline: Option<Timeline>,
+    pub manner: Manner,
 }
 
 #[derive(Clone, Copy)]
 enum Stage {
+    /// The slopes that come before a monotone fit's trees.
+    Slopes,
     Trees(Part),
     /// `span` within groups alone.
     Span(Part),
@@ -67,11 +54,8 @@ enum Stage {
     Joint(Part),
 }
 
-impl Fitter {
-    /// Begins a fit, or resumes one from its `progress`. The profile must be the one that `resolved` came from.
-    pub fn new(resolved: Arc<ResolvedConfig>, profile: &Profile, progress: Progress) -> Self {
-        let encoder = Encoder::new(resolved);
-        let mut sample = EncodedSample::new(&encoder, profile);
+impl Stages {
+    pub fn new(encoder: Arc<Encoder>, mut sample: EncodedSample, progress: Progress) -> Self {
         let mut cells = Vec::new();
         if let Method::Cell { alpha, .. } = encoder.resolved.config.method {
             let rows = sample.after(&encoder, &[]).expect("there is no round to compile");
@@ -79,30 +63,33 @@ impl Fitter {
                 |&part: &Part| Cell::new(&encoder, part, alpha, &encoder.part_rows(&PartSpec::of(part), rows.clone()));
             cells = encoder.resolved.part_names().iter().map(cell).collect();
         }
-        Self {
-            timeline: Timeline::of(&encoder.resolved).filter(|_| cells.is_empty()),
-            encoder,
-            sample,
-            fold_rows: profile.folds.each_ref().map(|fold| fold.rows),
-            cells,
-            progress,
-            manner: Manner::Plain,
-        }
+        Self { encoder, sample, cells, progress, manner: Manner::Plain }
     }
 
-    /// All that a checkpoint needs to hold.
-    pub fn progress(&self) -> &Progress {
-        &self.progress
+    /// The rounds that a whole fit on these rows alone would keep.
+    pub fn fit_in_memory(
+        encoder: &Arc<Encoder>,
+        rows: EncodedSample,
+        learner: Learner,
+    ) -> Result<Vec<Round>, MethodError> {
+        let mut blocks = Blocks::new(encoder.clone(), rows.blocks(encoder, Fold::Fit));
+        let mut stages = Self::new(encoder.clone(), rows, Progress { chosen: Some(learner), ..Progress::default() });
+        while !stages.progress.is_over {
+            stages.step(&mut blocks)?;
+        }
+        let kept = stages.progress.history.checks[stages.choose().0].round;
+        stages.progress.rounds.truncate(kept);
+        Ok(stages.progress.rounds)
     }
 
     /// Goes on to the next held-out check. Call it until the progress is over.
     pub fn step<A: Aggregator>(&mut self, aggregator: &mut A) -> Result<(), A::Error> {
-        if let Some(timeline) = &self.timeline {
-            return time::step(&self.encoder, &mut self.sample, timeline, &mut self.progress, aggregator);
-        }
         let parts = self.encoder.resolved.part_names();
         if parts.len() > 1 {
             self.read(Part::Risk, 0, aggregator)?;
+        }
+        if self.progress.history.checks.is_empty() && self.add_curve(aggregator)? {
+            return Ok(());
         }
         let Some(stage) = self.stage() else {
             let kept = self.progress.history.checks[self.choose().0].round;
@@ -111,12 +98,18 @@ impl Fitter {
             return Ok(());
         };
         let opening = self.opening().len();
-        let Self { encoder, sample, cells, progress, manner, .. } = self;
+        let Self { encoder, sample, cells, progress, manner } = self;
         let (part, stepped) = match stage {
+            Stage::Slopes => {
+                (Part::First, span::step(encoder, sample, (Part::First, Manner::Slopes), progress, aggregator)?)
+            }
             Stage::Trees(part) => (part, boost::step(encoder, sample, part, progress, aggregator)?),
             Stage::Span(part) => (part, span::step(encoder, sample, (part, *manner), progress, aggregator)?),
             Stage::Joint(part) if cells.is_empty() => {
-                (part, span::step(encoder, sample, (part, Manner::Joint), progress, aggregator)?)
+                // The risk's level depends on the prediction, so a monotone first part cannot go by it.
+                let is_crossed = !(part.is_first() && encoder.resolved.config.is_monotone());
+                let manner = if is_crossed { Manner::Joint } else { *manner };
+                (part, span::step(encoder, sample, (part, manner), progress, aggregator)?)
             }
             Stage::Joint(part) => (part, cells[part as usize].step(encoder, sample, progress, aggregator)?),
         };
@@ -135,21 +128,45 @@ impl Fitter {
         Ok(())
     }
 
+    /// Makes the first round a smooth map, if the predictions need one.
+    fn add_curve<A: Aggregator>(&mut self, aggregator: &mut A) -> Result<bool, A::Error> {
+        let Self { encoder, sample, progress, .. } = self;
+        if !self.cells.is_empty() || self.manner == Manner::Shifts {
+            return Ok(false);
+        }
+        let (spec, enough) = (PartSpec::of(Part::First), sample.enough());
+        let (context, rows) =
+            (encoder.context(&spec), encoder.part_rows(&spec, sample.after(encoder, &[])?.truncated(enough)));
+        let window = sample.window(&rows, context.scale);
+        let Some(round) = curve::fit(context, &rows, &sample.counts[..enough], window) else { return Ok(false) };
+        let edges = sample.band_edges(&rows.input_levels, context.scale);
+        sum_and_check(context, Banding::full(&edges, window), progress, aggregator)?;
+        progress.rounds.push(round);
+        progress.stage.first_round = 1;
+        let shifts = &sample.after(encoder, &progress.rounds)?.tracks[0].shifts;
+        progress.parts[0].loosenings = span::loosenings_for(context.scale, shifts);
+        Ok(true)
+    }
+
     /// The stages before the joint ones.
     fn opening(&self) -> Vec<Stage> {
         let parts = self.encoder.resolved.part_names();
-        match self.encoder.resolved.config.method {
-            Method::Cell { .. } => Vec::new(),
-            Method::Boost { .. } => parts
-                .iter()
-                .flat_map(|&part| match self.encoder.context(&PartSpec::of(part)).property.has_label_units() {
-                    true => [Stage::Trees(part), Stage::Span(part)],
-                    // A tree's step rests on a noisy density here, where `span` searches for its own.
-                    false => [Stage::Span(part), Stage::Trees(part)],
-                })
-                .collect(),
+        match self.progress.learner(&self.encoder.resolved.config.method) {
+            None => Vec::new(),
+            Some(Learner::Boost) => parts.iter().flat_map(|&part| self.boost_stages(part)).collect(),
             // A risk depends most on the first part's level, so it is mended within that from the start.
-            _ => vec![Stage::Span(Part::First)],
+            Some(Learner::Span) => vec![Stage::Span(Part::First)],
+        }
+    }
+
+    fn boost_stages(&self, part: Part) -> Vec<Stage> {
+        let spec = PartSpec::of(part);
+        let context = self.encoder.context(&spec);
+        match context.property.has_label_units() {
+            // A tree's step rests on a noisy density here, where `span` searches for its own.
+            false => vec![Stage::Span(part), Stage::Trees(part)],
+            true if context.is_monotone() => vec![Stage::Slopes, Stage::Trees(part), Stage::Span(part)],
+            true => vec![Stage::Trees(part), Stage::Span(part)],
         }
     }
 
@@ -169,11 +186,8 @@ impl Fitter {
         Some(Stage::Joint(parts[self.progress.stage.number % parts.len()]))
     }
 
-    pub(crate) fn choose(&self) -> (usize, Verdict) {
-        match self.progress.time.as_ref().and_then(|time| time.checked.as_ref()) {
-            Some(checked) => (usize::from(checked.verdict.keeps_rounds()), checked.verdict),
-            None => self.progress.history.choose(!self.cells.is_empty()),
-        }
+    pub fn choose(&self) -> (usize, Verdict) {
+        self.progress.history.choose(!self.cells.is_empty())
     }
 
     /// Gets a part's figures after some rounds, unless a stage's own pass did.
@@ -187,7 +201,7 @@ impl Fitter {
             Some(cell) => cell.banding(round == 0),
             None => {
                 let levels = self.sample.after(&self.encoder, rounds)?.tracks[part as usize].levels();
-                Banding { edges: self.sample.band_edges(&levels, context.scale), window: None, as_logged: false }
+                Banding { edges: self.sample.band_edges(&levels, context.scale), window: None, as_logged: round == 0 }
             }
         };
         let with_losses = self.progress.history.lacks_check(part, round);

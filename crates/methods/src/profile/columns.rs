@@ -39,8 +39,8 @@ pub(crate) fn describe(
             let distinct = buckets::distinct(profile.sample.numbers(index), sample_counts);
             let wanted = match config.method {
                 _ if distinct.len() <= MOST_DISCRETE => MOST_DISCRETE,
-                Method::Span { .. } | Method::Audit { .. } => FINE_BUCKETS,
-                Method::Boost { .. } => TREE_BUCKETS,
+                Method::Span(_) | Method::Audit { .. } => FINE_BUCKETS,
+                Method::Boost(_) | Method::Auto(_) => TREE_BUCKETS,
                 Method::Cell { .. } => COARSE_BUCKETS,
             };
             let counts: Vec<f64> = distinct.iter().map(|(_, count)| *count).collect();

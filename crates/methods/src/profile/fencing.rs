@@ -14,6 +14,7 @@ impl Profile {
     /// Keeps single rows from deciding anything. Call it once the profile is settled, unless the labels are conformal
     /// scores, whose ranks must stay exact.
     pub fn fence_outliers(&mut self, config: &MethodConfig) {
+        self.whole.iter_mut().for_each(|whole| whole.fence_outliers(config));
         let fences = self.find_fences(config);
         let Fences { labels, predictions, risks, weights } = fences;
         if [labels, predictions, risks, weights].iter().all(Option::is_none) {

@@ -9,7 +9,7 @@ use super::{outliers::Fences, periods::PeriodCounts, sample::Sample};
 use crate::{
     config::{FeatureKind, MethodConfig},
     rows::{
-        folds,
+        folds::{self, Members},
         input::Rows,
         packed::Floats,
         raw::{RawBatch, RawRows, text_of},
@@ -19,6 +19,9 @@ use crate::{
 
 /// Past this many distinct values, a column's frequent ones are taken from the sample.
 const MOST_COUNTED: usize = 1 << 14;
+
+/// Up to this many rows, one holdout is too noisy a check and its rows would be missed.
+const SMALL_TABLE_ROWS: u64 = 50_000;
 
 /// What the first pass learns: the ranges of labels and predictions, the counts of categories and periods, and a
 /// sample.
@@ -31,6 +34,8 @@ pub struct Profile {
     pub(crate) value_counts: Vec<Option<HashMap<String, u64>>>,
     pub(crate) sample: Sample,
     pub(crate) periods: PeriodCounts,
+    /// The same with no row held out, while the table may be small enough to be cross-validated.
+    pub(crate) whole: Option<Box<Profile>>,
     /// Set by [`Self::fence_outliers`].
     #[serde(skip)]
     pub(crate) fences: Fences,
@@ -88,6 +93,11 @@ impl Extent {
 impl Profile {
     /// The profile of no rows.
     pub fn new(config: &MethodConfig) -> Self {
+        let may_be_whole = config.holdout > 0.0 && config.method.shifts().is_some_and(|own| own.cross_validation);
+        Self { whole: may_be_whole.then(|| Box::new(Self::empty(config))), ..Self::empty(config) }
+    }
+
+    fn empty(config: &MethodConfig) -> Self {
         let tracked = |kind: &FeatureKind| (*kind == FeatureKind::Categorical).then(HashMap::default);
         let value_counts = config.features.iter().map(|feature| tracked(&feature.kind)).collect();
         Self {
@@ -95,6 +105,7 @@ impl Profile {
             value_counts,
             sample: Sample::new(config),
             periods: PeriodCounts::default(),
+            whole: None,
             fences: Fences::default(),
         }
     }
@@ -102,6 +113,8 @@ impl Profile {
     /// Saves time by sampling only as densely as this many usable rows call for. See [`Self::is_short`].
     pub fn expect(&mut self, rows: u64, config: &MethodConfig) {
         self.sample.expect(rows as f64 * (1.0 - config.holdout));
+        // If the table is small after all, the profile is short, and is made again.
+        self.whole.take_if(|_| !self.sample.is_complete() && self.sample.capacity as u64 > SMALL_TABLE_ROWS);
     }
 
     /// Whether far fewer rows came than were expected, so that the profile must be made again without expecting any.
@@ -116,8 +129,15 @@ impl Profile {
 
     /// Adds a batch, and hands it back packed, so that it can be encoded later without being read again.
     pub fn add_and_pack(&mut self, rows: &Rows, config: &MethodConfig) -> RawBatch {
-        let folds = folds::split(rows, config);
-        let batch = RawBatch::of(rows, config, &folds);
+        if let Some(whole) = &mut self.whole {
+            whole.add_folds(rows, config, &folds::unsplit(rows));
+        }
+        self.whole.take_if(|whole| whole.folds[0].rows > SMALL_TABLE_ROWS);
+        self.add_folds(rows, config, &folds::split(rows, config))
+    }
+
+    fn add_folds(&mut self, rows: &Rows, config: &MethodConfig, folds: &[Members]) -> RawBatch {
+        let batch = RawBatch::of(rows, config, folds);
         batch.folds.iter().for_each(|rows| self.folds[rows.fold as usize].add(rows, config));
         if let Some(periods) = &rows.periods {
             self.periods.add(periods, rows.weights.as_deref().filter(|_| config.has_counts()));
@@ -138,6 +158,10 @@ impl Profile {
         self.folds.iter_mut().zip(&other.folds).for_each(|(extent, other)| extent.merge(other));
         self.sample.merge(other.sample);
         self.periods.merge(other.periods);
+        self.whole = self.whole.take().zip(other.whole).and_then(|(mut whole, other)| {
+            whole.merge(*other);
+            (whole.folds[0].rows <= SMALL_TABLE_ROWS).then_some(whole)
+        });
         for (tracked, other) in self.value_counts.iter_mut().zip(other.value_counts) {
             let merged = tracked.take().zip(other).map(|(mut counts, other)| {
                 other.into_iter().for_each(|(value, count)| *counts.entry(value).or_default() += count);
@@ -166,6 +190,14 @@ impl Profile {
     /// Drops the sampled rows that can no longer be kept. A fit needs this done.
     pub fn settle(&mut self) {
         self.sample.prune();
+        self.whole.iter_mut().for_each(|whole| whole.settle());
+        // With very many columns, a sample has no room for the table.
+        self.whole.take_if(|whole| !whole.sample.is_complete());
+    }
+
+    /// The profile that a fit goes by.
+    pub(crate) fn fitted(&self) -> &Profile {
+        self.whole.as_deref().unwrap_or(self)
     }
 }
 

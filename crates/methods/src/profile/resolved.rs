@@ -1,7 +1,7 @@
 //! Everything that is fixed before the first round, and that whoever holds rows needs.
 
 use levelset_model::{
-    Column, FORMAT_VERSION, FORMAT_VERSION_WITH_PERIODS, Kind, Model, Part, RiskPart, Round, Scale,
+    Column, FORMAT_VERSION, Kind, Model, Part, RiskPart, Round, Scale,
     period::{Period, SeenPeriods},
 };
 use rayon::prelude::*;
@@ -62,6 +62,7 @@ pub(crate) struct Joint {
 impl ResolvedConfig {
     /// Fails if the rows do not suit the config, as when there are none to fit on, or the groups are too many.
     pub fn new(config: &MethodConfig, profile: &Profile) -> Result<Self, MethodError> {
+        let profile = profile.fitted();
         let fitting = &profile.folds[0];
         let mut all = Extent::default();
         profile.folds.iter().for_each(|fold| all.merge(fold));
@@ -97,10 +98,10 @@ impl ResolvedConfig {
         let (columns, counts): (Vec<_>, Vec<_>) =
             described.into_iter().map(|(column, counts, _)| (column, counts)).unzip();
         let slots = match config.method {
-            Method::Span { .. } | Method::Boost { .. } if config.time.is_some() => PERIOD_BLOCKS,
-            Method::Span { .. } | Method::Boost { .. } => USUAL_BANDS,
             Method::Audit { .. } => AUDIT_BANDS,
             Method::Cell { levels, .. } => usize::from(levels),
+            _ if config.time.is_some() => PERIOD_BLOCKS,
+            _ => USUAL_BANDS,
         };
         let depth = config.method.depth(config.depth, columns.len());
         let family = Family::new(&columns, &counts, depth, slots)?;
@@ -151,13 +152,13 @@ impl ResolvedConfig {
 
     /// The model that these rounds make.
     pub fn model(&self, rounds: &[Round]) -> Model {
-        let periods = self.seen(self.periods.len());
-        Model {
-            format_version: if periods.is_some() { FORMAT_VERSION_WITH_PERIODS } else { FORMAT_VERSION },
-            periods,
+        let model = Model {
+            format_version: FORMAT_VERSION,
+            periods: self.seen(self.periods.len()),
+            monotone: self.config.is_monotone(),
             kind: match self.config.method {
-                Method::Span { .. } | Method::Audit { .. } => Kind::Span,
-                Method::Boost { .. } => Kind::Boost,
+                Method::Span(_) | Method::Audit { .. } => Kind::Span,
+                Method::Boost(_) | Method::Auto(_) => Kind::Boost,
                 Method::Cell { .. } => Kind::Cell,
             },
             property: self.config.property.clone(),
@@ -167,6 +168,7 @@ impl ResolvedConfig {
             columns: self.columns.clone(),
             rounds: rounds.to_vec(),
             support: None,
-        }
+        };
+        model.with_least_version()
     }
 }

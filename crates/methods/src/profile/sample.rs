@@ -31,7 +31,7 @@ const MARGIN: f64 = 1.5;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Sample {
-    capacity: usize,
+    pub capacity: usize,
     /// Rows of greater hash cannot enter any more.
     threshold: u64,
     pub rows: Vec<SampleRow>,
@@ -99,9 +99,9 @@ impl Sample {
     pub fn new(config: &MethodConfig) -> Self {
         let (most_values, most_rows) = match config.method {
             // Trees take their shapes from the sample.
-            Method::Boost { .. } => (4 * MOST_VALUES, MOST_ROWS),
+            Method::Boost(_) | Method::Auto(_) => (4 * MOST_VALUES, MOST_ROWS),
             // Each step of its search goes through the sample, which only shows how groups overlap.
-            Method::Span { .. } => (MOST_VALUES, MOST_ROWS / 2),
+            Method::Span(_) => (MOST_VALUES, MOST_ROWS / 2),
             _ => (MOST_VALUES, MOST_ROWS),
         };
         let column = |kind: &FeatureKind| match kind {

@@ -18,6 +18,12 @@ const COARSEST_STEP: f64 = 1.0 / 1024.0;
 const FINEST_STEP: f64 = 1.0 / (1 << 24) as f64;
 const REACH: f64 = 20.0;
 
+/// The clamp where over 1% of the logits lie beyond that, as those of naive Bayes do. Doubles tell none apart above 36.
+const SHARP_LOGITS: (f64, f64) = (-100.0, 36.0);
+
+/// The share of labels that are zero from which a quantile is not put on the log scale.
+const MANY_ZEROS: f64 = 0.1;
+
 /// A typical residual spans about this many levels.
 const LEVELS_PER_RESIDUAL: f64 = 2048.0;
 const IDENTITY_LEVELS: f64 = (1 << 28) as f64;
@@ -31,14 +37,16 @@ pub(crate) fn choose_scale(stats: &SampleStats) -> Result<Scale, MethodError> {
         }
         (&Method::Cell { levels, range, .. }, Part::Risk) => return Ok(risk_grid_scale(stats, levels, range)),
         (_, Part::Risk) => Some(if may_be_negative { Link::Identity } else { Link::Log }),
-        (&Method::Span { link, .. } | &Method::Boost { link, .. }, _) => link,
-        (Method::Audit { .. }, _) => None,
+        (method, _) => method.shifts().and_then(|shifts| shifts.link),
     };
     let values = fitting.values();
     let positive = |value: f64| if value > 0.0 { value } else { f64::NAN };
     let residual = stats.quantile(predictions.iter().zip(labels).map(|(p, y)| positive((p - y).abs())), 0.5);
     let middle = stats.quantile(predictions.iter().copied().map(positive), 0.5);
-    let is_positive = fitting.predictions.least > 0.0 && !may_be_negative;
+    // Some groups' quantile may then be zero, which no factor reaches.
+    let zeros = labels.iter().filter(|&&label| label == 0.0).count();
+    let is_often_zero = !property.has_label_units() && zeros as f64 > MANY_ZEROS * labels.len() as f64;
+    let is_positive = fitting.predictions.least > 0.0 && !may_be_negative && !is_often_zero;
     let link = match asked {
         Some(link) => link,
         None if property.is_probability() => Link::Logit,
@@ -55,7 +63,12 @@ pub(crate) fn choose_scale(stats: &SampleStats) -> Result<Scale, MethodError> {
             return unsuitable("--link log needs positive predictions and no negative label");
         }
         Link::Logit => {
-            Scale { link, origin: 0.0, step: COARSEST_STEP, clamp: (link.invert(-REACH), link.invert(REACH)) }
+            let usual = (link.invert(-REACH), link.invert(REACH));
+            let is_beyond = |&p: &f64| p > 0.0 && p < 1.0 && (p < usual.0 || p > usual.1);
+            let is_sharp = stats.config.method.shifts().is_some()
+                && 100 * predictions.iter().filter(|p| is_beyond(p)).count() > predictions.len();
+            let clamp = if is_sharp { (link.invert(SHARP_LOGITS.0), link.invert(SHARP_LOGITS.1)) } else { usual };
+            Scale { link, origin: 0.0, step: COARSEST_STEP, clamp }
         }
         Link::Log => {
             let middle = [middle, fitting.predictions.most, stats.mean_label]
@@ -83,6 +96,10 @@ pub(crate) fn choose_scale(stats: &SampleStats) -> Result<Scale, MethodError> {
                 Some(usual.with(fitting.predictions)).filter(|usual| usual.least < usual.most).unwrap_or(values);
             let spread = (most - least).max(origin.abs() * 1e-6);
             let step = (residual / LEVELS_PER_RESIDUAL).min(spread / LEVELS_PER_RESIDUAL / 8.0);
+            // Nor must predictions that are far too large, since the smooth map will bring them back.
+            let of_labels = usual.most - usual.least;
+            let is_far_wider = of_labels > 0.0 && spread > 8.0 * of_labels;
+            let step = if is_far_wider { step.min(of_labels / LEVELS_PER_RESIDUAL / 8.0) } else { step };
             let step = if spread > 0.0 { step.max(8.0 * spread / IDENTITY_LEVELS) } else { COARSEST_STEP };
             let (low, high) = (origin - IDENTITY_LEVELS * step, origin + IDENTITY_LEVELS * step);
             // What was never negative stays so.

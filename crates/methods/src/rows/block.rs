@@ -11,7 +11,7 @@ use super::{
 };
 
 /// Encoded rows of one fold, packed for the cache.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Block {
     pub(crate) fold: Fold,
     pub(crate) codes: Vec<Integers>,
@@ -24,7 +24,7 @@ pub struct Block {
     pub(crate) rounds_taken: usize,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct PackedTrack {
     pub inputs: Floats,
     pub levels: Integers,
@@ -85,6 +85,26 @@ impl Block {
     /// The fold that all its rows are in.
     pub fn fold(&self) -> Fold {
         self.fold
+    }
+
+    /// The rows at these positions before any round, with other weights.
+    pub(crate) fn gather(&self, rows: &[u32], weights: Vec<f64>) -> Self {
+        let track = |track: &PackedTrack| PackedTrack {
+            inputs: track.inputs.gather(rows),
+            levels: track.levels.gather(rows),
+            shifts: Integers::Same(0, rows.len()),
+        };
+        let unless_empty = |values: &Integers| if values.is_empty() { values.clone() } else { values.gather(rows) };
+        Self {
+            codes: self.codes.iter().map(|codes| codes.gather(rows)).collect(),
+            labels: self.labels.gather(rows),
+            weights: Floats::pack(weights),
+            clusters: unless_empty(&self.clusters),
+            periods: unless_empty(&self.periods),
+            tracks: self.tracks.iter().map(track).collect(),
+            rounds_taken: 0,
+            ..*self
+        }
     }
 
     /// Memory held, with room for the shifts that rounds will add.

@@ -48,6 +48,11 @@ pub(crate) fn cluster_of(unit: u64) -> u16 {
     ((unit >> 1) % CLUSTERS as u64) as u16
 }
 
+/// All rows as fitting rows.
+pub(crate) fn unsplit(rows: &Rows) -> [Members; 1] {
+    [Members { rows: (0..rows.labels.len() as u32).collect(), weights: rows.weights.clone() }]
+}
+
 pub(crate) fn split(rows: &Rows, config: &MethodConfig) -> [Members; 3] {
     let holdout_of = |row: usize| rows.held_out.as_ref().map_or(config.holdout, |held| f64::from(held[row]));
     let mut folds: [Members; 3] = Default::default();
@@ -81,7 +86,7 @@ pub(crate) fn split(rows: &Rows, config: &MethodConfig) -> [Members; 3] {
     folds
 }
 
-fn binomial(count: f64, chance: f64, hash: u64) -> f64 {
+pub(crate) fn binomial(count: f64, chance: f64, hash: u64) -> f64 {
     if chance * (1.0 - chance) == 0.0 {
         return count * chance;
     }

@@ -62,6 +62,10 @@ impl Integers {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        matches!(self, Self::Same(_, 0))
+    }
+
     pub fn bytes(&self) -> usize {
         match self {
             Self::Same(..) => 0,

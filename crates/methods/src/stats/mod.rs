@@ -4,6 +4,7 @@ pub(crate) mod bounds;
 pub(crate) mod buckets;
 pub(crate) mod exact_sum;
 pub(crate) mod hash;
+pub(crate) mod linear;
 pub(crate) mod scatter;
 pub(crate) mod shrinkage;
 pub(crate) mod student;

@@ -7,12 +7,12 @@ use rand::{Rng, SeedableRng, rngs::StdRng};
 use crate::{rates::*, world::*};
 
 fn boosted(mut design: MethodConfig) -> MethodConfig {
-    design.method = Method::Boost { link: None, tolerance: Tolerance::default() };
+    design.method = Method::Boost(ShiftConfig::default());
     design
 }
 
-/// Columns `x0`, `x1`, … from 0 to 1, a tenth of them null. The truth is high in a box of the first three, and where the
-/// fourth is null.
+/// Columns `x0`, `x1`, … from 0 to 1, a tenth of them null. The truth is high in a box of the first three, and where
+/// the fourth is null.
 fn boxed(property: &str, count: usize, width: usize, seed: u64) -> (MethodConfig, Rows, Vec<f64>) {
     let mut rng = StdRng::seed_from_u64(seed);
     let mut column = || (0..count).map(|_| rng.random_bool(0.9).then(|| rng.random())).collect();
@@ -126,7 +126,7 @@ fn gross_overconfidence_is_mended_at_least_as_well_as_by_span() {
     let (data, fresh) = (world(1), world(2));
     let [span, boost] = [design("mean"), boosted(design("mean"))]
         .map(|design| squared_error(&predict(&fit(&design, &data).0, &fresh), &fresh.labels));
-    assert!(boost < span, "{boost} {span}");
+    assert!(boost <= span && span < 0.095, "{boost} {span}");
 }
 
 #[test]

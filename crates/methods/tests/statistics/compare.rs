@@ -65,7 +65,7 @@ fn run_on(resolved: &Arc<ResolvedConfig>, mut batches: Vec<Rows>, seen: i32) -> 
     let contender = |sign: f64| {
         let scale = resolved.model(&[]).scale;
         let shift = (sign * MOVE / scale.step) as i32;
-        let patch = Patch { when: Vec::new(), levels: scale.level_range(), other_levels: None, shift };
+        let patch = Patch { levels: scale.level_range(), shift, ..Patch::default() };
         let round = Round { part: Default::default(), max_shift: None, patches: vec![patch] };
         Contender::of(sign.to_string(), resolved.model(&[round]))
     };

@@ -28,8 +28,8 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 20, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn order_and_batch_size_change_no_byte(seed: u64, size in 50..5000usize, property in 0..5usize, is_cell: bool, is_weighted: bool) {
-        let mut design = design(PROPERTIES[property]);
+    fn order_and_batch_size_change_no_byte(seed: u64, size in 50..5000usize, property in 0..5usize, is_cell: bool, is_weighted: bool, is_whole: bool) {
+        let mut design = if is_whole { by_default(PROPERTIES[property], Method::Span) } else { design(PROPERTIES[property]) };
         design.holdout = 0.2;
         let mut data = miscalibrated(5000, seed);
         if is_cell {

@@ -64,10 +64,10 @@ fn an_audit_keeps_its_verdict_and_its_tolerance() {
 fn a_fit_mends_what_it_would_have() {
     let tolerance = Tolerance::default();
     let cases = [
-        ("mean", Method::Span { link: None, tolerance }),
-        ("quantile:0.5", Method::Span { link: None, tolerance }),
-        ("mean-variance", Method::Span { link: None, tolerance }),
-        ("mean", Method::Boost { link: None, tolerance }),
+        ("mean", Method::Span(ShiftConfig { tolerance, ..ShiftConfig::default() })),
+        ("quantile:0.5", Method::Span(ShiftConfig { tolerance, ..ShiftConfig::default() })),
+        ("mean-variance", Method::Span(ShiftConfig { tolerance, ..ShiftConfig::default() })),
+        ("mean", Method::Boost(ShiftConfig { tolerance, ..ShiftConfig::default() })),
         ("mean", Method::Cell { levels: 40, alpha: Some(1e-4), range: None }),
     ];
     let clean = amounts(4000, 4.0);

@@ -73,7 +73,7 @@ fn both_parts_of_each_pair_reach_the_truth_from_a_wrong_start() {
     ];
     let data = gaussian(60_000, 0.0, 0.4, None);
     for (property, truth) in truths {
-        for method in [design(property).method, Method::Boost { link: None, tolerance: Tolerance::default() }] {
+        for method in [design(property).method, Method::Boost(ShiftConfig::default())] {
             let design = MethodConfig { method, ..pair_design(property, &data) };
             for ((first, risk), deviation) in fitted(&design, &data).into_iter().zip(DEVIATIONS) {
                 let (true_first, true_risk) = truth(deviation);

@@ -12,7 +12,12 @@ use rand::{Rng, SeedableRng, rngs::StdRng};
 
 use crate::world::*;
 
-const BOOST: Method = Method::Boost { link: None, tolerance: Tolerance::Percent(1.0) };
+const BOOST: Method = Method::Boost(ShiftConfig {
+    link: None,
+    tolerance: Tolerance::Percent(1.0),
+    monotone: false,
+    cross_validation: false,
+});
 const CELL: Method = Method::Cell { levels: 20, alpha: Some(1e-4), range: None };
 
 fn estimate(model: &Model, rows: &Rows) -> Estimate {

@@ -1,7 +1,7 @@
 use levelset_methods::*;
 use rand::Rng;
 
-use crate::world::*;
+use crate::{rates::assert_rate_at_most, world::*};
 
 #[test]
 fn each_property_reaches_its_known_value_in_every_group() {
@@ -24,7 +24,7 @@ fn more_rows_than_the_sample_holds_are_calibrated_too() {
     for (property, offset) in [("mean", 0.0), ("quantile:0.9", 1.2816)] {
         let data = rows(700_000, 20, 2, |shop, _, rng| (20.0, 15.0 + shop as f64 / 2.0 + normal(rng)));
         let mut design = design(property);
-        design.method = Method::Span { link: None, tolerance: Tolerance::Absolute(0.002) };
+        design.method = Method::Span(ShiftConfig { tolerance: Tolerance::Absolute(0.002), ..ShiftConfig::default() });
         let (model, report) = fit(&design, &data);
         let outputs = predict(&model, &data);
         let errors =
@@ -91,7 +91,7 @@ fn a_gap_within_the_tolerance_is_left() {
     let data = rows(100_000, 2, 6, |_, _, rng| (50.0, 50.2 + 0.1 * normal(rng)));
     assert_eq!(fit(&design("mean"), &data).1.patches, 0);
     let mut strict = design("mean");
-    strict.method = Method::Span { link: None, tolerance: "0.01".parse().unwrap() };
+    strict.method = Method::Span(ShiftConfig { tolerance: "0.01".parse().unwrap(), ..ShiftConfig::default() });
     assert!((mean(predict(&fit(&strict, &data).0, &data)) - 50.2).abs() < 0.011);
 }
 
@@ -108,10 +108,11 @@ fn tied_labels_under_a_quantile_end_with_a_lower_loss() {
 fn luck_shared_by_a_key_is_not_evidence() {
     let mut design = design("probability");
     design.roles.split_by = Some("user".into());
-    for seed in 0..10 {
+    let is_patched = |seed: u64| {
         let users = rows(300, 5, seed, |_, _, rng| (0.5, coin(0.5, rng)));
-        assert_eq!(fit(&design, &take(&users, &(0..6000).map(|row| row % 300).collect::<Vec<_>>())).1.patches, 0);
-    }
+        fit(&design, &take(&users, &(0..6000).map(|row| row % 300).collect::<Vec<_>>())).1.patches > 0
+    };
+    assert_rate_at_most(0.05, (0..200).map(is_patched));
     // What many keys share is still mended.
     let data = take(&miscalibrated(8000, 1), &(0..40_000).map(|row| row % 8000).collect::<Vec<_>>());
     assert!((shop_mean(&predict(&fit(&design, &data).0, &data), &data, 0) - 0.58).abs() < 0.04);

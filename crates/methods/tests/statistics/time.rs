@@ -5,7 +5,7 @@ use levelset_model::{Model, period::numbered};
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use rayon::prelude::*;
 
-use crate::world::{self, coin, mean, normal};
+use crate::world::{self, coin, mean, normal, sigmoid};
 
 const SHOPS: usize = 12;
 
@@ -15,11 +15,7 @@ fn config(property: &str, horizon: u32) -> MethodConfig {
 }
 
 fn boosted(config: MethodConfig) -> MethodConfig {
-    MethodConfig { method: Method::Boost { link: None, tolerance: Tolerance::default() }, ..config }
-}
-
-fn sigmoid(logit: f64) -> f64 {
-    1.0 / (1.0 + (-logit).exp())
+    MethodConfig { method: Method::Boost(ShiftConfig::default()), ..config }
 }
 
 /// A log of days. A row's logged value is off by `lasting`, and by the shocks of its day and of its shop on that day.

@@ -10,12 +10,21 @@ pub fn design(property: &str) -> MethodConfig {
     MethodConfig {
         property: property.parse().unwrap(),
         roles: Roles::default(),
-        method: Method::Span { link: None, tolerance: Tolerance::default() },
+        method: Method::Span(ShiftConfig::default()),
         features: vec![feature("shop", FeatureKind::Categorical), feature("age", FeatureKind::Numeric)],
         depth: 2,
         holdout: 0.0,
         time: None,
         has_row_ids: false,
+    }
+}
+
+/// As `fit` is run without `--holdout`.
+pub fn by_default(property: &str, method: fn(ShiftConfig) -> Method) -> MethodConfig {
+    MethodConfig {
+        method: method(ShiftConfig { cross_validation: true, ..ShiftConfig::default() }),
+        holdout: 0.2,
+        ..design(property)
     }
 }
 
@@ -48,6 +57,14 @@ pub fn rows(
 
 pub fn coin(chance: f64, rng: &mut StdRng) -> f64 {
     f64::from(rng.random_bool(chance))
+}
+
+pub fn sigmoid(logit: f64) -> f64 {
+    1.0 / (1.0 + (-logit).exp())
+}
+
+pub fn loss(design: &MethodConfig, outputs: &[f64], rows: &Rows) -> f64 {
+    mean(design.property.loss_all(outputs, &rows.labels))
 }
 
 pub fn normal(rng: &mut StdRng) -> f64 {

@@ -76,6 +76,7 @@ impl Patched {
         Model {
             format_version: FORMAT_VERSION,
             kind: Kind::Span,
+            monotone: false,
             property: coverage.quantile(),
             roles: Roles::default(),
             periods: None,

@@ -1,7 +1,7 @@
 //! The config of `fit`, and what it resolves to.
 
 use levelset_engine::DatasetSpec;
-use levelset_methods::{Method, Tolerance};
+use levelset_methods::{Method, ShiftConfig, Tolerance};
 use levelset_model::Link;
 use levelset_store::{Error, Result};
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,7 @@ use crate::config::{
     tolerance,
 };
 
+const DEFAULT_HOLDOUT: f64 = 0.2;
 const DEFAULT_LEVELS: u16 = 100;
 
 /// A pair's cells are as many as the levels squared.
@@ -54,15 +55,19 @@ pub struct FitConfig {
     #[cfg_attr(feature = "clap", arg(long, value_name = "N", help_heading = "Time"))]
     pub horizon: Option<u32>,
 
-    /// span shifts groups with significant gaps; boost also finds groups with trees; cell is Noarov and Roth's.
+    /// span shifts groups with significant gaps; boost also finds groups with trees; auto takes the better of the two;
+    /// cell is Noarov and Roth's.
     #[cfg_attr(feature = "clap", arg(long, value_enum, default_value_t = Self::default().method))]
     #[cfg_attr(feature = "clap", arg(hide_possible_values = true, help_heading = "Method"))]
     pub method: FitMethod,
-    /// span, boost: the largest gap to ignore, as 0.002 or as a share of the observed mean [default: 1%]
+    /// With the other columns fixed, never let the output fall as the prediction rises.
+    #[cfg_attr(feature = "clap", arg(long, value_parser = parse::switch(), help_heading = "Method"))]
+    pub monotone: bool,
+    /// The largest gap to ignore, as 0.002 or as a share of the observed mean [default: 1%]
     #[cfg_attr(feature = "clap", arg(long, value_name = "T", help_heading = "Method"))]
     #[serde(with = "tolerance")]
     pub tolerance: Option<Tolerance>,
-    /// span, boost: the scale of shifts: logit, log or identity [default: by property and data]
+    /// The scale of shifts: logit, log or identity [default: by property and data]
     #[cfg_attr(feature = "clap", arg(long, help_heading = "Method"))]
     pub link: Option<Link>,
     /// cell: the number of grid points, up to 1000 [default: 100; for a pair 20]
@@ -76,10 +81,11 @@ pub struct FitConfig {
     #[cfg_attr(feature = "clap", arg(long, value_name = "LO,HI", value_parser = parse::range))]
     #[cfg_attr(feature = "clap", arg(allow_hyphen_values = true, help_heading = "Method"))]
     pub range: Option<(f64, f64)>,
-    /// The share of rows to check the fit on; 0 for none. With --time, later periods do that.
-    #[cfg_attr(feature = "clap", arg(long, value_name = "SHARE", default_value_t = Self::default().holdout))]
+    /// The share of rows to check the fit on; 0 to fit on all. With --time, later periods do that [default: 0.2, but a small
+    /// table, or any for auto, is cross-validated and fitted whole]
+    #[cfg_attr(feature = "clap", arg(long, value_name = "SHARE"))]
     #[cfg_attr(feature = "clap", arg(value_parser = parse::number(check::share), help_heading = "Method"))]
-    pub holdout: f64,
+    pub holdout: Option<f64>,
     /// Hold out the rows that meet this SQL predicate, instead of a share.
     #[cfg_attr(feature = "clap", arg(long, value_name = "SQL", help_heading = "Method"))]
     pub holdout_where: Option<String>,
@@ -124,12 +130,13 @@ impl Default for FitConfig {
             time: PeriodConfig::default(),
             horizon: None,
             method: FitMethod::Span,
+            monotone: false,
             tolerance: None,
             link: None,
             levels: None,
             alpha: None,
             range: None,
-            holdout: 0.2,
+            holdout: None,
             holdout_where: None,
             seed: 0,
             model: String::new(),
@@ -154,6 +161,8 @@ pub enum FitMethod {
     Span,
     /// Also finds groups by itself, with trees.
     Boost,
+    /// Tries both on rows that they did not see, and fits the better one on all rows.
+    Auto,
     /// Moves one cell of a grid at a time, as Noarov and Roth do.
     Cell,
 }
@@ -171,30 +180,50 @@ impl FitConfig {
         if time.is_some() {
             check::refuse_if(
                 self.method == FitMethod::Cell,
-                "--method cell cannot allow for periods; with --time, use span or boost",
+                "--method cell cannot allow for periods; with --time, use span, boost or auto",
             )?;
             check::refuse_if(
                 self.holdout_where.is_some(),
                 "with --time, later periods check the fit, so leave out --holdout-where",
             )?;
         }
+        let is_whole = self.method == FitMethod::Auto && self.may_cross_validate();
+        let holdout = self.holdout.unwrap_or(if is_whole { 0.0 } else { DEFAULT_HOLDOUT });
+        let rows = self.groups.dataset(&self.input, property, roles, method)?;
+        check::refuse_if(
+            self.monotone && rows.by.contains(&rows.roles.prediction),
+            "--monotone cannot hold while the prediction itself is in --by",
+        )?;
         Ok(DatasetSpec {
-            holdout: if time.is_some() { 0.0 } else { self.holdout },
+            holdout: if time.is_some() { 0.0 } else { holdout },
             holdout_where: self.holdout_where.clone(),
             time,
             seed: self.seed,
-            ..self.groups.dataset(&self.input, property, roles, method)?
+            ..rows
         })
     }
 
+    /// Two models can only be compared on rows that the new one has not seen.
+    fn may_cross_validate(&self) -> bool {
+        self.holdout.is_none() && self.holdout_where.is_none() && self.against.is_none()
+    }
+
     fn method(&self, is_pair: bool) -> Result<Method> {
-        let &Self { link, tolerance, levels, alpha, range, .. } = self;
+        let &Self { link, tolerance, monotone, levels, alpha, range, .. } = self;
+        let cross_validation = self.may_cross_validate();
+        let shifts = || Ok(ShiftConfig { link, tolerance: tolerance::resolve(tolerance)?, monotone, cross_validation });
         match self.method {
-            FitMethod::Span | FitMethod::Boost if levels.is_some() || alpha.is_some() || range.is_some() => {
+            FitMethod::Span | FitMethod::Boost | FitMethod::Auto
+                if levels.is_some() || alpha.is_some() || range.is_some() =>
+            {
                 Err(Error::invalid("--levels, --alpha and --range belong to --method cell"))
             }
-            FitMethod::Span => Ok(Method::Span { link, tolerance: tolerance::resolve(tolerance)? }),
-            FitMethod::Boost => Ok(Method::Boost { link, tolerance: tolerance::resolve(tolerance)? }),
+            FitMethod::Span => shifts().map(Method::Span),
+            FitMethod::Boost => shifts().map(Method::Boost),
+            FitMethod::Auto => shifts().map(Method::Auto),
+            FitMethod::Cell if monotone => {
+                Err(Error::invalid("--method cell cannot be --monotone; use span, boost or auto"))
+            }
             FitMethod::Cell => {
                 if link.is_some() || tolerance.is_some() {
                     tracing::warn!("--method cell does not use --link or --tolerance; its target is --alpha");

@@ -9,7 +9,7 @@ use levelset_engine::{
     checkpoint::{self, State},
 };
 use levelset_methods::{
-    FitReport, Fitter,
+    FitReport, Fitter, Method,
     compare::{ComparisonReport, Outcome},
 };
 use levelset_model::{Model, PropertyName};
@@ -70,7 +70,7 @@ impl Job<'_> {
 }
 
 fn fit(config: &FitConfig, context: &Context) -> Result<FitSummary> {
-    let (spec, runner) = (config.resolve()?, &context.runner);
+    let (mut spec, runner) = (config.resolve()?, &context.runner);
     let target = location("--model", &config.model)?;
     let folder: Option<Location> = config.state.as_deref().map(str::parse).transpose()?;
     let archive: Option<Location> = config.archive.as_deref().map(str::parse).transpose()?;
@@ -86,13 +86,17 @@ fn fit(config: &FitConfig, context: &Context) -> Result<FitSummary> {
     let mut state = State::open(folder.as_ref(), &spec, config.restart)?;
     let files = resumed_files(&mut state, &listed, &spec.source, places, context)?;
     let files = files.map_or_else(|| spec.source.prune(listed), Ok)?;
+    if let Method::Span(shifts) | Method::Boost(shifts) = &mut spec.method {
+        shifts.cross_validation &= !state.predates_cross_validation();
+    }
     let (mut dataset, profile) = Dataset::open(&spec, &files, None, runner)?;
     serving.iter_mut().try_for_each(|serving| serving.meet(&dataset))?;
     let resumed = state.begin(&files, context.input_summary().tables, &dataset.resolved)?;
     let resumed_rounds = resumed.as_ref().map(|progress| progress.round_count());
     let mut fitter = Fitter::new(dataset.resolved.clone(), &profile, resumed.unwrap_or_default());
     drop(profile);
-    while !fitter.progress().is_over() {
+    while !fitter.is_over() {
+        runner.interrupt.check()?;
         fitter.step(&mut dataset)?;
         state.save(fitter.progress())?;
     }

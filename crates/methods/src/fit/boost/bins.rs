@@ -46,7 +46,7 @@ impl Binning {
     pub fn patches(&self, context: PartContext, tree: &Tree, shifts: &[Level]) -> Vec<Patch> {
         let range = context.scale.level_range();
         let patch = |(region, &shift): (Region, &Level)| {
-            let mut patch = Patch { when: Vec::new(), levels: range, other_levels: None, shift };
+            let mut patch = Patch { levels: range, shift, ..Patch::default() };
             for (feature, has_bin) in region {
                 let Some(part) = feature.checked_sub(context.columns.len()) else {
                     let column = &context.columns[feature];

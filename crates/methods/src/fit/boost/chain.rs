@@ -6,7 +6,7 @@ use levelset_model::{Code, Level, Link, simd::Wide};
 
 use super::{
     bins::Binning,
-    split::{self, Bin, GAP, Histogram, RIDGE, ROWS, SLOPE, best_split, minus, plus},
+    split::{self, Bin, GAP, Histogram, ROWS, SLOPE, best_split, minus, plus},
     tree::{Split, Tree},
 };
 use crate::{
@@ -15,31 +15,19 @@ use crate::{
         part::{PartContext, PartRows},
         terms::widths,
     },
+    fit::tuning::boost::{
+        LARGEST_STEP_WINDOWS, LEAST_COLUMNS, LEAST_Z_SQUARED, MOST_LEAVES, RIDGE, SHARE_OF_COLUMNS, SHARE_OF_ROWS,
+        TREES_PER_HALVING,
+    },
     stats::{hash::mix, weights::weighted},
 };
 
 pub(super) const TREES_PER_ROUND: usize = 25;
 
-/// The share of a Newton step that a planned tree takes.
-pub(super) const RATE: f64 = 0.06;
-
-const MOST_LEAVES: usize = 32;
-const SHARE_OF_ROWS: f64 = 0.9;
-const SHARE_OF_COLUMNS: f64 = 0.7;
-const LEAST_COLUMNS: usize = 5;
-
-/// The z² that a split of the first tree needs beyond its penalty. Both halve over so many trees: clear faults come
-/// first, and the folds say when the faint ones stop helping.
-const LEAST_Z_SQUARED: f32 = 4.0;
-const TREES_PER_HALVING: f32 = 100.0;
-
 const LEVEL_BANDS: usize = 48;
 
 /// Band edges are taken from this many rows.
 const ROWS_FOR_EDGES: usize = 1 << 13;
-
-/// A full step is at most this many windows: 2 on the logit scale.
-const LARGEST_STEP_WINDOWS: f64 = 6.7;
 
 #[derive(Clone, Copy)]
 pub(super) struct Settings<'a> {
@@ -48,6 +36,8 @@ pub(super) struct Settings<'a> {
     pub max_shift: Level,
     /// What a typical row adds to a bin's gap and slope.
     pub units: (f64, f64),
+    /// The share of a Newton step that a tree takes.
+    pub rate: f64,
 }
 
 pub(super) struct Chain<'a> {
@@ -164,6 +154,7 @@ impl<'a> Chain<'a> {
         let runs = [start..(start + len).min(self.teaching), 0..(start + len).saturating_sub(self.teaching)];
         let terms = runs.clone().map(|run| self.terms(run));
         let has_levels = number < TREES_PER_ROUND || will_be_confirmed || self.rows.codes.is_empty();
+        let has_levels = has_levels && !self.settings.context.is_monotone();
         let columns = self.rows.codes.len();
         let mut features: Vec<usize> = (0..columns).collect();
         features.sort_by_key(|&feature| draw(feature + 1));
@@ -213,7 +204,8 @@ impl<'a> Chain<'a> {
             leaves[at] = leaf(stayers, staying);
             leaves.push(leaf(found.leavers, leaving));
         }
-        let shifts: Vec<Level> = leaves.iter().map(|leaf| self.settings.shift(leaf.total, RATE)).collect();
+        let shifts: Vec<Level> =
+            leaves.iter().map(|leaf| self.settings.shift(leaf.total, self.settings.rate)).collect();
         self.shift_rows(&places, &shifts);
         (tree, shifts)
     }

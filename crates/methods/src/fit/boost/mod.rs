@@ -4,6 +4,7 @@ mod bins;
 mod chain;
 pub(crate) mod exact;
 pub(crate) mod influence;
+pub(crate) mod probe;
 mod refit;
 mod split;
 pub(crate) mod stopping;
@@ -32,14 +33,12 @@ use crate::{
         statistic::Aggregator,
         terms::Terms,
     },
+    fit::tuning::boost::{CONFIRMED_TO_GO_ON, RATE},
     rows::block::EncodedRows,
     stats::exact_sum::ExactSum,
 };
 
 const MAX_ROUNDS: usize = 40;
-
-/// Beyond the plan, a round is followed by another if this many of its trees were confirmed.
-const CONFIRMED_TO_GO_ON: usize = 4;
 
 /// Under a log link, trees may move a row by a factor of e⁴, or as far as `span` has found the need to.
 const LOOSENINGS: u32 = 2;
@@ -98,10 +97,13 @@ pub(crate) fn grow<A: Aggregator>(
     aggregator: &mut A,
 ) -> Result<Stepped, A::Error> {
     let (part, done) = (context.spec.part, progress.stage_rounds());
+    if context.is_monotone() && context.columns.is_empty() {
+        return Ok(Stepped::Reached);
+    }
     let loosenings = progress.parts[part as usize].loosenings.max(LOOSENINGS);
     let max_shift = span::max_shift(context.scale, loosenings);
     let Some(units) = typical_terms(context, &rows, &counts, window) else { return Ok(Stepped::Reached) };
-    let settings = Settings { context, window, max_shift: max_shift.unwrap_or(1 << 29), units };
+    let settings = Settings { context, window, max_shift: max_shift.unwrap_or(1 << 29), units, rate: RATE };
     let leaves = patch_count(&progress.rounds[progress.stage.first_round..]);
     let state = &mut progress.stage.trees;
     let planned =

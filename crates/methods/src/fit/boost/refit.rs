@@ -3,20 +3,13 @@
 use levelset_model::{Level, Patch};
 
 use super::{
-    chain::{Chain, RATE, Settings},
+    chain::{Chain, Settings},
     exact::{Forest, ForestSums},
     split::{Bin, GAP, ROWS, SLOPE, VARIANCE, best_split, minus, plus},
     tree::{Split, Tree},
 };
+use crate::fit::tuning::boost::{CLEAR_CHI_SQUARED, CONFIRMED_RATE, EXACT_Z_SQUARED, RATE};
 
-/// Beyond the plan, a tree takes this share of the step that the rows outside the sample confirm.
-const CONFIRMED_RATE: f64 = 0.5;
-
-/// How many standard deviations above its mean their χ² must be.
-const CLEARLY: f64 = 3.0;
-
-/// The z² that a split from the histograms of all rows needs, beyond its penalty.
-const EXACT_Z_SQUARED: f32 = 16.0;
 const MOST_DEEP_LEAVES: usize = 32;
 
 pub(super) struct Refitted {
@@ -99,7 +92,7 @@ fn confirmed_share(leaves: &[Bin], sampled: &[Bin]) -> f64 {
         leaves.iter().zip(sampled).map(|(&all, &sampled)| minus(all, sampled)).filter(|leaf| leaf[VARIANCE] > 1.0);
     let squares: Vec<f64> = outside.map(|leaf| f64::from(leaf[GAP] * leaf[GAP] / leaf[VARIANCE])).collect();
     let (freedom, chi_squared) = (squares.len() as f64, squares.iter().sum::<f64>());
-    if chi_squared > freedom + CLEARLY * (2.0 * freedom).sqrt() {
+    if chi_squared > freedom + CLEAR_CHI_SQUARED * (2.0 * freedom).sqrt() {
         CONFIRMED_RATE * (1.0 - freedom / chi_squared)
     } else {
         0.0

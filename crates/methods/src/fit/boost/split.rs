@@ -1,6 +1,7 @@
 //! The best split of a leaf, from its histograms.
 
 use super::{bins::Feature, tree::Leaving};
+use crate::fit::tuning::boost::{MIN_LEAF_ROWS, PENALTY, RIDGE};
 
 /// Σ wV, Σ w·slope, rows and Σ w²·Var V, in units that make a typical row's about 1. One vector addition adds a row.
 pub(super) type Bin = [f32; 4];
@@ -10,17 +11,6 @@ pub(super) const ROWS: usize = 2;
 pub(super) const VARIANCE: usize = 3;
 
 pub(super) type Histogram = [Bin; 256];
-
-/// Typical rows' worth of slope that is added to a leaf's, and to a category's when they are put in order.
-pub(super) const RIDGE: f32 = 10.0;
-const CATEGORY_RIDGE: f32 = 50.0;
-const MIN_LEAF_ROWS: f32 = 10.0;
-
-/// The z² that a search pays for each category, or for each unit of the logarithm of its thresholds.
-const PENALTY: f32 = 0.5;
-
-/// Categories with fewer rows in a leaf stay with the others.
-const MIN_CATEGORY_ROWS: f32 = 5.0;
 
 pub(super) fn plus(a: Bin, b: Bin) -> Bin {
     std::array::from_fn(|lane| a[lane] + b[lane])
@@ -92,9 +82,8 @@ fn best_threshold(histogram: &[Bin], worth_of_split: impl Fn(Bin) -> f32) -> (Le
         }
     }
     let (_, under, with_null, leavers) = best;
-    // The threshold goes halfway across any empty bins. Nulls that were never seen go with most rows.
-    let empty = histogram[1..=under].iter().rev().take_while(|bin| bin[ROWS] < 0.5).count();
-    let bin = if empty == under { 0 } else { under - empty / 2 } as u8;
+    let bin = under as u8;
+    // Nulls that were never seen go with most rows.
     let with_null = with_null || (!has_null && 2.0 * leavers[ROWS] > above[ROWS]);
     (Leaving::Above { bin, with_null }, leavers, PENALTY * libm::logf(occupied.max(1.0)))
 }
@@ -102,9 +91,8 @@ fn best_threshold(histogram: &[Bin], worth_of_split: impl Fn(Bin) -> f32) -> (Le
 /// The best subset is a run at either end of the categories in order of their step (Fisher, 1958).
 fn best_subset(histogram: &[Bin], total: Bin, worth_of_split: impl Fn(Bin) -> f32) -> (Leaving, Bin, f32) {
     let overall = total[GAP] / total[SLOPE];
-    let step =
-        |bin: usize| (histogram[bin][GAP] - overall * histogram[bin][SLOPE]) / (histogram[bin][SLOPE] + CATEGORY_RIDGE);
-    let usable = (0..histogram.len()).filter(|&bin| histogram[bin][ROWS] >= MIN_CATEGORY_ROWS);
+    let step = |bin: usize| (histogram[bin][GAP] - overall * histogram[bin][SLOPE]) / (histogram[bin][SLOPE] + RIDGE);
+    let usable = (0..histogram.len()).filter(|&bin| histogram[bin][ROWS] > 0.5);
     let mut order: Vec<(f32, u8)> = usable.map(|bin| (step(bin), bin as u8)).collect();
     order.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
     let mut best = (0.0, 0..0, Bin::default());
@@ -113,7 +101,7 @@ fn best_subset(histogram: &[Bin], total: Bin, worth_of_split: impl Fn(Bin) -> f3
         for len in 1..=order.len() {
             let run = if is_from_top { order.len() - len..order.len() } else { 0..len };
             leavers = plus(leavers, histogram[usize::from(order[if is_from_top { run.start } else { len - 1 }].1)]);
-            // Rare and unseen values stay, so they go with most rows.
+            // Unseen values stay, so they go with most rows.
             if leavers[ROWS] > 0.55 * total[ROWS] {
                 break;
             }

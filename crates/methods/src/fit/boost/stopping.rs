@@ -4,7 +4,7 @@ use levelset_model::{Level, selection::gather};
 use rayon::prelude::*;
 
 use super::chain::{Chain, Settings, TREES_PER_ROUND};
-use crate::{aggregate::part::PartRows, rows::folds::CLUSTERS, stats::hash::mix};
+use crate::{aggregate::part::PartRows, fit::tuning::boost::CLEAR_GAIN, rows::folds::CLUSTERS, stats::hash::mix};
 
 /// A part gets no more rounds of trees once they have this many leaves.
 pub(crate) const MAX_PATCHES: usize = 10_000;
@@ -16,12 +16,6 @@ const MOST_COPIES: f64 = (1 << 18) as f64;
 /// With this many rows, half of the folds say enough.
 const AMPLE_ROWS: usize = 50_000;
 const TREES_PER_CHECK: usize = 5;
-
-/// Trees are grown at all only if their best gain is this many standard errors.
-const CLEARLY: f64 = 2.0;
-
-/// More trees must earn their size, by adding this share to the gain.
-const LEAST_FURTHER_GAIN: f64 = 0.001;
 
 /// A fold's chain, and its loss before any tree.
 struct Trial<'a> {
@@ -89,8 +83,8 @@ fn count_by_folds(settings: Settings, rows: &PartRows, counts: &[f64], other_lev
                 .collect();
             let gain: f64 = gains.iter().sum();
             let spread: f64 = gains.iter().map(|own| (own - gain / gains.len() as f64).powi(2)).sum();
-            is_clear |= gains.len() > TREE_FOLDS && gain > CLEARLY * spread.sqrt();
-            if gain > best_gain * (1.0 + LEAST_FURTHER_GAIN) {
+            is_clear |= gains.len() > TREE_FOLDS && gain > CLEAR_GAIN * spread.sqrt();
+            if gain > best_gain {
                 (best, best_gain) = (grown, gain);
             }
         }

@@ -2,51 +2,32 @@
 
 use std::ops::Range;
 
-use derive_more::{Add, Sub};
-
+use super::{slope::Lever, sums::BandSums};
 use crate::{
     aggregate::{
         part::PartContext,
         tables::{Tables, lane},
     },
+    fit::tuning::span::{BASE_PENALTY, CAUTION, FEW_KEYS, FREE_SETS},
     profile::family::{Family, Group, MIN_GROUP_ROWS},
     rows::folds::CLUSTERS,
     stats::{scatter::Scatter, student},
 };
 
-/// The lanes of a table entry, as numbers.
-#[derive(Clone, Copy, Default, Add, Sub)]
-pub(super) struct BandSums {
-    pub gap: f64,
-    pub weight: f64,
-    pub slope: f64,
-    pub variance: f64,
-    pub weight_squared: f64,
-    pub rows: f64,
+/// How a group is off.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Shape {
+    /// By the same amount, over a run of bands.
+    Step(Range<usize>),
+    /// More and more, from the first of these bands to the last. Only `--monotone`, which has no steps between bands,
+    /// takes fewer than all.
+    Slope(Range<usize>),
 }
 
-impl BandSums {
-    pub fn at(tables: &Tables, set: usize, cell: usize, band: usize) -> Self {
-        let get = |lane: usize| tables.get(set, cell, band, lane);
-        Self {
-            gap: get(lane::GAP),
-            weight: get(lane::WEIGHT),
-            slope: get(lane::SLOPE),
-            variance: get(lane::VARIANCE),
-            weight_squared: get(lane::WEIGHT_SQUARED),
-            rows: get(lane::ROWS),
-        }
-    }
-
-    pub fn sum(band_sums: &[BandSums]) -> Self {
-        band_sums.iter().fold(Self::default(), |sum, &totals| sum + totals)
-    }
-}
-
-/// The best run of bands in a group, and by how much its z² beats its penalty.
+/// The shape that fits a group's gaps best, and by how much its z² beats its penalty.
 #[derive(Clone)]
 pub(super) struct Finding {
-    pub bands: Range<usize>,
+    pub shape: Shape,
     pub merit: f64,
 }
 
@@ -73,34 +54,23 @@ pub(super) struct Judge<'a> {
     /// What a group pays, by its number of columns, for being in one of many grouping sets.
     breadth_penalties: Vec<f64>,
     /// What a run pays for not taking all bands.
-    pub run_penalty: f64,
-    /// Whether each large group of one column is to be right in itself, even at some cost in loss.
-    pub is_eager: bool,
+    run_penalty: f64,
+    /// What runs and slopes pay further, where earlier rounds have taught the levels their own rows' labels.
+    pub overfit: f64,
+    /// The mean level of each band. Without them, no slope is looked for.
+    pub centres: Vec<f64>,
+    /// If not, only slopes are looked for, and only in the groups of one column.
+    pub wants_steps: bool,
     /// The share of the tolerance that a gap must exceed.
     pub tolerance_share: f64,
 }
-
-/// How many standard errors are added to a variance that is estimated from the rows.
-const CAUTION: f64 = 2.0;
 
 /// An estimated variance has a relative standard error of about √(kurtosis / rows).
 fn allowance(kurtosis: f64, rows: f64) -> f64 {
     1.0 + CAUTION * (kurtosis / rows).sqrt()
 }
 
-/// Under this many effective clusters, a cluster is mostly one key.
-const FEW_KEYS: f64 = 32.0;
-
-const EAGER_ROWS: f64 = 300.0;
-
 const MOST_BANDS: usize = 32;
-
-/// Every group pays this much z², and as much again for each of its columns on which it is a run of buckets.
-pub(super) const BASE_PENALTY: f64 = 2.0;
-
-/// Each grouping set yields a false patch now and then. Beyond this many intersections, a penalty keeps their total the
-/// same.
-const FREE_SETS: f64 = 64.0;
 
 fn breadth_penalties(family: &Family) -> Vec<f64> {
     let mut counts = vec![0.0; family.grouping_sets.iter().map(|set| set.axes.len() + 1).max().unwrap_or(0)];
@@ -128,11 +98,13 @@ impl<'a> Judge<'a> {
             simulation_noise: vec![0.0; exact.slots],
             independent_units: total_weight * total_weight / exact.total(0, 0, lane::WEIGHT_SQUARED),
             correlation: None,
-            is_eager: false,
             tolerance_share: 1.0,
             total_weight,
             breadth_penalties: breadth_penalties(context.family),
-            run_penalty: 2.0 * libm::log(exact.slots as f64),
+            run_penalty: if context.is_monotone() { f64::INFINITY } else { 2.0 * libm::log(exact.slots as f64) },
+            overfit: 0.0,
+            centres: Vec::new(),
+            wants_steps: true,
         };
         if let Some(all) = clusters.map(|clusters| judge.clustering(clusters, &Group { set: 0, classes: Vec::new() })) {
             judge.independent_units = all.concentration.recip();
@@ -154,7 +126,7 @@ impl<'a> Judge<'a> {
                 (weight, rows) = (weight + totals.weight, rows + totals.rows);
             }
         }
-        if rows < MIN_GROUP_ROWS - 0.5 || weight <= 0.0 {
+        if rows < MIN_GROUP_ROWS - 0.5 || weight <= 0.0 || (!self.wants_steps && group.classes.len() > 1) {
             return None;
         }
         let ranges = group.classes.iter().filter(|classes| classes.len() > 1).count();
@@ -163,16 +135,54 @@ impl<'a> Judge<'a> {
             return None;
         }
         let penalty = fixed_penalty + 2.0 * libm::log(self.total_weight / weight + 1.0);
-        let is_owed = self.is_eager && group.classes.len() == 1 && rows >= EAGER_ROWS;
-        let penalties = [if is_owed { fixed_penalty } else { penalty }, penalty + self.run_penalty];
+        let penalties = [penalty, penalty + self.run_penalty + self.overfit];
         if ceiling <= penalties[0] {
             return None;
         }
-        let independent = self.best_run(bands, &variances, penalties, Clustering::NONE)?;
-        match self.clusters {
-            Some(clusters) => self.best_run(bands, &variances, penalties, self.clustering(clusters, group)),
-            None => Some(independent),
-        }
+        let slope_penalty = penalty + BASE_PENALTY + self.overfit;
+        let best = |clustering: Clustering| {
+            let step = self.best_run(bands, &variances, penalties, clustering).filter(|_| self.wants_steps);
+            let slope = |(ramp, penalty): (Range<usize>, f64)| {
+                let z_squared =
+                    (ceiling > penalty).then(|| self.slope_z_squared(bands, &ramp, &variances, clustering))??;
+                (z_squared > penalty).then_some(Finding { shape: Shape::Slope(ramp), merit: z_squared - penalty })
+            };
+            let slopes = self.ramps().map(|(ramp, further)| (ramp, slope_penalty + further)).filter_map(slope);
+            slopes.chain(step).max_by(|a, b| a.merit.total_cmp(&b.merit))
+        };
+        let independent = best(Clustering::NONE)?;
+        self.clusters.map_or(Some(independent), |clusters| best(self.clustering(clusters, group)))
+    }
+
+    /// The runs of bands that a slope may take, each with what it pays beyond a slope over all.
+    fn ramps(&self) -> impl Iterator<Item = (Range<usize>, f64)> {
+        let bands = self.centres.len();
+        let starts = 0..if self.context.is_monotone() { bands } else { 0 };
+        let ramps = starts
+            .flat_map(move |start| (start + 2..=bands).map(move |end| start..end))
+            .filter(move |ramp| ramp.len() < bands);
+        (bands > 1).then_some((0..bands, 0.0)).into_iter().chain(ramps.map(|ramp| (ramp, BASE_PENALTY)))
+    }
+
+    /// The evidence that the gaps follow the levels. None if they do so within the tolerance.
+    fn slope_z_squared(
+        &self,
+        bands: &[BandSums],
+        ramp: &Range<usize>,
+        variances: &[f64],
+        clustering: Clustering,
+    ) -> Option<f64> {
+        let lever = Lever::new(bands, &self.centres, ramp)?;
+        let sums = lever.sums(bands, &self.centres);
+        let arms = || self.centres.iter().map(|&centre| lever.arm(centre));
+        let variance: f64 = arms().zip(variances).map(|(arm, variance)| arm * arm * variance).sum();
+        // Bernstein's term goes by the longest arm that has rows.
+        let longest =
+            arms().zip(bands).filter(|(_, sums)| sums.rows > 0.5).fold(0.0, |most, (arm, _)| arm.abs().max(most));
+        let z_squared =
+            self.z_squared(&BandSums { weight_squared: longest * sums.weight_squared, ..sums }, variance, clustering);
+        (z_squared.is_finite() && !self.context.tolerates(sums.gap / self.tolerance_share, sums.weight, sums.slope))
+            .then_some(z_squared)
     }
 
     /// The variance that a group's whole gap would have by chance. `run` is the sum of its `bands`.
@@ -229,21 +239,24 @@ impl<'a> Judge<'a> {
                 {
                     continue;
                 }
-                // Bernstein's term: with few expected events, a bounded V has a heavier tail than the normal.
-                let row_weight = if self.pools.is_empty() { run.weight_squared / run.weight } else { 0.0 };
-                let noise = (variance + row_weight * (run.gap.abs() / 3.0 + row_weight / 2.0)) * clustering.inflation;
-                let z_squared = self.z_squared(run.gap * run.gap / noise, clustering.concentration);
-                let merit = z_squared - penalty;
+                let merit = self.z_squared(&run, variance, clustering) - penalty;
                 if merit > best.as_ref().map_or(0.0, |best| best.merit) && merit.is_finite() {
-                    best = Some(Finding { bands: if is_whole { 0..bands.len() } else { first..last + 1 }, merit });
+                    best = Some(Finding {
+                        shape: Shape::Step(if is_whole { 0..bands.len() } else { first..last + 1 }),
+                        merit,
+                    });
                 }
             }
         }
         best
     }
 
-    /// What a squared t statistic from 1/`concentration` clusters is worth on the normal scale.
-    fn z_squared(&self, t_squared: f64, concentration: f64) -> f64 {
+    /// What the gap of some rows is worth on the normal scale.
+    fn z_squared(&self, run: &BandSums, variance: f64, Clustering { inflation, concentration }: Clustering) -> f64 {
+        // Bernstein's term: with few expected events, a bounded V has a heavier tail than the normal.
+        let row_weight = if self.pools.is_empty() { run.weight_squared / run.weight } else { 0.0 };
+        let noise = (variance + row_weight * (run.gap.abs() / 3.0 + row_weight / 2.0)) * inflation;
+        let t_squared = run.gap * run.gap / noise;
         match self.correlation {
             // Few keys are large, so their sums are about normal, and Student's t applies.
             Some(_) if concentration > 0.0 => {

@@ -4,29 +4,12 @@
 use levelset_model::Level;
 use rayon::prelude::*;
 
-use super::{
-    evidence::{BandSums, Judge},
-    simulation::Simulation,
-};
+use super::{evidence::Judge, simulation::Simulation, sums::BandSums};
 use crate::{
     aggregate::part::PartContext,
+    fit::tuning::span::{FALSE_DISCOVERY_RATE, MOST_TREND, SHARE_OF_GAIN},
     profile::family::{Group, MIN_GROUP_ROWS},
 };
-
-/// The search has left any larger gap for a reason.
-const MOST_Z_SQUARED: f64 = 16.0;
-
-/// A few rows' slope can be zero, so it counts as at least this share of the usual one.
-const LEAST_SLOPE: f64 = 0.25;
-
-/// Of the grouping sets that are mended, about this share may hold only noise, which costs little.
-const FALSE_DISCOVERY_RATE: f64 = 0.1;
-
-/// The rest of a grouping set's gain would take several times as many patches.
-const SHARE_OF_GAIN: f64 = 0.9;
-
-/// The z² of a [`Trend`] that a search by bands barely finds.
-const MOST_TREND: f64 = 12.0;
 
 /// One cell of a grouping set, over all bands.
 #[derive(Clone, Copy)]
@@ -102,15 +85,13 @@ pub(super) fn shifts(context: PartContext, simulation: &Simulation, judge: &Judg
 
 /// As they stand once each cell's rows have `moved` by so many levels on average.
 fn gaps_of(context: PartContext, simulation: &Simulation, judge: &Judge, set: usize, moved: &[f64]) -> Vec<Gap> {
-    let all = BandSums::sum(&simulation.group_sums(&context.family.group_at(0, 0)));
     let gap = |cell: usize| {
         let group = context.family.group_at(set, cell);
         let bands = simulation.group_sums(&group);
         let mut run = Some(BandSums::sum(&bands)).filter(|run| run.rows > MIN_GROUP_ROWS - 0.5)?;
-        run.slope = run.slope.max(LEAST_SLOPE * run.weight * all.slope / all.weight);
         run.gap += run.slope * moved[cell];
         let gap = Gap { cell, run, noise: judge.noise_of(&group, &bands, &run) };
-        (gap.z_squared() < MOST_Z_SQUARED && gap.precision().is_normal()).then_some(gap)
+        gap.precision().is_normal().then_some(gap)
     };
     context.family.named_cells(set, context.columns).into_iter().filter_map(gap).collect()
 }

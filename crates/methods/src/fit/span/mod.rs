@@ -1,10 +1,12 @@
-//! The default method: shift the group and run of bands with the strongest evidence, until only noise is left.
+//! The default method: shift or tilt the group with the strongest evidence, until only noise is left.
 
 mod evidence;
 mod faint;
 mod search;
 mod simulation;
+mod slope;
 mod step;
+mod sums;
 
 use levelset_model::{Level, Link, Part, Round, Scale};
 
@@ -27,15 +29,11 @@ use crate::{
         tables::Tables,
     },
     error::MethodError,
+    fit::tuning::span::{CLEAR_SLOPE, FALSE_START_RATE, FALSE_START_RATE_AFTER_MAP, PATIENCE, ROUNDS_OF_NEW_BANDS},
     profile::family::OTHER_BANDS,
 };
 
-/// Bands follow the predictions for this many rounds. Then they stand still, so that the fit can end.
-const ROUNDS_OF_NEW_BANDS: usize = 2;
 const MAX_ROUNDS: usize = 40;
-
-/// The fit gives up after this many rounds without a new best loss.
-const PATIENCE: usize = 3;
 
 /// After this many, the limit on a row's shift is wider than the clamp.
 const MOST_LOOSENINGS: u32 = 6;
@@ -44,11 +42,19 @@ pub(crate) fn max_shift(scale: &Scale, loosenings: u32) -> Option<Level> {
     (scale.link == Link::Log).then(|| (f64::from(1 << loosenings) / scale.step) as Level)
 }
 
+/// The limit counts from the input, so it must leave room beyond these shifts of an earlier round.
+pub(crate) fn loosenings_for(scale: &Scale, shifts: &[Level]) -> u32 {
+    let farthest = f64::from(shifts.iter().map(|shift| shift.abs()).max().unwrap_or(0)) * scale.step;
+    (0..MOST_LOOSENINGS).find(|loosenings| f64::from(1 << loosenings) >= farthest + 0.5).unwrap_or(MOST_LOOSENINGS)
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Manner {
     Plain,
-    /// Also closes gaps of single columns that are short of significance.
-    Eager,
+    /// No slopes, which the models of `conformal` cannot hold.
+    Shifts,
+    /// Only the clear slopes of single columns, which the trees of a monotone fit cannot make.
+    Slopes,
     /// Crosses the groups with the levels of a pair's other part.
     Joint,
 }
@@ -118,31 +124,39 @@ fn choose(
 ) -> Result<Option<(Chosen, Option<Level>)>, MethodError> {
     let &Pass { context, ref rows, ref exact, ref clusters, edges, window } = pass;
     let (part, done, is_joint) = (context.spec.part, progress.stage_rounds(), manner == Manner::Joint);
-    // The first round decides whether anything is off at all.
-    let is_eager = manner == Manner::Eager && done > 0;
     // On large input a pass is dear, and a round that mends only what may be noise is not worth one.
     let is_large = sample.is_slight();
-    let looks = match is_large {
-        true => (!is_eager || done > 1).then_some(progress.rounds.len() + 1),
-        false => (done == 0).then_some(1),
+    let false_start_rate = match () {
+        _ if is_large => Some(FALSE_START_RATE / (progress.rounds.len() + 1) as f64),
+        _ if done > 0 => None,
+        _ if progress.stage.number == 0 && !progress.rounds.is_empty() => Some(FALSE_START_RATE_AFTER_MAP),
+        _ => Some(FALSE_START_RATE),
     };
     loop {
         let loosenings = progress.parts[part as usize].loosenings;
         let max_shift = max_shift(context.scale, loosenings);
         let simulation = Simulation::new(context, rows.clone(), exact, edges, window, max_shift, sample.inflation)?;
         let mut judge = Judge::new(context, exact, clusters.as_ref(), simulation.kurtosis());
-        judge.is_eager = is_eager;
+        if manner != Manner::Shifts {
+            judge.centres = simulation.band_centres();
+        }
         // Trees leave a gap along the levels in the rows that shaped them, which is only the noise that they half
         // fitted. Its z² is at most about their number of leaves.
         if !is_joint {
-            judge.run_penalty += progress.patches_before_stage(part) as f64 / sample.inflation.unwrap_or(1.0);
+            judge.overfit = progress.patches_before_stage(part) as f64 / sample.inflation.unwrap_or(1.0);
+        }
+        if manner == Manner::Slopes {
+            (judge.wants_steps, judge.overfit) = (false, CLEAR_SLOPE);
         }
         progress.independent_units = Some(judge.independent_units);
         let rules = Rules {
-            looks,
+            false_start_rate,
             is_thorough: is_large,
             may_loosen: is_large && loosenings < MOST_LOOSENINGS,
-            mends_faint: !is_large && !is_joint,
+            mends_faint: !is_large && matches!(manner, Manner::Plain | Manner::Shifts),
+            // A risk that is too low shows in a few large scores, which prove less than the many small ones of a risk
+            // that is too high. Patches alone would therefore leave risks low on the whole.
+            closes_overall_gap: !part.is_first() && !progress.rounds.is_empty(),
         };
         match Search::new(context, simulation, judge).run(edges, &rules) {
             Outcome::Calibrated => return Ok(None),

@@ -7,47 +7,31 @@ use levelset_model::{Code, Column, Level, Patch};
 use rayon::prelude::*;
 
 use super::{
-    evidence::{BASE_PENALTY, BandSums, Finding, Judge},
+    evidence::{Finding, Judge, Shape},
     faint,
-    simulation::Simulation,
+    simulation::{Selection, Simulation, Trial},
+    slope::{Lever, SlopeTotals},
     step::{self, Step},
+    sums::BandSums,
 };
 use crate::{
     aggregate::part::{PartContext, levels_of},
+    fit::tuning::span::{
+        BASE_PENALTY, FINISHING_SHARE, LOOSENING_MERIT, NEWTON_SHARE, SHRINKAGE, STALE_SHARE, THOROUGH_SHARE,
+        URGENT_MERIT,
+    },
     profile::family::Group,
 };
 
-/// The chance of patching calibrated input at all.
-const FALSE_START_RATE: f64 = 0.05;
-
 const MOST_STEPS: usize = 20_000;
 
-/// At a jump of V, overlapping groups can push each other back and forth, and thousands can be stuck alike.
-const MOST_STEPS_PER_GROUP: usize = 48;
+/// At a jump of V, thousands of groups can be stuck alike.
 const MOST_CLOSED: usize = 2000;
 
 const GROUPS_PER_SET: usize = 1 << 12;
 
-/// A full scan yields a shortlist, which is worked through until its best has lost this share of its merit.
+/// A full scan yields a shortlist of this many groups from each grouping set.
 const SHORTLIST_PER_SET: usize = 24;
-const STALE_SHARE: f64 = 0.6;
-
-/// A group that the simulation cannot follow gets one longer step per round.
-const THIN_STEP: f64 = 0.7;
-
-/// The merit at which a group that is held back loosens the limit on total shift.
-const LOOSENING_MERIT: f64 = 10.0;
-
-/// At this merit, it need not wait for the next round.
-const URGENT_MERIT: f64 = 1000.0;
-
-/// Gaps that were mended just to the tolerance would be found beyond it again, round after round.
-const THOROUGH_SHARE: f64 = 0.7;
-
-/// A patch whose whole gap has a z² above this is finished, but for `SHRINKAGE`/z² of it.
-const CLEAR_Z_SQUARED: f64 = 25.0;
-const SHRINKAGE: f64 = 4.0;
-const FINISHING_SHARE: f64 = 0.9;
 
 pub(super) struct Search<'a> {
     context: PartContext<'a>,
@@ -56,6 +40,10 @@ pub(super) struct Search<'a> {
     /// For each grouping set and axis, the ranges of classes that make groups.
     ranges: Vec<Vec<Vec<Range<usize>>>>,
     closed: HashSet<Group>,
+    /// Each group and shape that has had a step, in order of the first.
+    mends: Vec<Mend>,
+    positions: HashMap<(Group, Shape), usize>,
+    slopes: SlopeTotals,
     /// The most specific column, and its codes, of each thin group that was patched.
     thin: Vec<(usize, Code, Code)>,
     thin_rows: usize,
@@ -63,16 +51,29 @@ pub(super) struct Search<'a> {
     allowance: usize,
 }
 
+/// What will be a patch.
+struct Mend {
+    group: Group,
+    bands: Range<usize>,
+    /// For a slope.
+    lever: Option<Lever>,
+    /// The sum of its steps.
+    total: Level,
+    slope: f64,
+}
+
 pub(super) struct Rules {
-    /// The penalties allow for the search within one grouping set. The first step must also allow for all grouping
-    /// sets, looked at this often.
-    pub looks: Option<usize>,
+    /// The penalties allow for the search within one grouping set. With this, the first step must also allow for all
+    /// grouping sets, so that noise starts a round only so often.
+    pub false_start_rate: Option<f64>,
     /// Gaps are then mended to well within the tolerance.
     pub is_thorough: bool,
     /// Whether the search may end in [`Outcome::Cramped`].
     pub may_loosen: bool,
     /// Whether a round that has patches also mends [`faint`] gaps.
     pub mends_faint: bool,
+    /// Whether the gap of all rows is closed even if it could be chance.
+    pub closes_overall_gap: bool,
 }
 
 pub(super) enum Outcome {
@@ -102,22 +103,36 @@ impl<'a> Search<'a> {
     pub fn new(context: PartContext<'a>, simulation: Simulation<'a>, judge: Judge<'a>) -> Self {
         let ranges = (0..context.family.grouping_sets.len()).map(|set| ranges_of(context, set)).collect();
         let (thin_rows, allowance) = (simulation.thin_rows(), simulation.allowance());
-        Self { context, simulation, judge, ranges, closed: HashSet::default(), thin: Vec::new(), thin_rows, allowance }
+        let slopes = SlopeTotals::new(context.family, simulation.band_count(), context.is_monotone());
+        Self {
+            context,
+            simulation,
+            judge,
+            ranges,
+            closed: HashSet::default(),
+            mends: Vec::new(),
+            positions: HashMap::default(),
+            slopes,
+            thin: Vec::new(),
+            thin_rows,
+            allowance,
+        }
     }
 
     pub fn run(mut self, edges: &[Level], rules: &Rules) -> Outcome {
-        let tests = rules.looks.map(|looks| (looks * self.context.family.grouping_sets.len()) as f64);
-        let needed = tests.map(|tests| 2.0 * libm::log(tests / FALSE_START_RATE) - BASE_PENALTY);
+        let sets = self.context.family.grouping_sets.len() as f64;
+        let needed = rules.false_start_rate.map(|rate| 2.0 * libm::log(sets / rate) - BASE_PENALTY);
         let mut chosen = Chosen::default();
-        let mut positions: HashMap<(Group, Range<usize>), usize> = HashMap::default();
-        let mut steps_of: HashMap<Group, usize> = HashMap::default();
         let mut steps = 0;
         while steps < MOST_STEPS && self.closed.len() < MOST_CLOSED && self.allowance > 0 {
             self.judge.simulation_noise = self.simulation.noise();
             let mut shortlist = self.scan();
             let top = shortlist.last().map(|(_, finding)| finding.merit);
             if steps == 0 && needed.is_some_and(|needed| top.is_none_or(|top| top <= needed)) {
-                return Outcome::Calibrated;
+                if !rules.closes_overall_gap {
+                    return Outcome::Calibrated;
+                }
+                break;
             }
             let Some(top) = top else { break };
             self.judge.tolerance_share = if rules.is_thorough { THOROUGH_SHARE } else { 1.0 };
@@ -127,40 +142,32 @@ impl<'a> Search<'a> {
                     break;
                 }
                 steps += 1;
-                let taken = steps_of.entry(group.clone()).and_modify(|taken| *taken += 1).or_insert(1);
-                if *taken == MOST_STEPS_PER_GROUP {
-                    self.closed.insert(group.clone());
-                }
-                let shift = self.patch(&group, &finding, &mut chosen);
+                let has_moved = self.patch(&group, &finding, &mut chosen);
                 if rules.may_loosen && chosen.held_back_merit > URGENT_MERIT {
                     return Outcome::Cramped;
                 }
-                let Some(shift) = shift else { continue };
-                let position = *positions.entry((group.clone(), finding.bands.clone())).or_insert_with(|| {
-                    let levels = levels_of(finding.bands.clone(), edges, self.context.scale.level_range());
-                    chosen.patches.push(self.context.patch(&group, levels, 0));
-                    chosen.patches.len() - 1
-                });
-                chosen.patches[position].shift = chosen.patches[position].shift.saturating_add(shift);
-                if !self.closed.contains(&group) && steps < MOST_STEPS {
+                if has_moved && !self.closed.contains(&group) && steps < MOST_STEPS {
                     shortlist.push((group, finding));
                 }
             }
         }
-        let mut patched: Vec<_> =
-            positions.into_iter().filter(|((group, _), _)| !self.closed.contains(group)).collect();
-        patched.sort_unstable_by_key(|&(_, position)| position);
-        for ((group, bands), position) in patched.into_iter().rev() {
-            let shift = &mut chosen.patches[position].shift;
-            *shift = shift.saturating_add(self.finish(&group, bands, *shift).unwrap_or(0));
+        (0..self.mends.len()).rev().for_each(|mend| self.finish(mend));
+        if rules.closes_overall_gap {
+            self.close_overall_gap();
         }
+        let (context, range) = (self.context, self.context.scale.level_range());
+        let patches = |mend: &Mend| match mend.lever {
+            Some(lever) => lever.patches(context.patch(&mend.group, range, 0), mend.slope),
+            None => vec![context.patch(&mend.group, levels_of(mend.bands.clone(), edges, range), mend.total)],
+        };
+        chosen.patches = self.mends.iter().filter(|mend| mend.total != 0).flat_map(patches).collect();
         if rules.mends_faint && !chosen.patches.is_empty() && !chosen.was_stuck && !chosen.was_held_back() {
             self.judge.simulation_noise = self.simulation.noise();
             for (group, shift) in faint::shifts(self.context, &self.simulation, &self.judge) {
                 chosen.patches.push(self.context.patch(&group, self.context.scale.level_range(), shift));
             }
         }
-        chosen.patches.retain(|patch| patch.shift != 0);
+        chosen.patches.retain(|patch| patch.shift != 0 || patch.slope != 0.0);
         Outcome::Chosen(chosen)
     }
 
@@ -180,58 +187,110 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn patch(&mut self, group: &Group, finding: &Finding, chosen: &mut Chosen) -> Option<Level> {
-        let run = BandSums::sum(&self.simulation.group_sums(group)[finding.bands.clone()]);
-        let selection = self.simulation.select(group, &finding.bands);
+    /// The position of a group's mend of this shape, which is new if need be.
+    fn mend_of(&mut self, group: &Group, shape: &Shape) -> usize {
+        *self.positions.entry((group.clone(), shape.clone())).or_insert_with(|| {
+            let (bands, lever) = match shape {
+                Shape::Step(bands) => (bands.clone(), None),
+                Shape::Slope(ramp) => {
+                    (ramp.clone(), Lever::new(&self.simulation.group_sums(group), &self.judge.centres, ramp))
+                }
+            };
+            self.mends.push(Mend { group: group.clone(), bands, lever, total: 0, slope: 0.0 });
+            self.mends.len() - 1
+        })
+    }
+
+    fn sums_of(&self, Mend { group, bands, lever, .. }: &Mend) -> BandSums {
+        let sums = self.simulation.group_sums(group);
+        lever.map_or_else(|| BandSums::sum(&sums[bands.clone()]), |lever| lever.sums(&sums, &self.judge.centres))
+    }
+
+    fn rows_of(&self, Mend { group, bands, lever, .. }: &Mend) -> Selection {
+        match *lever {
+            Some(lever) => self.simulation.select_on_lever(group, lever, &self.judge.centres),
+            None => self.simulation.select(group, bands),
+        }
+    }
+
+    /// Takes a step towards mending a group, and says whether there was one to take.
+    fn patch(&mut self, group: &Group, finding: &Finding, chosen: &mut Chosen) -> bool {
+        let mend = self.mend_of(group, &finding.shape);
+        // Rounding can take a lever that the scan saw, and a step in its place could break the order of levels.
+        if matches!(finding.shape, Shape::Slope(_)) && self.mends[mend].lever.is_none() {
+            self.closed.insert(group.clone());
+            return false;
+        }
+        let (run, selection) = (self.sums_of(&self.mends[mend]), self.rows_of(&self.mends[mend]));
         self.allowance = self.allowance.saturating_sub(selection.len());
         let step = if selection.len() >= self.thin_rows {
-            step::search(&self.simulation, &selection, &run, step::NEWTON_SHARE)
+            step::search(&self.simulation, &selection, &run, NEWTON_SHARE)
         } else {
             self.closed.insert(group.clone());
             if !self.claim_thin(group) {
-                return None;
+                return false;
             }
-            let shift = step::newton(&self.simulation, &run, THIN_STEP);
+            let shift = step::newton(&self.simulation, &run, NEWTON_SHARE);
             Step::Found(shift, self.simulation.try_shift(&selection, shift))
         };
-        match step {
-            Step::Found(shift, trial) => {
-                self.simulation.commit(&selection, trial);
-                return Some(shift);
-            }
-            Step::Last(shift, trial) => {
-                self.simulation.commit(&selection, trial);
-                self.closed.insert(group.clone());
-                return Some(shift);
-            }
-            Step::Limited(shift, trial) => {
-                chosen.held_back_merit = chosen.held_back_merit.max(finding.merit);
-                self.simulation.commit(&selection, trial);
-                self.closed.insert(group.clone());
-                return Some(shift);
-            }
-            Step::HeldBack => chosen.held_back_merit = chosen.held_back_merit.max(finding.merit),
-            Step::Stuck => chosen.was_stuck = true,
+        if matches!(step, Step::Limited(..) | Step::HeldBack) {
+            chosen.held_back_merit = chosen.held_back_merit.max(finding.merit);
         }
-        self.closed.insert(group.clone());
-        None
+        chosen.was_stuck |= matches!(step, Step::Stuck);
+        let may_go_on = matches!(step, Step::Found(..));
+        let has_moved = match step {
+            Step::Found(shift, trial) | Step::Last(shift, trial) | Step::Limited(shift, trial) => {
+                self.commit(mend, shift, &selection, trial)
+            }
+            Step::HeldBack | Step::Stuck => false,
+        };
+        if !(has_moved && may_go_on) {
+            self.closed.insert(group.clone());
+        }
+        has_moved
     }
 
-    /// Steps stop once a gap is no longer significant, which leaves every patch short. A clear one goes on to James and
-    /// Stein's estimate.
-    fn finish(&mut self, group: &Group, bands: Range<usize>, so_far: Level) -> Option<Level> {
-        let mut run = BandSums::sum(&self.simulation.group_sums(group)[bands.clone()]);
-        let whole_gap = run.gap - f64::from(so_far) * run.slope;
-        run.gap -= SHRINKAGE * run.variance / whole_gap;
-        if whole_gap * whole_gap <= CLEAR_Z_SQUARED * run.variance || run.gap * run.gap <= 0.25 * run.variance {
-            return None;
+    /// False if a slope would be too steep.
+    fn commit(&mut self, mend: usize, step: Level, selection: &Selection, trial: Trial) -> bool {
+        let mend = &mut self.mends[mend];
+        if let Some(slope) = mend.lever.map(|lever| lever.slope(step)) {
+            if !self.slopes.try_add(self.context.family, &mend.group, &mend.bands, slope) {
+                return false;
+            }
+            mend.slope += slope;
         }
-        let selection = self.simulation.select(group, &bands);
-        let Step::Found(shift, trial) = step::search(&self.simulation, &selection, &run, FINISHING_SHARE) else {
-            return None;
-        };
-        self.simulation.commit(&selection, trial);
-        Some(shift)
+        mend.total = mend.total.saturating_add(step);
+        self.simulation.commit(selection, trial);
+        true
+    }
+
+    /// Steps stop once a gap is no longer significant, which leaves every patch short. Each then goes on to James and
+    /// Stein's estimate.
+    fn finish(&mut self, position: usize) {
+        let mend = &self.mends[position];
+        if self.closed.contains(&mend.group) {
+            return;
+        }
+        let mut run = self.sums_of(mend);
+        let whole_gap = run.gap - f64::from(mend.total) * run.slope;
+        run.gap -= SHRINKAGE * run.variance / whole_gap;
+        if whole_gap * whole_gap <= SHRINKAGE * run.variance || run.gap * run.gap <= 0.25 * run.variance {
+            return;
+        }
+        let selection = self.rows_of(mend);
+        if let Step::Found(shift, trial) = step::search(&self.simulation, &selection, &run, FINISHING_SHARE) {
+            self.commit(position, shift, &selection, trial);
+        }
+    }
+
+    fn close_overall_gap(&mut self) {
+        let mend = self.mend_of(&self.context.family.group_at(0, 0), &Shape::Step(0..self.simulation.band_count()));
+        let (run, selection) = (self.sums_of(&self.mends[mend]), self.rows_of(&self.mends[mend]));
+        if !self.context.tolerates(run.gap, run.weight, run.slope)
+            && let Step::Found(shift, trial) = step::search(&self.simulation, &selection, &run, FINISHING_SHARE)
+        {
+            self.commit(mend, shift, &selection, trial);
+        }
     }
 
     /// Thin groups that share a rare value may be the same rows, and the sample would not show it.

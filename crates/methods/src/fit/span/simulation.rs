@@ -9,7 +9,7 @@ use levelset_model::{
 };
 use rayon::prelude::*;
 
-use super::evidence::BandSums;
+use super::{slope::Lever, sums::BandSums};
 use crate::{
     aggregate::{
         part::{PartContext, PartRows},
@@ -17,6 +17,7 @@ use crate::{
         terms::{Terms, widths},
     },
     error::MethodError,
+    fit::tuning::span::TELLING_ROWS,
     profile::family::Group,
     stats::exact_sum::ExactSum,
 };
@@ -30,8 +31,6 @@ const PARALLEL_ROWS: usize = 2048;
 
 const ROWS_FOR_NOISE: usize = 1 << 14;
 
-const TELLING_ROWS: f64 = 32.0;
-
 /// A search that takes more is chasing the sample's errors, which the next pass ends.
 const MOST_SELECTIONS_PER_ROW: usize = 1024;
 
@@ -40,12 +39,16 @@ pub(super) struct Simulation<'a> {
     /// Its shifts are not yet clamped: a round's patches add up first.
     rows: PartRows,
     classes: Vec<Vec<Code>>,
+    /// The rows' levels when the round began, and the bands of those.
+    levels: Vec<Level>,
     bands: Vec<Code>,
     first_gaps: Vec<i64>,
     steps: Vec<Steps>,
     sets: Vec<SetSums>,
     band_count: usize,
     pub window: f64,
+    /// Whether V has a jump, at which many labels lie together.
+    pub has_ties: bool,
     max_shift: Level,
     inflation: Option<f64>,
 }
@@ -68,17 +71,30 @@ pub(super) struct Selection {
     shifts: Vec<Level>,
     /// Σ wV, in steps.
     gap: i64,
+    /// For a slope: how far each row moves for a step of 1, and the same for the centre of its band.
+    arms: Option<(Vec<f64>, Vec<f64>)>,
 }
 
 impl Selection {
     pub fn len(&self) -> usize {
         self.indices.len()
     }
+
+    /// Each row's shift after a step, before any limit.
+    fn wanted(&self, step: Level) -> Vec<Level> {
+        match &self.arms {
+            None => self.shifts.iter().map(|own| own.saturating_add(step)).collect_wide(),
+            Some((arms, _)) => {
+                let moved = |(own, arm): (&Level, &f64)| own.saturating_add((f64::from(step) * arm).round() as Level);
+                self.shifts.iter().zip(arms).map(moved).collect_wide()
+            }
+        }
+    }
 }
 
 /// What shifting a selection would do.
 pub(super) struct Trial {
-    shift: Level,
+    shifts: Vec<Level>,
     steps: Vec<Steps>,
     /// The sample's change in Σ wV.
     pub gap_change: f64,
@@ -103,6 +119,8 @@ impl<'a> Simulation<'a> {
             context,
             classes: context.family.views.iter().map(|view| view.classify(&rows.codes).into_owned()).collect(),
             bands: bands_of(&rows.levels(), edges),
+            levels: rows.levels(),
+            has_ties: !context.property.has_label_units() && are_tied(&rows.labels),
             rows,
             first_gaps: Vec::new(),
             steps: Vec::new(),
@@ -144,9 +162,10 @@ impl<'a> Simulation<'a> {
     fn terms(&self, inputs: &[f64], levels: &[Level], shifts: &[Level], labels: &[f64], weights: &[f64]) -> Terms {
         let context = self.context;
         let outputs = context.output.outputs(inputs, levels, shifts);
-        let identified = match self.inflation {
+        let identified = match self.inflation.filter(|_| !self.has_ties) {
             None => context.property.identify_all(&outputs, labels),
-            // The few sample rows that cross a jump of V would be a noisy guide to all the rows that do.
+            // The few sample rows that cross a jump of V would be a noisy guide to all the rows that do, unless
+            // many cross together.
             Some(_) => context.property.smoothed_all(&outputs, labels, &widths(context, &outputs, self.window)),
         };
         Terms::new(context, &outputs, labels, weights, identified, self.window)
@@ -235,7 +254,32 @@ impl<'a> Simulation<'a> {
             shifts: gather(&rows.shifts, &indices),
             gap: indices.iter().fold(0, |sum, &row| self.steps[row as usize][0].wrapping_add(sum)),
             indices,
+            arms: None,
         }
+    }
+
+    /// All of a group's rows, for a change of its slope.
+    pub fn select_on_lever(&self, group: &Group, lever: Lever, centres: &[f64]) -> Selection {
+        let selection = self.select(group, &(0..self.band_count));
+        let rows = selection.indices.iter().map(|&row| row as usize);
+        let arms =
+            rows.map(|row| (lever.arm(f64::from(self.levels[row])), lever.arm(centres[usize::from(self.bands[row])])));
+        Selection { arms: Some(arms.unzip()), ..selection }
+    }
+
+    /// The mean level of each band's rows. They rise, so a band without rows takes that of the one before.
+    pub fn band_centres(&self) -> Vec<f64> {
+        let mut sums = vec![<[f64; 2]>::default(); self.band_count];
+        for ((&band, &level), weight) in self.bands.iter().zip(&self.levels).zip(&self.rows.weights) {
+            let [total, moment] = &mut sums[usize::from(band)];
+            (*total, *moment) = (*total + weight, *moment + weight * f64::from(level));
+        }
+        let mut centre = f64::from(self.context.scale.level_range().0);
+        let next = |[total, moment]: [f64; 2]| {
+            centre = centre.max((moment / total).round());
+            centre
+        };
+        sums.into_iter().map(next).collect()
     }
 
     /// How many times a selection's change stands for that of all the rows with this weight.
@@ -253,7 +297,7 @@ impl<'a> Simulation<'a> {
             (i64::from(self.max_shift) - gone, i64::from(sign * (end - level)) - gone)
         });
         let mut sums = [0i64; 2];
-        if rooms.clone().any_wide(|(to_limit, to_clamp)| to_limit.min(to_clamp) <= 0) {
+        if selection.arms.is_none() && rooms.clone().any_wide(|(to_limit, to_clamp)| to_limit.min(to_clamp) <= 0) {
             for ((to_limit, to_clamp), &row) in rooms.zip(&selection.indices) {
                 let sum = &mut sums[usize::from(to_clamp <= to_limit)];
                 *sum = sum.wrapping_add(self.steps[row as usize][0] * i64::from(to_limit.min(to_clamp) <= 0));
@@ -265,7 +309,8 @@ impl<'a> Simulation<'a> {
     pub fn try_shift(&self, selection: &Selection, shift: Level) -> Trial {
         let context = self.context;
         let (lowest, highest) = context.scale.level_range();
-        let wanted = selection.shifts.iter().map(|own| own.saturating_add(shift));
+        let unlimited = selection.wanted(shift);
+        let wanted = unlimited.iter().copied();
         let held_back =
             wanted.clone().fold_wide(0, |held, total| held + u32::from(total.saturating_abs() > self.max_shift))
                 as usize;
@@ -276,20 +321,27 @@ impl<'a> Simulation<'a> {
         let terms =
             self.terms(&selection.inputs, &selection.input_levels, &shifts, &selection.labels, &selection.weights);
         let steps = self.steps_of(&terms);
-        let change = steps.iter().fold_wide(selection.gap.wrapping_neg(), |sum, steps| sum.wrapping_add(steps[0]));
+        let change = match &selection.arms {
+            None => steps.iter().fold_wide(selection.gap.wrapping_neg(), |sum, steps| sum.wrapping_add(steps[0])),
+            Some((_, arms)) => {
+                let rows = steps.iter().zip(&selection.indices).zip(arms);
+                rows.map(|((new, &row), arm)| arm * new[0].wrapping_sub(self.steps[row as usize][0]) as f64)
+                    .sum::<f64>() as i64
+            }
+        };
         let gap_change = context.fitting_units[lane::GAP].value(change);
         let end = if shift < 0 { lowest } else { highest };
         let rows = shifts.iter().zip(&selection.input_levels);
         let at_clamp = rows.fold_wide(0, move |count, (shift, level)| count + u32::from(shift + level == end)) as usize;
-        Trial { shift, steps, gap_change, held_back, at_clamp }
+        Trial { shifts: unlimited, steps, gap_change, held_back, at_clamp }
     }
 
     pub fn commit(&mut self, selection: &Selection, trial: Trial) {
         let mut changes = trial.steps;
-        for (change, &row) in changes.iter_mut().zip(&selection.indices) {
+        for ((change, &row), shift) in changes.iter_mut().zip(&selection.indices).zip(trial.shifts) {
             let old = std::mem::replace(&mut self.steps[row as usize], *change);
             *change = std::array::from_fn(|lane| change[lane].wrapping_sub(old[lane]));
-            self.rows.shifts[row as usize] = self.rows.shifts[row as usize].saturating_add(trial.shift);
+            self.rows.shifts[row as usize] = shift;
         }
         let grids = &self.context.family.grouping_sets;
         let least = if selection.len() < PARALLEL_ROWS { usize::MAX } else { 1 };
@@ -340,6 +392,11 @@ impl<'a> Simulation<'a> {
         let usual = own.iter().sum::<f64>() / own.len() as f64;
         own.into_iter().map(|own| own.max(usual)).collect()
     }
+}
+
+/// Whether two random labels are equal one time in a hundred. The rows must be in random order.
+fn are_tied(labels: &[f64]) -> bool {
+    100 * labels.windows(2).filter(|pair| pair[0] == pair[1]).count() > labels.len()
 }
 
 impl SetSums {

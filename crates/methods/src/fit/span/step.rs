@@ -3,17 +3,11 @@
 use levelset_model::Level;
 
 use super::{
-    evidence::BandSums,
     simulation::{Selection, Simulation, Trial},
+    sums::BandSums,
 };
+use crate::fit::tuning::span::{FIRST_STEP_WINDOWS, LEAST_HALFWAY, MOST_LEFT, TIE_Z_SQUARED};
 
-pub(super) const NEWTON_SHARE: f64 = 0.6;
-
-/// A step must leave at most this share of the gap. The gap must also keep its sign, so that the convex score falls.
-const MOST_LEFT: f64 = 0.85;
-
-/// A first step is at most this many windows: 1 on the logit scale.
-const FIRST_STEP_WINDOWS: f64 = 3.4;
 const LARGEST_STEP: f64 = (1 << 28) as f64;
 const MOST_TRIALS: usize = 24;
 
@@ -35,6 +29,13 @@ pub(super) fn newton(simulation: &Simulation, run: &BandSums, share: f64) -> Lev
     -(size.round().max(1.0).copysign(run.gap)) as Level
 }
 
+/// Whether most of the gap is gone halfway through a step, and the rest could be chance. A quantile of tied labels has
+/// a gap even where it is right, which the first level of a step takes away; the other levels would then follow noise.
+fn rests_on_a_tie(simulation: &Simulation, selection: &Selection, run: &BandSums, leverage: f64, shift: Level) -> bool {
+    let gap = run.gap + leverage * simulation.try_shift(selection, (shift + shift.signum()) / 2).gap_change;
+    gap / run.gap < LEAST_HALFWAY && gap * gap < TIE_Z_SQUARED * run.variance
+}
+
 /// Begins with this `share` of a Newton step. Doubles one that does too little, and halves one that does too much.
 pub(super) fn search(simulation: &Simulation, selection: &Selection, run: &BandSums, share: f64) -> Step {
     let leverage = simulation.leverage(selection, run.weight);
@@ -50,7 +51,7 @@ pub(super) fn search(simulation: &Simulation, selection: &Selection, run: &BandS
     for _ in 0..MOST_TRIALS {
         let trial = simulation.try_shift(selection, shift);
         let left = 1.0 + leverage * trial.gap_change / run.gap;
-        if left < 0.0 {
+        if left < 0.0 || (simulation.has_ties && rests_on_a_tie(simulation, selection, run, leverage, shift)) {
             let overshoots = |shift| leverage * simulation.try_shift(selection, shift).gap_change / run.gap < -1.0;
             if too_much.is_none() && too_little == 0 && overshoots(shift.signum()) {
                 too_much = Some(shift.signum());

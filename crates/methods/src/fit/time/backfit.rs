@@ -9,35 +9,18 @@ use super::{
 };
 use crate::{
     aggregate::tables::lane,
+    fit::tuning::{
+        span::FIRST_STEP_WINDOWS,
+        time::{
+            CLEARLY, CLEARLY_FOR_ALL_ROWS, LEAST_EVIDENCE, MOSTLY_CHANGE, USUAL_EVENTS, USUAL_SLOPE_ROWS, WHOLE_PERIODS,
+        },
+    },
     profile::family::MIN_GROUP_ROWS,
     stats::shrinkage::{Shrunk, shrink, shrink_warily},
 };
 
-/// A first step is at most this many windows: 1 on the logit scale. A cell that goes that far gets a longer one.
-pub(super) const FIRST_STEP_WINDOWS: f64 = 3.4;
 const MOST_STEPS: usize = 16;
 const LARGEST_EFFECT: f64 = (1 << 26) as f64;
-
-/// A mixture prior gives every cell some effect. With less evidence than this they are dropped, to keep the model small.
-const LEAST_EVIDENCE: f64 = 1.0;
-
-/// A cell that has this share of the weight of its periods, as a weekday has, cannot be told from their shocks.
-const WHOLE_PERIODS: f64 = 0.9;
-
-/// Shocks that last a few periods also make neighbours agree. So only under this share of the whole variance is that
-/// between neighbours taken for τ², and the rest for a change in the lasting error.
-const MOSTLY_CHANGE: f64 = 1.0 / 3.0;
-
-/// A shorter half-life must forecast better by this many standard errors. All rows are a single series, in which a few
-/// stormy periods in a row pass for a change more easily.
-const CLEARLY: f64 = 1.5;
-const CLEARLY_FOR_ALL_ROWS: f64 = 2.0;
-
-/// A cell's slope counts this many more rows of the usual slope, since a few rows' can be zero.
-const USUAL_SLOPE_ROWS: f64 = 4.0;
-
-/// A cell's variance is drawn to the usual one as if by this many more events.
-const USUAL_EVENTS: f64 = 2.0;
 
 /// What a fit has found so far.
 #[derive(Clone)]
@@ -108,8 +91,8 @@ impl Effects {
 impl Pass<'_> {
     /// The effects that this many of the first blocks call for, after some sweeps through the factors from `start`.
     ///
-    /// The first are to go on from. In the second, which are to publish, the effect of all rows follows a recent change.
-    /// Done earlier, that would leave most periods far off, and the other factors would be measured there.
+    /// The first are to go on from. In the second, which are to publish, the effect of all rows follows a recent
+    /// change. Done earlier, that would leave most periods far off, and the other factors would be measured there.
     pub fn fit(&self, blocks: usize, start: Effects, sweeps: usize) -> [Effects; 2] {
         let shifts = self.sample.shifts(self.factors, &start.shifts);
         let overlap = Overlap::new(self.sample, blocks, self.window, &self.terms, shifts);

@@ -55,8 +55,11 @@ impl Groups {
     /// `rows` are the sample's, as they stand when the part's round begins.
     pub fn new(encoder: &Encoder, sample: &EncodedSample, part: Part, rows: &EncodedRows) -> Result<Self, MethodError> {
         let resolved = &encoder.resolved;
-        let edges = |(part, track): (Part, &Track)| {
-            sample.edges_with_ends(&track.levels(), &resolved.parts[part as usize].scale, BANDS.0)
+        // A step between two bands could swap their rows.
+        let has_bands = !(part.is_first() && resolved.config.is_monotone());
+        let edges = |(part, track): (Part, &Track)| match has_bands {
+            true => sample.edges_with_ends(&track.levels(), &resolved.parts[part as usize].scale, BANDS.0),
+            false => Vec::new(),
         };
         let edges: Vec<Vec<Level>> = own_first(part, &rows.tracks).map(edges).collect();
         let mut family = resolved.family.clone();
@@ -118,7 +121,7 @@ impl Groups {
 
     pub fn patch(&self, context: PartContext, group: &Group, shift: Level) -> Patch {
         let range = context.scale.level_range();
-        let mut patch = Patch { when: Vec::new(), levels: range, other_levels: None, shift };
+        let mut patch = Patch { levels: range, shift, ..Patch::default() };
         for (column, first, last) in self.family.codes_of(group) {
             let bands = || usize::from(first - 1)..usize::from(last);
             match column.checked_sub(context.columns.len()) {

@@ -4,7 +4,7 @@ use levelset_model::{Level, Round};
 
 use super::{
     forward_sums::{ForwardSums, Scores},
-    state::{BacktestStep, Checked, TimeProgress},
+    state::{BacktestStep, Checked, ForwardPart, TimeProgress},
     timeline::{Step, Timeline},
 };
 use crate::{
@@ -18,16 +18,12 @@ use crate::{
         trial_rounds::TrialRounds,
     },
     error::MethodError,
+    fit::tuning::time::{CLEAR_GAIN, CLEAR_LOSS, IMPROVED},
     fit::{check::Verdict, progress::Progress, support},
     profile::resolved::ResolvedConfig,
     rows::folds::{CLUSTERS, Fold},
     stats::student,
 };
-
-/// The one-sided chances at which a gain counts as an improvement, a gain as clear, and a loss as clear.
-const IMPROVED: f64 = 0.15;
-const CLEAR_GAIN: f64 = 0.025;
-const CLEAR_LOSS: f64 = 0.05;
 
 pub(super) fn check<A: Aggregator>(
     encoder: &Encoder,
@@ -73,7 +69,8 @@ pub(super) fn check<A: Aggregator>(
             let has_support = index + 1 == models.len() && resolved.config.property.is_probability();
             let edges = sample.band_edges(&rows.tracks[part as usize].levels(), context.scale);
             // The support needs variances, and any window brings them.
-            let banding = Banding { edges: edges.clone(), window: has_support.then_some(1.0), as_logged: false };
+            let banding =
+                Banding { edges: edges.clone(), window: has_support.then_some(1.0), as_logged: rounds.is_empty() };
             let request = GroupSums { spec: spec.clone(), banding, with_losses: part.is_first() };
             let mut sums = aggregator.aggregate(rounds, &request)?;
             if let Some((scores, totals)) = scores.as_ref().zip(totals.as_ref()) {
@@ -88,6 +85,22 @@ pub(super) fn check<A: Aggregator>(
         }
     }
     Ok(())
+}
+
+/// Whether the first of two ways to fit the first part has the lower loss on the scored periods.
+pub(super) fn is_better<A: Aggregator>(
+    encoder: &Encoder,
+    timeline: &Timeline,
+    parts: [&ForwardPart; 2],
+    aggregator: &mut A,
+) -> Result<bool, A::Error> {
+    let mut loss = |part: &ForwardPart| -> Result<_, A::Error> {
+        let (state, edges) =
+            (TimeProgress { parts: vec![part.clone()], checked: None }, vec![Vec::new(); encoder.resolved.parts.len()]);
+        let [_, after] = aggregator.aggregate(&[], &request(encoder, timeline, &state, edges)?)?;
+        Ok(LossSums::total(&after.losses).loss())
+    };
+    Ok(loss(parts[0])? < loss(parts[1])?)
 }
 
 fn request(

@@ -33,8 +33,8 @@ pub(crate) struct Scores {
 }
 
 impl ForwardSums {
-    fn add(&self, scores: &mut Scores, model: usize, encoder: &Encoder, rows: &EncodedRows) {
-        let (resolved, outputs) = (&encoder.resolved, encoder.outputs(rows, false));
+    fn add(&self, scores: &mut Scores, model: usize, encoder: &Encoder, rows: &EncodedRows, as_logged: bool) {
+        let (resolved, outputs) = (&encoder.resolved, encoder.outputs(rows, as_logged));
         scores.losses[model].add(resolved, rows, &outputs, true);
         let classes: Vec<_> = resolved.family.views.iter().map(|view| view.classify(&rows.codes)).collect();
         for ((part, gaps), edges) in [Part::First, Part::Risk].into_iter().zip(&mut scores.gaps).zip(&self.edges) {
@@ -80,9 +80,9 @@ impl Statistic for ForwardSums {
             }
             let mut rows = rows.gather(&members);
             rows.clusters = bands_of(&rows.periods, &self.cluster_edges);
-            self.add(before, model, encoder, &rows);
+            self.add(before, model, encoder, &rows, true);
             rounds.advance(encoder, &mut rows);
-            self.add(after, model, encoder, &rows);
+            self.add(after, model, encoder, &rows, false);
         }
     }
 

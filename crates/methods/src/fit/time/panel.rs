@@ -3,11 +3,7 @@
 //! The shift that a group needed in a period is its lasting error, plus that period's shock, plus sampling noise. The
 //! shocks of all groups of a panel share one variance, τ².
 
-use crate::stats::shrinkage::Estimate;
-
-/// By default a period counts half as much as one that is later by half of all periods. Each shorter half-life that is
-/// tried is half of the one before.
-const HALF_LIVES: usize = 4;
+use crate::{fit::tuning::time::HALF_LIVES, stats::shrinkage::Estimate};
 
 /// The shift that a group needed in a period, and one over its sampling variance. That is zero if it had no rows.
 #[derive(Clone, Copy, Default)]

@@ -4,7 +4,7 @@ use levelset_model::{Level, Part, Round};
 use rayon::prelude::*;
 
 use super::{
-    backfit::{Effects, FIRST_STEP_WINDOWS, Pass},
+    backfit::{Effects, Pass},
     factors::{Factor, Groups},
     overlap::SortedSample,
     period_sums::{FactorSums, PeriodSums},
@@ -13,20 +13,12 @@ use super::{
 use crate::aggregate::{
     encoded_sample::EncodedSample, encoder::Encoder, part::PartSpec, statistic::Aggregator, trial_rounds::TrialRounds,
 };
+use crate::fit::tuning::{
+    span::{FALSE_START_RATE, FIRST_STEP_WINDOWS},
+    time::{DAMPING, NEGLIGIBLE, SETTLED},
+};
 
-/// Another pass is made while the last fit moved the rows by more than this many windows, as a root mean square.
-const SETTLED: f64 = 0.3;
 const MOST_PASSES: usize = 6;
-
-/// Shocks often last for several periods, and then look like a lasting error. So an effect that is no larger than its
-/// factor's shocks loses up to this share.
-const DAMPING: f64 = 0.2;
-
-/// The smallest patches are dropped while they hold no more than this share of the gain.
-const NEGLIGIBLE: f64 = 0.005;
-
-/// About the chance of patching input that has no lasting error.
-const FALSE_START_RATE: f64 = 0.05;
 
 /// Where a part's round begins.
 pub(super) struct Start<'a> {

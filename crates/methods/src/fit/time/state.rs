@@ -15,7 +15,8 @@ pub(crate) struct TimeProgress {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ForwardPart {
-    /// What all models begin with: the trees that were grown before the first cut, and the round before them.
+    /// What all models begin with: what was fitted before the first cut, which is the smooth map, and any trees with
+    /// the round before them.
     pub shared: Vec<Round>,
     /// One for each step.
     pub shrunk: Vec<Round>,
@@ -43,10 +44,16 @@ pub struct BacktestStep {
     pub loss_after: f64,
 }
 
+impl ForwardPart {
+    /// Its rounds in one step's model.
+    pub fn rounds(&self, step: usize) -> Vec<Round> {
+        self.shared.iter().chain([&self.shrunk[step]]).filter(|round| !round.patches.is_empty()).cloned().collect()
+    }
+}
+
 impl TimeProgress {
     /// The rounds of one step's model, as far as its parts have been fitted.
     pub fn rounds(&self, step: usize) -> Vec<Round> {
-        let rounds = self.parts.iter().flat_map(|part| part.shared.iter().chain([&part.shrunk[step]]));
-        rounds.filter(|round| !round.patches.is_empty()).cloned().collect()
+        self.parts.iter().flat_map(|part| part.rounds(step)).collect()
     }
 }
