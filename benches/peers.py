@@ -15,6 +15,9 @@ import pandas as pd
 from common import Timing
 from mcgrad import methods, metrics
 from multicalibration.HKRR.hkrr import HKRRAlgorithm
+from scipy.special import logit
+from sklearn.isotonic import IsotonicRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from tasks import Floats, Task
 
 logging.getLogger("mcgrad").setLevel(logging.ERROR)
@@ -68,6 +71,27 @@ def mcgrad_output(task: Task, scratch: Path) -> Floats:
     if not kept.exists():
         mcgrad_fit(task, scratch)
     return np.asarray(np.load(kept), dtype=float)
+
+
+def isotonic_output(task: Task) -> Floats:
+    """Probabilities stay half a row away from 0 and 1, without which one surprise would decide the loss."""
+    fit = task.rows(task.fit)
+    ends = {"y_min": 0.5 / len(fit), "y_max": 1 - 0.5 / len(fit)} if task.kind == "probability" else {}
+    model = IsotonicRegression(out_of_bounds="clip", **ends)
+    model.fit(fit[task.prediction].astype(float), fit[task.label], fit[task.weight] if task.weight else None)
+    return np.asarray(model.predict(task.rows(task.test)[task.prediction].astype(float)))
+
+
+def platt_output(task: Task) -> Floats:
+    """Logistic regression on the logit or, for a mean, a straight line."""
+    fit, test = task.rows(task.fit), task.rows(task.test)
+    scores, later = (rows[[task.prediction]].to_numpy(float) for rows in (fit, test))
+    weights = fit[task.weight] if task.weight else None
+    if task.kind != "probability":
+        return np.asarray(LinearRegression().fit(scores, fit[task.label], weights).predict(later))
+    scores, later = (logit(np.clip(values, 1e-100, 1 - 1e-15)) for values in (scores, later))
+    model = LogisticRegression(C=1e6, max_iter=1000).fit(scores, fit[task.label], weights)
+    return np.asarray(model.predict_proba(later)[:, 1])
 
 
 def mcgrad_audit(task: Task) -> Timing:

@@ -94,7 +94,7 @@ class Bench:
             test = task.rows(task.test)
             theirs = [peers.apart(peers.mcgrad_fit, task, self.scratch) for _ in range(self.slow_repeats)]
             for method in ("span", "boost"):
-                ours = [task.calibrate(method, self.scratch) for _ in range(self.repeats)]
+                ours = [task.calibrate(f"--method {method} --holdout 0", self.scratch) for _ in range(self.repeats)]
                 losses = f"test loss {task.loss(test, ours[0][1]):.5f} against {task.loss(test, theirs[0][1]):.5f}"
                 own, other = [run for run, _ in ours], [run for run, _ in theirs]
                 report(f"`{method}`, {rows:,} rows", own, "MCGrad", other, losses)
