@@ -51,7 +51,7 @@ fn cell_resumes_too() {
 fn boost_and_pairs_resume_too() {
     let sandbox = Sandbox::with_logs_in_passes();
     let worker = Worker::start(&sandbox, "");
-    for (flags, asked) in [("--method boost", 2), ("--property mean-variance", 5), ("--method auto --monotone", 2)] {
+    for (flags, asked) in [("--method boost", 2), ("--property mean-variance", 5), ("--method auto --monotone", 1)] {
         sandbox.ok(&format!("fit --input logs {CLICKS} {flags} --model expected.json"));
         held(&sandbox, &worker, "sum:", asked, flags).0.kill();
         assert!(sandbox.ok(&format!("{} {flags}", fit()))["resumed_rounds"].as_u64().unwrap() > 0);

@@ -39,7 +39,7 @@ fn rows_of(sandbox: &Sandbox, sources: &str, query: &str) -> Vec<String> {
 
 #[test]
 fn with_a_row_id_a_model_is_the_same_however_its_rows_are_stored() {
-    let (sandbox, logs) = (logged_apart(9000), clicks(9000, 1));
+    let (sandbox, logs) = (logged_apart(9000).in_passes(), clicks(9000, 1));
     let expected = fitted(&sandbox, "--input joined.parquet --row-id id");
     assert_ne!(fitted(&sandbox, "--input joined.parquet"), expected);
     assert_ne!(fitted(&sandbox, "--input joined.parquet --row-id id --seed 1"), expected);

@@ -124,8 +124,9 @@ impl Fitter {
             notes.extend(notes::on_custom(encoder, samples));
         }
         if matches!(encoder.resolved.config.method, Method::Span(_)) && timeline.is_none() {
+            // Rounds of a damaged checkpoint fail here. Publishing refuses them, and says what to do.
             let is_advised = is_patchwork(kept_rounds, &encoder.resolved.parts[0].scale, fold_rows[0])
-                || trees_would_help(encoder, sample, kept_rounds)?;
+                || trees_would_help(encoder, sample, kept_rounds).unwrap_or(false);
             notes.extend(is_advised.then(|| TRY_AUTO.to_owned()));
         }
         let (mut checks, mut updates_are_falling, mut column_importance) =

@@ -12,6 +12,7 @@ use super::{
     pass::sum_and_check,
     progress::{Progress, Stepped},
     span::{self, Manner},
+    tuning::curve::{AMPLE_ROWS, SCREENING_ROWS},
 };
 use crate::{
     aggregate::{
@@ -19,7 +20,7 @@ use crate::{
         encoded_sample::EncodedSample,
         encoder::Encoder,
         group_sums::{Banding, GroupSums},
-        part::PartSpec,
+        part::{PartRows, PartSpec},
         statistic::Aggregator,
     },
     config::{Learner, Method},
@@ -134,11 +135,24 @@ impl Stages {
         if !self.cells.is_empty() || self.manner == Manner::Shifts {
             return Ok(false);
         }
-        let (spec, enough) = (PartSpec::of(Part::First), sample.enough());
-        let (context, rows) =
-            (encoder.context(&spec), encoder.part_rows(&spec, sample.after(encoder, &[])?.truncated(enough)));
-        let window = sample.window(&rows, context.scale);
-        let Some(round) = curve::fit(context, &rows, &sample.counts[..enough], window) else { return Ok(false) };
+        let spec = PartSpec::of(Part::First);
+        let context = encoder.context(&spec);
+        let fit_first = |rows: usize| -> Result<_, MethodError> {
+            let mut first = sample.first(rows);
+            let rows = encoder.part_rows(&spec, first.after(encoder, &[])?);
+            let window = first.window(&rows, context.scale);
+            Ok(curve::fit(context, &rows, &first.counts, window).map(|round| (round, rows, window)))
+        };
+        // A map costs a pass, and with many rows `span` mends a mild fault as well without one.
+        let is_gross = |(map, rows, window): (Round, PartRows, f64)| {
+            let (mean, deviation) = curve::moves(&map, &rows);
+            mean * mean + deviation * deviation > window * window
+        };
+        let is_in_haste = matches!(context.config.method, Method::Span(_)) && sample.counts.len() > AMPLE_ROWS;
+        if is_in_haste && !fit_first(SCREENING_ROWS)?.is_some_and(is_gross) {
+            return Ok(false);
+        }
+        let Some((round, rows, window)) = fit_first(sample.enough())? else { return Ok(false) };
         let edges = sample.band_edges(&rows.input_levels, context.scale);
         sum_and_check(context, Banding::full(&edges, window), progress, aggregator)?;
         progress.rounds.push(round);

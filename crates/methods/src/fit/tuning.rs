@@ -13,6 +13,12 @@ pub(super) mod curve {
     /// The first map pays this much more, so that calibrated input is left alone.
     pub const START_PENALTY: f64 = 3.5;
 
+    /// With more fitting rows, `span` takes a map only for a gross fault. A mild one would add a third to its time.
+    pub const AMPLE_ROWS: usize = 50_000;
+
+    /// So few rows show a gross fault.
+    pub const SCREENING_ROWS: usize = 8192;
+
     /// The prior's standard deviation, in windows, of how a piece's rise differs from the simpler map's: 2 on the logit
     /// scale. It keeps a pile with no event, and a piece with few rows, from going to extremes.
     pub const PRIOR_WINDOWS: f64 = 6.7;

@@ -5,6 +5,8 @@ use levelset_model::WeightKind;
 
 use crate::{rates::assert_rate_at_most, world::*};
 
+type Distortion = fn(f64) -> f64;
+
 /// Rows whose true logit is normal, and whose prediction is a distortion of it. With their true probabilities.
 fn distorted(count: usize, seed: u64, distort: impl Fn(usize, f64) -> f64) -> (Rows, Vec<f64>) {
     let mut truths = Vec::new();
@@ -25,7 +27,7 @@ fn divergence(outputs: &[f64], truths: &[f64]) -> f64 {
 #[test]
 fn distorted_scores_come_back_to_the_truth() {
     // Clipping loses what no map can bring back: 0.0008, by numerical integration.
-    let distortions: [(fn(f64) -> f64, f64); 5] = [
+    let distortions: [(Distortion, f64); 5] = [
         (|logit| sigmoid(8.0 * logit), 0.0),
         (|logit| sigmoid(logit / 10.0), 0.0),
         (|logit| sigmoid(logit + 100f64.ln()), 0.0),
@@ -40,6 +42,16 @@ fn distorted_scores_come_back_to_the_truth() {
             let left = divergence(&predict(&model, &fresh), &truths);
             assert!(left < lost + 0.0006 && model.patch_count() < 8, "{number}: {left}, {}", model.patch_count());
         }
+    }
+}
+
+#[test]
+fn a_large_table_is_mended_whether_its_fault_is_gross_or_mild() {
+    for (sharpness, has_map) in [(5.0, true), (1.1, false)] {
+        let (data, truths) = distorted(150_000, 1, |_, logit| sigmoid(sharpness * logit));
+        let (model, _) = fit(&design("probability"), &data);
+        assert!(!has_map || model.rounds[0].patches.iter().all(|patch| patch.when.is_empty()));
+        assert!(divergence(&predict(&model, &data), &truths) < 0.0002, "{sharpness}");
     }
 }
 
@@ -156,4 +168,16 @@ fn a_few_split_keys_do_not_hide_gross_overconfidence() {
         let (model, report) = fit(&design, &data);
         assert!(report.improved && divergence(&predict(&model, &data), &truths) < 0.003, "{keys}");
     }
+}
+
+#[test]
+fn a_bent_map_of_amounts_does_not_guess_beyond_its_rows() {
+    let data = rows(3000, 1, 1, |_, _, rng| {
+        let score = normal(rng).exp();
+        (score, (1.0 + score * score).min(9.0) * (0.1 * normal(rng)).exp())
+    });
+    let model = fit(&design("mean"), &data).0;
+    let far = Rows { predictions: vec![1e-6, 1e6], ..take(&data, &[0, 0]) };
+    let outputs = predict(&model, &far);
+    assert!((outputs[0] - 1.0).abs() < 0.2 && (outputs[1] - 9.0).abs() < 2.0, "{outputs:?}");
 }

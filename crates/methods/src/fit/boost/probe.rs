@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Three quarters of them teach, and the others judge.
-const ROWS: usize = 1 << 14;
+const ROWS: usize = 1 << 13;
 
 /// Whether many patches of groups go by the level. It then stands in for columns that no group crosses.
 pub(crate) fn is_patchwork(rounds: &[Round], scale: &Scale, fitting_rows: u64) -> bool {

@@ -7,7 +7,7 @@ mod groups;
 mod newton;
 mod polyline;
 
-use levelset_model::{Level, Round};
+use levelset_model::{Level, Link, Round};
 
 use self::{
     newton::{Evaluated, Problem},
@@ -46,8 +46,24 @@ pub(crate) fn fit(context: PartContext, rows: &PartRows, counts: &[f64], window:
     {
         return None;
     }
-    let patches = best.map.patches(middle, (lowest, highest));
+    // An amount can lie far beyond all that were seen, where the slope of a bent map's last piece would be a wild
+    // guess.
+    let is_held_flat = best.map.knots.len() > 2 && context.scale.link != Link::Logit;
+    let map = if is_held_flat { best.map.flat_beyond((lowest, highest)) } else { best.map };
+    let patches = map.patches(middle, (lowest, highest));
     (!patches.is_empty()).then_some(Round { part: context.spec.part, max_shift: None, patches })
+}
+
+/// The mean and the standard deviation of a map's shifts of these rows.
+pub(crate) fn moves(map: &Round, rows: &PartRows) -> (f64, f64) {
+    let shift = |&level: &Level| {
+        let patch = map.patches.iter().find(|patch| (patch.levels.0..=patch.levels.1).contains(&level));
+        patch.map_or(0.0, |patch| f64::from(patch.shift_at(level)))
+    };
+    let mean_of =
+        |term: &dyn Fn(&Level) -> f64| rows.input_levels.iter().map(term).sum::<f64>() / rows.labels.len() as f64;
+    let mean = mean_of(&shift);
+    (mean, mean_of(&|level| (shift(level) - mean).powi(2)).sqrt())
 }
 
 /// The levels at which a map may bend, with its two ends.

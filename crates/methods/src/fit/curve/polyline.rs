@@ -48,6 +48,16 @@ impl Polyline {
         Self { values: knots.iter().zip(shifts).map(|(&knot, shift)| f64::from(knot) + shift).collect(), knots }
     }
 
+    /// The same map, but flat from its outermost knots to the ends of a range.
+    pub fn flat_beyond(&self, (lowest, highest): (Level, Level)) -> Self {
+        let points = self.knots.iter().copied().zip(self.values.iter().copied());
+        let last = (highest, self.values[self.values.len() - 1]);
+        let mut points = Vec::from_iter([(lowest, self.values[0])].into_iter().chain(points).chain([last]));
+        points.dedup_by_key(|(knot, _)| *knot);
+        let (knots, values) = points.into_iter().unzip();
+        Self { knots, values }
+    }
+
     /// One for each piece, told from its level nearest to `middle`. Slopes are rounded down, so no piece ends above
     /// the start of the next, and values that never fall give levels that never do.
     pub fn patches(&self, middle: Level, (lowest, highest): (Level, Level)) -> Vec<Patch> {

@@ -1,6 +1,6 @@
 //! The smooth map of a fit over time, which must stand out from the luck of the periods.
 
-use levelset_model::{Level, Part, Round, bands_of, selection::gather};
+use levelset_model::{Part, Round, bands_of, selection::gather};
 
 use super::timeline::Timeline;
 use crate::{
@@ -26,13 +26,7 @@ pub(super) fn of_first_blocks(
         (0..).zip(&all.clusters).filter(|(_, block)| usize::from(**block) < blocks).map(|(row, _)| row).collect();
     let (context, rows) = (encoder.context(&spec), encoder.part_rows(&spec, all.gather(&kept)));
     let window = sample.window(&rows, context.scale);
-    // The shrunk shifts mend a mild error better, since they follow changes.
-    let is_large = |round: &Round| {
-        let shift = |&level: &Level| {
-            let patch = round.patches.iter().find(|patch| (patch.levels.0..=patch.levels.1).contains(&level));
-            patch.map_or(0.0, |patch| f64::from(patch.shift_at(level)))
-        };
-        rows.input_levels.iter().map(|level| shift(level).powi(2)).sum::<f64>() > window * window * kept.len() as f64
-    };
-    Ok(curve::fit(context, &rows, &gather(&sample.counts, &kept), window).filter(is_large))
+    // The shrunk shifts mend a shift, or a mild slope, better, since they follow changes.
+    Ok(curve::fit(context, &rows, &gather(&sample.counts, &kept), window)
+        .filter(|round| curve::moves(round, &rows).1 > window))
 }
