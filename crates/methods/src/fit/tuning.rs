@@ -4,6 +4,9 @@
 
 /// The smooth map of the prediction.
 pub(super) mod curve {
+    /// With fewer rows, scores often part the labels by chance, and a map would then go to 0 and 1.
+    pub const LEAST_ROWS: f64 = 100.0;
+
     /// The numbers of straight pieces that are tried, after a plain shift.
     pub const PIECES: [usize; 4] = [1, 2, 4, 16];
 

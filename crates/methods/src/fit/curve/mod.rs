@@ -15,8 +15,7 @@ use self::{
 };
 use crate::{
     aggregate::part::{PartContext, PartRows},
-    fit::tuning::curve::{PARAMETER_PENALTY, PIECES, START_PENALTY},
-    profile::family::MIN_GROUP_ROWS,
+    fit::tuning::curve::{LEAST_ROWS, PARAMETER_PENALTY, PIECES, START_PENALTY},
     stats::buckets,
 };
 
@@ -24,7 +23,7 @@ use crate::{
 pub(crate) fn fit(context: PartContext, rows: &PartRows, counts: &[f64], window: f64) -> Option<Round> {
     let distinct = buckets::distinct(rows.input_levels.iter().map(|&level| f64::from(level)), counts);
     let total: f64 = counts.iter().sum();
-    if total < MIN_GROUP_ROWS {
+    if total < LEAST_ROWS {
         return None;
     }
     let (middle, (lowest, highest)) = (buckets::quantile(&distinct, 0.5) as Level, context.scale.level_range());
