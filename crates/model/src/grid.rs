@@ -21,7 +21,19 @@ impl View {
         if self.class_of.iter().enumerate().all(|(code, &class)| code == usize::from(class)) {
             return Cow::Borrowed(codes);
         }
-        translate(codes, &self.class_of).into()
+        self.by_edges(codes).unwrap_or_else(|| translate(codes, &self.class_of)).into()
+    }
+
+    /// If the classes are a few runs of codes, in order, comparing in vector units beats a lookup for each row.
+    fn by_edges(&self, codes: &[Code]) -> Option<Vec<Code>> {
+        let mut edges = [Code::MAX; 12];
+        let mut unused = edges.iter_mut();
+        for (code, pair) in (1..).zip(self.class_of.windows(2)).filter(|(_, pair)| pair[0] != pair[1]) {
+            *unused.next().filter(|_| pair[1] == pair[0] + 1)? = code;
+        }
+        let first = *self.class_of.first()?;
+        let class = move |&code: &Code| edges.iter().fold(first, |class, &edge| class + Code::from(code >= edge));
+        Some(codes.iter().map(class).collect_wide())
     }
 
     /// The position of `self` in `views`, where it is added if new.
@@ -126,6 +138,11 @@ pub struct Cover {
 }
 
 impl Cover {
+    /// Each part is a grid of its own.
+    pub fn unmerged(parts: &[Grid]) -> Self {
+        Self { grids: parts.to_vec(), host_of: (0..parts.len()).collect() }
+    }
+
     /// Merges greedily, largest first, while a merged grid has at most `most_cells` cells.
     pub fn new(parts: &[Grid], most_cells: usize) -> Self {
         let mut order: Vec<usize> = (0..parts.len()).collect();
