@@ -125,3 +125,20 @@ fn bad_data_keeps_its_exit_status_across_the_wire() {
     worker.process.signal("TERM");
     assert_eq!(worker.process.finish().status, Some(0));
 }
+
+#[test]
+fn one_large_csv_is_cut_up_and_gives_the_model_of_a_whole_reading() {
+    let sandbox = Sandbox::new();
+    let line = |row: usize| format!("{},0.{},{}\n", u8::from(row * 7 % 10 < 3 + row % 3), 2 + row % 4, row % 3);
+    let lines: String = (0..700_000).map(line).collect();
+    sandbox.write("cut/logs.csv", format!("y,p,shop\n{lines}"));
+    // UTF-16 cannot be read from the middle.
+    let wide = "\u{feff}y,p,shop\n".encode_utf16().chain(lines.encode_utf16()).flat_map(u16::to_le_bytes);
+    sandbox.write("whole/logs.csv", Vec::from_iter(wide));
+    let workers = [Worker::start(&sandbox, ""), Worker::start(&sandbox, "")];
+    let fit = "fit --label y --prediction p --by shop";
+    sandbox.ok(&format!("{fit} --input whole --model whole.json"));
+    sandbox.ok(&format!("{fit} --input cut --model cut.json --workers {},{}", workers[0].address, workers[1].address));
+    assert!(workers.iter().all(|worker| worker.metric("rows_read_total") > 0));
+    assert_eq!(sandbox.text("cut.json"), sandbox.text("whole.json"));
+}

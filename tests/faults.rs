@@ -81,6 +81,17 @@ fn a_frozen_worker() {
 }
 
 #[test]
+fn a_slow_worker_is_overtaken_and_not_waited_for() {
+    let scene = Scene::new();
+    for phase in &FIT_PHASES[1..] {
+        let (coordinator, _victim, _proxy) =
+            scene.start(*phase, Fault::Pause, true, "--straggler-wait 3 --worker-timeout 1000");
+        let workers = scene.assert_undisturbed(coordinator);
+        assert!(workers["backups"] != 0 && workers["retries"] == 0, "{phase:?}: {workers}");
+    }
+}
+
+#[test]
 fn the_only_worker_restarted_empty() {
     let scene = Scene::new();
     let (coordinator, victim, proxy) = scene.start(FIT_PHASES[3], Fault::Pause, false, "");

@@ -22,6 +22,7 @@ mod inputs;
 mod library;
 mod listing;
 mod memory_budget;
+mod memory_limit;
 mod monitor;
 mod nested;
 mod odd_files;

@@ -40,6 +40,7 @@ class Job(Process, total=False):
     workers: Names | None
     worker_wait: float
     worker_timeout: float
+    straggler_wait: float
     tls_ca: Path | None
     tls_name: str | None
 

@@ -197,3 +197,20 @@ fn googles_external_accounts_are_refused_by_name() {
     sandbox.set("GOOGLE_BASE_URL", "http://127.0.0.1:1");
     sandbox.run(&format!("{AUDIT} --input gs://b/logs")).fails(2, &["external_account", "not supported"]);
 }
+
+#[test]
+fn row_groups_that_are_read_ahead_come_in_one_request() {
+    let (sandbox, store) = start();
+    let file = to_parquet(&clicks(4000, 1), 100);
+    sandbox.write("groups.parquet", &file);
+    store.put("team/groups.parquet", file);
+    let reads = Arc::new(AtomicUsize::new(0));
+    let count = reads.clone();
+    store.rule(move |request| {
+        count.fetch_add(usize::from(request.headers.contains_key("range")), SeqCst);
+        None
+    });
+    assert_eq!(sandbox.model("s3://b/team/groups.parquet", CLICKS), sandbox.model("groups.parquet", CLICKS));
+    // The file's first bytes, its footer, and its 40 row groups.
+    assert_eq!(reads.load(SeqCst), 3);
+}

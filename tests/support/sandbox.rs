@@ -49,9 +49,11 @@ impl Sandbox {
             ("AWS_SECRET_ACCESS_KEY", "dummy"),
             ("AWS_ENDPOINT_URL", "http://127.0.0.1:1"),
         ];
+        // Which worker does what must not depend on how busy the machine is.
+        let variables = cloud.into_iter().chain([("LEVELSET_STRAGGLER_WAIT", "86400")]);
         Self {
             folder: TempDir::new().unwrap(),
-            variables: cloud.map(|(name, value)| (name.into(), value.into())).into(),
+            variables: variables.map(|(name, value)| (name.into(), value.into())).collect(),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     net::SocketAddr,
-    sync::{Arc, Mutex, Once, PoisonError},
+    sync::{Arc, Mutex, Once, OnceLock, PoisonError, atomic::AtomicBool},
     time::{Duration, Instant},
 };
 
@@ -17,7 +17,7 @@ const HEARTBEAT: Duration = Duration::from_millis(500);
 const RESOLVE_EVERY: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(5);
 
-/// At the start, a worker that is slower than this to answer joins later.
+/// At the start, a worker that is slower than this to answer joins later, as does one that lags far behind the first.
 const GATHERING: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
@@ -32,6 +32,8 @@ enum Health {
 pub(crate) struct Member {
     pub address: SocketAddr,
     pub link: Link,
+    /// Whether its last task was overtaken by a backup.
+    pub is_slow: AtomicBool,
     health: watch::Sender<Health>,
 }
 
@@ -79,6 +81,8 @@ pub(crate) struct Members {
     options: ClusterOptions,
     authority: Option<Certificate>,
     started: Instant,
+    /// How long the first worker took to answer.
+    first_answer: OnceLock<Duration>,
     absentees_named: Once,
     state: Mutex<State>,
 }
@@ -107,6 +111,7 @@ impl Members {
             options,
             authority,
             started: Instant::now(),
+            first_answer: OnceLock::new(),
             absentees_named: Once::new(),
             state: Mutex::default(),
         });
@@ -144,6 +149,10 @@ impl Members {
             let live = self.live();
             if !live.is_empty() && (is_settled || self.started.elapsed() > GATHERING) {
                 self.absentees_named.call_once(|| self.name_absentees(&live));
+                return Ok(live);
+            }
+            let is_overdue = |first: &Duration| self.started.elapsed() > 2 * *first + self.options.patience;
+            if !live.is_empty() && self.first_answer.get().is_some_and(is_overdue) {
                 return Ok(live);
             }
             if live.is_empty() && began.elapsed() > self.options.wait {
@@ -222,6 +231,7 @@ impl Members {
         let member = Arc::new(Member {
             address,
             link: Link::new(address, tls, &self.options)?,
+            is_slow: AtomicBool::new(false),
             health: watch::Sender::new(Health::Unknown),
         });
         state.known.insert(address, member.clone());
@@ -232,7 +242,10 @@ impl Members {
         loop {
             let job = self.state().job.clone();
             match timeout(self.options.timeout, member.link.heartbeat(&job)).await {
-                Ok(Ok(())) => member.change(Health::Live),
+                Ok(Ok(())) => {
+                    self.first_answer.get_or_init(|| self.started.elapsed());
+                    member.change(Health::Live)
+                }
                 Ok(Err(error)) => member.mark_down(error),
                 Err(_) => member.mark_down(Error::transient(format!("it was silent for {:?}", self.options.timeout))),
             }

@@ -15,4 +15,6 @@ pub struct ClusterOptions {
     pub timeout: Duration,
     /// How long the job may be without any worker.
     pub wait: Duration,
+    /// How long a worker may lag behind the others before the job goes on without it.
+    pub patience: Duration,
 }

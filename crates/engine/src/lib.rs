@@ -32,8 +32,9 @@ pub use levelset_store::{Error, ErrorKind, Location, Result};
 pub use crate::{
     aggregate::{field_sample::Sampling, registry::Request},
     exec::{
-        function::{STATE_SCHEMA, state_batch},
+        function::state_batch,
         node::{Batches, Input, Node, Plan, describe, execute},
+        queue::OnDone,
     },
     expr::skipping::implied_predicate,
     passes::{

@@ -69,6 +69,10 @@ pub struct ClusterConfig {
     #[cfg_attr(feature = "clap", arg(long, value_name = "SECONDS", default_value_t = Self::default().worker_timeout))]
     #[cfg_attr(feature = "clap", arg(value_parser = parse::number(check::seconds)))]
     pub worker_timeout: f64,
+    /// Let a worker lag behind the others by this many seconds before its work is also run elsewhere.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "SECONDS", default_value_t = Self::default().straggler_wait))]
+    #[cfg_attr(feature = "clap", arg(value_parser = parse::number(check::moment)))]
+    pub straggler_wait: f64,
     /// Reach the workers over TLS, trusting the certificates in this PEM file.
     #[cfg_attr(feature = "clap", arg(long, value_name = "FILE"))]
     pub tls_ca: Option<PathBuf>,
@@ -79,7 +83,14 @@ pub struct ClusterConfig {
 
 impl Default for ClusterConfig {
     fn default() -> Self {
-        Self { workers: Vec::new(), worker_wait: 60.0, worker_timeout: 20.0, tls_ca: None, tls_name: None }
+        Self {
+            workers: Vec::new(),
+            worker_wait: 60.0,
+            worker_timeout: 20.0,
+            straggler_wait: 0.05,
+            tls_ca: None,
+            tls_name: None,
+        }
     }
 }
 
@@ -191,6 +202,7 @@ impl ClusterConfig {
     fn options(&self, session: &SessionConfig) -> Result<Option<ClusterOptions>> {
         check::value("--worker-wait", self.worker_wait, check::seconds)?;
         check::value("--worker-timeout", self.worker_timeout, check::seconds)?;
+        check::value("--straggler-wait", self.straggler_wait, check::moment)?;
         let workers = names(&self.workers);
         if workers.is_empty() {
             return Ok(None);
@@ -202,6 +214,7 @@ impl ClusterConfig {
             tls_name: self.tls_name.clone(),
             timeout: Duration::from_secs_f64(self.worker_timeout),
             wait: Duration::from_secs_f64(self.worker_wait),
+            patience: Duration::from_secs_f64(self.straggler_wait),
         }))
     }
 }

@@ -47,7 +47,10 @@ pub use fit::{
         state::BacktestStep,
     },
 };
-pub use profile::{columns::Pooled, family::MAX_GROUPING_SETS, first_pass::Profile, resolved::ResolvedConfig};
+pub use profile::{
+    columns::Pooled, family::MAX_GROUPING_SETS, first_pass::Profile, long_texts::KeptTexts, memory_need::MemoryNeed,
+    resolved::ResolvedConfig,
+};
 pub use registry::{StatisticVisitor, visit_statistics};
 pub use rows::{
     block::{Block, EncodedRows},

@@ -21,6 +21,7 @@ pub fn prepare(
     let mut profile = Profile::new(config);
     let packed: Vec<_> = batches.iter().map(|rows| profile.add_and_pack(rows, config)).collect();
     profile.settle();
+    assert!(profile.lacking_texts(config).is_none(), "all texts were kept");
     profile.fence_outliers(config);
     let resolved = Arc::new(ResolvedConfig::new(config, &profile)?);
     let encoder = Encoder::new(resolved.clone());

@@ -39,13 +39,14 @@ pub use table::{
 pub mod read {
     pub use crate::{
         format::{
-            batches::{BATCH_ROWS, Batches, Wanted},
+            batches::{BATCH_ROWS, Batches, Wanted, rows_that_fit},
             footer::Footers,
             parquet::{ParquetChunk, read_columns},
+            pieces::{PieceTally, Pieces},
         },
         table::{
             chunk::{Chunk, Opened},
-            survey::{Survey, column_names},
+            survey::{Begun, Survey, column_names},
         },
     };
 }

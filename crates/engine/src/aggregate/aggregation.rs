@@ -13,14 +13,20 @@ use crate::{
         node::Plan,
         queue::{OnDone, Queue},
     },
-    scan::{projection::Projection, slice::Slice},
+    scan::{projection::Projection, slice::Slice, table::scan_of},
 };
+
+/// Why a job needs more memory than it may have.
+pub(crate) const MANY_GROUPS: &str = "its many columns or groups";
 
 /// A request for one pass. It is plain data, so that a worker can be sent it.
 ///
 /// Each thread adds its batches to a partial result, and the results [merge](Merge). To add a pass, implement this
 /// and name the type in [`super::registry`]. A statistic of encoded rows needs neither: see [`super::statistic`].
 pub(crate) trait Aggregation: Merge + Serialize + DeserializeOwned + Send {
+    /// Whether two workers may run one item at once. They may not if the pass writes files, which the loser would leave.
+    const IS_REPEATABLE: bool = true;
+
     /// The aggregate function's name, in plans and on the wire.
     fn name() -> String;
 
@@ -29,6 +35,8 @@ pub(crate) trait Aggregation: Merge + Serialize + DeserializeOwned + Send {
 }
 
 type Update<P> = dyn Fn(&mut P, usize, &[ArrayRef]) -> Result<()> + Send + Sync;
+
+type Prepare = dyn FnOnce(&[u32]) -> Vec<u32>;
 
 /// An aggregation that is ready to run.
 pub(crate) struct Pass<P> {
@@ -40,12 +48,15 @@ pub(crate) struct Pass<P> {
     pub update: Box<Update<P>>,
     /// Called after an item's last batch, also if it had none.
     pub item_done: Box<dyn Fn(usize) + Send + Sync>,
+    /// Called before the first item, with all of them. It returns those that will be read from their files.
+    pub prepare: Box<Prepare>,
+    /// About how much one thread's result and batch take.
+    pub thread_bytes: usize,
 }
 
 /// The part of a pass that one process runs.
 pub(crate) struct Share {
     pub items: Vec<u32>,
-    pub threads: usize,
     pub on_done: OnDone,
 }
 
@@ -55,7 +66,14 @@ impl<P: 'static> Pass<P> {
         empty: impl Fn() -> P + Send + Sync + 'static,
         update: impl Fn(&mut P, usize, &[ArrayRef]) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        Self { input, empty: Box::new(empty), update: Box::new(update), item_done: Box::new(|_| {}) }
+        Self {
+            input,
+            empty: Box::new(empty),
+            update: Box::new(update),
+            item_done: Box::new(|_| {}),
+            prepare: Box::new(<[u32]>::to_vec),
+            thread_bytes: 0,
+        }
     }
 
     /// A pass over the rows of a projection. `update` is given the chunk's position too.
@@ -75,7 +93,17 @@ impl<P: 'static> Pass<P> {
 
 /// The plan that gives one partial result for each of this process's threads.
 pub(crate) fn partials<A: Aggregation>(request: A, job: &Job, share: Share, stages: &Stages<A>) -> Result<Plan> {
-    let (Pass { input, empty, update, item_done }, Share { items, threads, on_done }) = (request.bind(job)?, share);
+    let Pass { input, empty, update, item_done, prepare, thread_bytes } = request.bind(job)?;
+    let Share { items, on_done } = share;
+    let (scan, unread) = (scan_of(&input), prepare(&items));
+    let read_bytes = scan.as_ref().map_or(0, |scan| scan.thread_bytes(&unread, job.buffer_bytes));
+    let what = match read_bytes > thread_bytes {
+        true => "the input's largest row group or Arrow batch; write smaller ones",
+        false => MANY_GROUPS,
+    };
+    let (threads, set_aside) = job.budget.for_pass(thread_bytes.saturating_add(read_bytes), what);
+    job.cache.set_aside(set_aside);
+    scan.inspect(|scan| scan.read_ahead(&unread, threads, job.buffer_bytes));
     job.query().into_iter().try_for_each(|query| query.expect(&items))?;
     let done = move |item: u32| {
         item_done(item as usize);

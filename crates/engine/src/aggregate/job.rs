@@ -11,7 +11,7 @@ use levelset_store::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    exec::cache::Cache,
+    exec::{budget::Budget, cache::Cache},
     expr::formula,
     query::{
         plan::QuerySpec,
@@ -39,8 +39,9 @@ pub(crate) struct Job {
     pub files: Arc<[InputFile]>,
     pub footers: Arc<Footers>,
     pub cache: Arc<Cache>,
-    /// The rows that each thread may hold before it writes them.
-    pub output_bytes: usize,
+    pub budget: Arc<Budget>,
+    /// What each thread may hold of rows that are yet to be written, and again of bytes that are read ahead.
+    pub buffer_bytes: usize,
     rows_read: Arc<AtomicU64>,
     table: Option<InputTable>,
     query_resources: QueryResources,
@@ -62,12 +63,19 @@ fn known<T>(part: Option<T>) -> Result<T> {
 
 impl Job {
     /// `rows_read` counts the rows that are decoded from files.
-    pub fn new(cache: Cache, rows_read: Arc<AtomicU64>, output_bytes: usize, query_resources: QueryResources) -> Self {
+    pub fn new(
+        cache: Cache,
+        budget: Budget,
+        rows_read: Arc<AtomicU64>,
+        buffer_bytes: usize,
+        query_resources: QueryResources,
+    ) -> Self {
         Self {
             files: Arc::default(),
             footers: Arc::default(),
             cache: Arc::new(cache),
-            output_bytes,
+            budget: Arc::new(budget),
+            buffer_bytes,
             rows_read,
             table: None,
             query_resources,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use levelset_methods::Profile;
+use levelset_methods::{KeptTexts, Profile};
 use levelset_store::Result;
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +23,7 @@ use crate::{
 pub(crate) struct ProfileRows {
     /// How many usable rows there will be, if that is known. It saves time in sampling.
     pub expected_rows: Option<u64>,
+    pub texts: KeptTexts,
 }
 
 impl Merge for ProfileRows {
@@ -51,6 +52,7 @@ impl Aggregation for ProfileRows {
             let observed = observed.clone();
             move || {
                 let mut profile = Profile::new(&observed.config);
+                profile.keep_texts(&self.texts);
                 self.expected_rows.inspect(|&rows| profile.expect(rows, &observed.config));
                 (RowCounts::default(), profile)
             }
@@ -64,7 +66,9 @@ impl Aggregation for ProfileRows {
             }
         };
         let item_done = Box::new(move |chunk| packing.cache.raw.put(chunk, packing.take(chunk)));
-        Ok(Pass { item_done, ..Pass::over_rows(job, observed.observations.projection(), empty, update)? })
+        let rows = job.table()?.chunks.iter().map(|chunk| chunk.rows).fold(0, u64::saturating_add);
+        let thread_bytes = Profile::thread_bytes(&observed.config, rows);
+        Ok(Pass { item_done, thread_bytes, ..Pass::over_rows(job, observed.observations.projection(), empty, update)? })
     }
 }
 

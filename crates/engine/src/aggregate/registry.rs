@@ -17,7 +17,7 @@ use super::{
     score_counts::CountScores,
     select::SelectRows,
     statistic::SumRows,
-    survey::SurveyFiles,
+    survey::{SurveyFiles, SurveyPieces},
     write::WriteRows,
 };
 use crate::exec::{function::Stages, node::Plan, wire};
@@ -45,6 +45,7 @@ impl Request {
     pub(crate) fn plan(&self, job: &Job, share: Share) -> Result<Plan> {
         let mut search = Search { name: &self.name, found: None };
         search.offer::<SurveyFiles>();
+        search.offer::<SurveyPieces>();
         search.offer::<ComputeQuery>();
         search.offer::<ProfileRows>();
         search.offer::<WriteRows>();

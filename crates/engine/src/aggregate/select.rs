@@ -45,12 +45,14 @@ impl Merge for SelectRows {
 }
 
 impl Aggregation for SelectRows {
+    const IS_REPEATABLE: bool = false;
+
     fn name() -> String {
         "select_rows".to_owned()
     }
 
     fn bind(self, job: &Job) -> Result<Pass<Self::Partial>> {
-        let (scan, buffer_bytes) = (self.scan(None)?, job.output_bytes);
+        let (scan, buffer_bytes) = (self.scan(None)?, job.buffer_bytes);
         Pass::over_rows(job, &scan.projection.clone(), Vec::new, move |parts, chunk, slice| {
             let identities = scan.checker(slice).identities(0)?;
             let kept =

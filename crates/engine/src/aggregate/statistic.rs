@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::{array::RecordBatch, datatypes::SchemaRef};
+use arrow::{
+    array::{RecordBatch, UInt64Array},
+    datatypes::{DataType, Field, Schema, SchemaRef},
+};
 use datafusion::execution::{TryEmitter, async_try_stream};
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use levelset_methods::{Block, EncodedRows, Encoder, Method, Statistic};
 use levelset_model::RoundTables;
-use levelset_store::{Error, Result};
+use levelset_store::{Error, Result, read::BATCH_ROWS};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -16,7 +19,7 @@ use super::{
 };
 use crate::{
     exec::{
-        cache::Cache,
+        cache::{ByChunk, Cache},
         function::Merge,
         node::{Input, Node},
     },
@@ -47,7 +50,8 @@ impl<S: Statistic> Aggregation for SumRows<S> {
 
     fn bind(self, job: &Job) -> Result<Pass<S::Partial>> {
         let (table, observed, encoder) = (job.table()?, job.observed()?, job.encoder()?);
-        let (statistic, schema) = (Arc::new(self.statistic), EncodedRows::schema(encoder));
+        let (statistic, ready) = (Arc::new(self.statistic), Arc::<ByChunk<Vec<EncodedRows>>>::default());
+        let schema = Arc::new(Schema::new(vec![Field::new("rows", DataType::UInt64, false)]));
         let encoding = Arc::new(Encoding {
             table: table.clone(),
             observed: observed.clone(),
@@ -59,6 +63,7 @@ impl<S: Statistic> Aggregation for SumRows<S> {
                 Box::new(move |block| statistic.uses(block.fold()))
             },
             schema: schema.clone(),
+            ready: ready.clone(),
         });
         let node =
             Node::map("EncodeExec", schema, observed.observations.projection().plan(table)?, move |chunk, input| {
@@ -69,16 +74,23 @@ impl<S: Statistic> Aggregation for SumRows<S> {
             let (statistic, encoder) = (statistic.clone(), encoder.clone());
             move || statistic.empty(&encoder)
         };
-        let encoder = encoder.clone();
+        let (encoder, cache) = (encoder.clone(), job.cache.clone());
+        let thread_bytes = encoder.resolved.memory_need().per_thread;
+        let prepare =
+            move |chunks: &[u32]| chunks.iter().copied().filter(|&chunk| !cache.has(chunk as usize)).collect();
         let input = node.described(format_args!("rounds={}", self.rounds)).into_plan();
-        Ok(Pass::new(input, empty, move |partial, _, columns| {
-            statistic.update(partial, &encoder, EncodedRows::from_columns(&encoder, columns));
+        let pass = Pass::new(input, empty, move |partial, chunk, _| {
+            ready.take(chunk).into_iter().flatten().for_each(|rows| statistic.update(partial, &encoder, rows));
             formula::check(&encoder.resolved.config.property)
-        }))
+        });
+        Ok(Pass { prepare: Box::new(prepare), thread_bytes, ..pass })
     }
 }
 
-/// `EncodeExec`. It gives one batch for each block, and reads its input only for a chunk that is not in the cache.
+/// `EncodeExec`. It reads its input only for a chunk that is not in the cache.
+///
+/// Its batches only count the rows that it has put in `ready`. A statistic takes its rows as vectors of its own, and
+/// would have to copy them out of Arrow's shared arrays.
 struct Encoding {
     table: InputTable,
     observed: Arc<Observed>,
@@ -87,6 +99,7 @@ struct Encoding {
     cache: Arc<Cache>,
     is_used: Box<dyn Fn(&Block) -> bool + Send + Sync>,
     schema: SchemaRef,
+    ready: Arc<ByChunk<Vec<EncodedRows>>>,
 }
 
 type Output = TryEmitter<RecordBatch, Error>;
@@ -96,10 +109,10 @@ impl Encoding {
         let mut kept = self.cache.encoded.take(chunk);
         if let Some(kept) = &mut kept {
             for block in &mut kept.in_memory {
-                self.emit(block, &mut output).await?;
+                self.emit(chunk, block, &mut output).await?;
             }
             for block in kept.spilled() {
-                self.emit(&mut block?, &mut output).await?;
+                self.emit(chunk, &mut block?, &mut output).await?;
             }
         } else {
             // An audit makes one pass, so its rows are not kept.
@@ -108,13 +121,13 @@ impl Encoding {
             let mut encoded = self.encode(chunk, input);
             while let Some(blocks) = encoded.try_next().await? {
                 for mut block in blocks {
-                    self.emit(&mut block, &mut output).await?;
+                    self.emit(chunk, &mut block, &mut output).await?;
                     kept = kept.and_then(|kept| kept.with(block));
                 }
             }
         }
         self.cache.encoded.put(chunk, kept);
-        Ok(())
+        self.announce(chunk, 1, &mut output).await
     }
 
     fn encode(&self, chunk: usize, input: Input) -> BoxStream<'_, Result<Vec<Block>>> {
@@ -130,9 +143,25 @@ impl Encoding {
         input.execute(chunk).map(encode).boxed()
     }
 
-    async fn emit(&self, block: &mut Block, output: &mut Output) -> Result<()> {
-        if (self.is_used)(block) {
-            output.emit(RecordBatch::try_new(self.schema.clone(), block.after(&self.rounds).into_columns())?).await;
+    async fn emit(&self, chunk: usize, block: &mut Block, output: &mut Output) -> Result<()> {
+        if !(self.is_used)(block) {
+            return Ok(());
+        }
+        let mut ready = self.ready.take(chunk).unwrap_or_default();
+        ready.push(block.after(&self.rounds));
+        self.ready.put(chunk, Some(ready));
+        // The small blocks of held-out rows go along with the next large one.
+        self.announce(chunk, BATCH_ROWS / 2, output).await
+    }
+
+    /// Gives a batch if at least so many rows are ready.
+    async fn announce(&self, chunk: usize, least_rows: usize, output: &mut Output) -> Result<()> {
+        let ready = self.ready.take(chunk);
+        let rows: usize = ready.iter().flatten().map(EncodedRows::count).sum();
+        self.ready.put(chunk, ready);
+        if rows >= least_rows {
+            let count = Arc::new(UInt64Array::from(vec![rows as u64]));
+            output.emit(RecordBatch::try_new(self.schema.clone(), vec![count])?).await;
         }
         Ok(())
     }

@@ -27,6 +27,9 @@ use crate::{
     scan::{slice::Slice, table::InputTable},
 };
 
+/// What Parquet's decoder and encoder take for a column, as measured on a table of 10,000.
+const COLUMN_BYTES: usize = 110 << 10;
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct WriteRows(pub ApplySpec);
 
@@ -47,6 +50,8 @@ impl Merge for WriteRows {
 }
 
 impl Aggregation for WriteRows {
+    const IS_REPEATABLE: bool = false;
+
     fn name() -> String {
         "write_rows".to_owned()
     }
@@ -54,7 +59,8 @@ impl Aggregation for WriteRows {
     fn bind(self, job: &Job) -> Result<Pass<Written>> {
         let (table, calibrator) = (job.table()?.clone(), self.0.calibrator(None)?);
         let input = calibrator.scan.projection.plan(&table)?;
-        let writing = Arc::new(Writing { table, calibrator, append: self.0.append, buffer_bytes: job.output_bytes });
+        let thread_bytes = COLUMN_BYTES * self.0.append.input_columns;
+        let writing = Arc::new(Writing { table, calibrator, append: self.0.append, buffer_bytes: job.buffer_bytes });
         let schema = Arc::new(Schema::new(vec![Field::new("parts", DataType::Binary, false)]));
         let node = Node::map("WriteExec", schema.clone(), input, move |chunk, input| {
             let (writing, schema) = (writing.clone(), schema.clone());
@@ -63,9 +69,10 @@ impl Aggregation for WriteRows {
                 Ok(RecordBatch::try_new(schema, vec![Arc::new(BinaryArray::from(vec![&wire::encode(&written)[..]]))])?)
             })
         });
-        Ok(Pass::new(node.into_plan(), Written::default, |partial, _, columns| {
+        let pass = Pass::new(node.into_plan(), Written::default, |partial, _, columns| {
             wire::decode(columns[0].as_binary::<i32>().value(0)).map(|written| Self::merge(partial, written))
-        }))
+        });
+        Ok(Pass { thread_bytes, ..pass })
     }
 }
 

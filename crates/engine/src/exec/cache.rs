@@ -6,18 +6,20 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation};
 use levelset_methods::{Block, RawBatch};
 use levelset_store::Result;
 
 use super::{
+    budget::SetAside,
     spill::{SpillSpace, Spilled},
     wire,
 };
 
 /// One job's rows, by chunk. An entry is taken out while in use, so an abandoned attempt never shares it with its retry.
 pub(crate) struct Cache {
-    /// Stays empty; each entry has a reservation of its own.
+    pool: Arc<dyn MemoryPool>,
+    /// It holds only what is set aside; each entry has a reservation of its own.
     consumer: MemoryReservation,
     spill: Option<SpillSpace>,
     pub encoded: ByChunk<EncodedChunk>,
@@ -43,7 +45,18 @@ impl Cache {
     /// Without `spill`, a chunk that does not fit in the pool is not kept.
     pub fn new(pool: &Arc<dyn MemoryPool>, spill: Option<SpillSpace>) -> Self {
         let consumer = MemoryConsumer::new("cached rows").register(pool);
-        Self { consumer, spill, encoded: ByChunk::default(), raw: ByChunk::default() }
+        Self { pool: pool.clone(), consumer, spill, encoded: ByChunk::default(), raw: ByChunk::default() }
+    }
+
+    /// Leaves so much of the pool free for the rest of the job, and drops chunks until it is.
+    pub fn set_aside(&self, SetAside(bytes): SetAside) {
+        let MemoryLimit::Finite(capacity) = self.pool.memory_limit() else { return };
+        self.consumer.grow(bytes.min(capacity).saturating_sub(self.consumer.size()));
+        while self.pool.reserved() > capacity && (self.raw.drop_one() || self.encoded.drop_one()) {}
+    }
+
+    pub fn has(&self, chunk: usize) -> bool {
+        self.raw.entries().contains_key(&chunk) || self.encoded.entries().contains_key(&chunk)
     }
 
     pub fn begin_encoded(&self) -> EncodedChunk {
@@ -74,6 +87,11 @@ impl<T> ByChunk<T> {
     /// Keeps the entry, if there is one.
     pub fn put(&self, chunk: usize, entry: Option<T>) {
         self.entries().extend(entry.map(|entry| (chunk, entry)));
+    }
+
+    /// False if there is none.
+    fn drop_one(&self) -> bool {
+        self.entries().extract_if(|_, _| true).next().is_some()
     }
 
     pub fn clear(&self) {

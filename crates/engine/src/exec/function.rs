@@ -32,7 +32,7 @@ use crate::error::{from_datafusion, to_datafusion};
 
 /// A partial result between two stages. One that crosses the network is `bytes`. Within a process it is a `handle`,
 /// since tables of sums run to many megabytes, and would be written and read again for each thread.
-pub static STATE_SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
+pub(crate) static STATE_SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
     let fields = [("handle", DataType::UInt64), ("bytes", DataType::LargeBinary)];
     Arc::new(Schema::new(fields.map(|(name, data_type)| Field::new(name, data_type, true)).to_vec()))
 });

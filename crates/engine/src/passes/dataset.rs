@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use levelset_methods::{
-    Aggregator, Feature, FeatureKind, Method, MethodConfig, MethodError, Profile, ResolvedConfig, Statistic,
+    Aggregator, Feature, FeatureKind, KeptTexts, Method, MethodConfig, MethodError, Profile, ResolvedConfig, Statistic,
     TimeConfig,
     compare::{self, Comparison, ComparisonReport},
 };
@@ -13,7 +13,9 @@ use serde::Serialize;
 
 use super::source::Source;
 use crate::{
-    aggregate::{compare::CompareLosses, job::Update, profile::ProfileRows, statistic::SumRows},
+    aggregate::{
+        aggregation::MANY_GROUPS, compare::CompareLosses, job::Update, profile::ProfileRows, statistic::SumRows,
+    },
     exec::wire,
     expr::formula,
     rows::{
@@ -136,6 +138,7 @@ impl<'a> Dataset<'a> {
             driver.push(Update::Observe(Box::new((observe.clone(), config.clone()))))?;
         }
         let resolved = Arc::new(ResolvedConfig::new(&config, &profile).map_err(Error::invalid)?);
+        driver.job.cache.set_aside(driver.job.budget.for_search(resolved.memory_need().search, MANY_GROUPS));
         let (table, stage) = (source.table, "summing");
         Ok((Self { driver, table, observe, date_column, rows, resolved, stage, rounds_sent: None }, profile))
     }
@@ -200,10 +203,20 @@ impl Aggregator for Dataset<'_> {
 }
 
 fn profile(spec: &DatasetSpec, source: &Source, driver: &Driver) -> Result<(RowCounts, Profile)> {
-    let run = |expected_rows| driver.run("profiling", ProfileRows { expected_rows });
+    let run = |expected_rows, texts| driver.run("profiling", ProfileRows { expected_rows, texts });
     let is_foreseeable = spec.source.filter.is_none() && spec.holdout_where.is_none() && spec.roles.split_by.is_none();
-    let profiled = run(is_foreseeable.then(|| source.rows()))?;
-    match if profiled.1.is_short() { run(None)? } else { profiled } {
+    let mut expected_rows = is_foreseeable.then(|| source.rows());
+    let mut profiled = run(expected_rows, KeptTexts::First)?;
+    if profiled.1.is_short() {
+        drop(profiled);
+        expected_rows = None;
+        profiled = run(expected_rows, KeptTexts::First)?;
+    }
+    if let Some(texts) = profiled.1.lacking_texts(&driver.job.observed()?.config) {
+        drop(profiled);
+        profiled = run(expected_rows, texts)?;
+    }
+    match profiled {
         (RowCounts { read: 0, .. }, _) => Err(spec.source.no_rows()),
         (RowCounts { used: 0, missing, zero_weight, invalid, .. }, _) => Err(Error::invalid(format!(
             "there are no rows to use: {missing} lack a label, prediction or weight, {zero_weight} have zero weight, and {invalid} are invalid"

@@ -7,11 +7,15 @@ use std::{
 
 use levelset_store::{
     Error, InputFile, MappedColumn, Result, Table, WireSchema,
-    read::{Chunk, Survey},
+    read::{Begun, Chunk, Survey},
 };
 
 use crate::{
-    aggregate::{job::Update, query::ComputeQuery, survey::SurveyFiles},
+    aggregate::{
+        job::Update,
+        query::ComputeQuery,
+        survey::{SurveyFiles, SurveyPieces},
+    },
     query::plan::{QuerySpec, SourceSpec},
     run::{driver::Driver, runner::Runner},
     scan::options::SourceOptions,
@@ -62,8 +66,34 @@ impl Source {
 
     fn survey(files: &[InputFile], driver: &mut Driver) -> Result<Self> {
         driver.push(Update::Files(files.into(), mapping(files)))?;
-        let surveys =
-            driver.run_items("opening files", SurveyFiles, files.iter().map(|file| file.entry.size).collect())?;
+        let size = |file: usize| files[file].entry.size;
+        let (mut surveys, mut cut, mut whole) = (Vec::with_capacity(files.len()), Vec::new(), Vec::new());
+        for (file, begun) in
+            driver.run_items("opening files", SurveyFiles::All, (0..files.len()).map(size).collect())?
+        {
+            match begun {
+                Begun::Done(survey) => surveys.push((file, survey)),
+                Begun::Cut(pieces) => cut.push((file, pieces)),
+            }
+        }
+        if !cut.is_empty() {
+            let sizes = cut.iter().flat_map(|(_, pieces)| pieces.sizes()).collect();
+            let mut tallies = driver.run_items("reading text", SurveyPieces(cut.clone()), sizes)?;
+            for (file, pieces) in cut {
+                match tallies.remove(&file).flatten() {
+                    Some(tally) => surveys.push((file, Survey::of_pieces(pieces, tally))),
+                    None => whole.push(file),
+                }
+            }
+        }
+        if !whole.is_empty() {
+            let sizes = whole.iter().copied().map(size).collect();
+            for (file, begun) in driver.run_items("reading text", SurveyFiles::Whole(whole), sizes)? {
+                let Begun::Done(survey) = begun else { return Err(Error::bug("a file was cut up twice")) };
+                surveys.push((file, survey));
+            }
+        }
+        surveys.sort_by_key(|(file, _)| *file);
         Ok(Self::of(files, &Vec::from_iter(surveys.into_iter().map(|(_, survey)| survey))))
     }
 

@@ -98,7 +98,16 @@ impl<'a> Driver<'a> {
 
     fn work<A: Aggregation>(&self, request: &A, sizes: Arc<[u64]>) -> Work {
         let on_done = self.progress(sizes.clone());
-        Work { job: self.id.clone(), log: self.log.clone(), request: Request::new(request), sizes, on_done }
+        // A query's parts would have to be computed again, from all its sources.
+        let is_repeatable = A::IS_REPEATABLE && self.job.query().is_err();
+        Work {
+            job: self.id.clone(),
+            log: self.log.clone(),
+            request: Request::new(request),
+            sizes,
+            is_repeatable,
+            on_done,
+        }
     }
 
     fn progress(&self, sizes: Arc<[u64]>) -> OnDone {

@@ -24,6 +24,7 @@ use crate::{
     aggregate::{aggregation::Share, job::Job},
     error::from_datafusion,
     exec::{
+        budget::{BASE_BYTES, Budget, THREAD_BYTES},
         cache::Cache,
         node::{Batches, Plan, execute},
         queue::OnDone,
@@ -36,10 +37,6 @@ use crate::{
 
 /// Users' SQL is planned and evaluated by recursion.
 pub const STACK_BYTES: usize = 64 << 20;
-
-/// Kept back from the pool: for the program, the sample and the search, and for each thread's batches and sums.
-const BASE_BYTES: usize = 160 << 20;
-const THREAD_BYTES: usize = 64 << 20;
 
 /// What a process may use.
 #[derive(Clone, Debug)]
@@ -176,11 +173,12 @@ impl Executor {
     pub(crate) fn new_job(&self) -> Job {
         let cache =
             Cache::new(self.context.memory_pool(), self.resources.spill_dir.as_ref().map(|_| self.spill.clone()));
-        let output_bytes = self.resources.memory_limit / self.resources.threads / 8;
+        let buffer_bytes = self.resources.memory_limit / self.resources.threads / 8;
         // A query runs while the cache is still empty, so it can have much of the limit.
         let memory_bytes = (self.resources.memory_limit / 2).max(2 * THREAD_BYTES);
         let query = QueryResources { threads: self.resources.threads, memory_bytes, spill: self.spill.clone() };
-        Job::new(cache, self.rows_read.clone(), output_bytes.clamp(THREAD_BYTES / 4, 2 * THREAD_BYTES), query)
+        let budget = Budget::new(self.resources.memory_limit, self.resources.threads);
+        Job::new(cache, budget, self.rows_read.clone(), buffer_bytes.clamp(THREAD_BYTES / 4, 2 * THREAD_BYTES), query)
     }
 
     /// A job of this process's own driver, which needs no log. It counts among the jobs until it is released.
@@ -204,7 +202,7 @@ impl Executor {
             items_done.fetch_add(1, Ordering::Relaxed);
             on_done(item);
         };
-        Share { items, threads: self.resources.threads, on_done: Arc::new(count) }
+        Share { items, on_done: Arc::new(count) }
     }
 
     pub(crate) fn count_reply(&self, bytes: usize) {

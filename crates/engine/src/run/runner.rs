@@ -64,7 +64,9 @@ pub struct Work {
     pub request: Request,
     /// How large each item is, in any one unit.
     pub sizes: Arc<[u64]>,
-    /// For progress only: a lost attempt's items are reported again.
+    /// Whether the items of a slow worker may be run by another at the same time.
+    pub is_repeatable: bool,
+    /// For progress only: an item that is reported may yet be lost and run again.
     pub on_done: OnDone,
 }
 

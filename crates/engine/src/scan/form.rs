@@ -87,6 +87,9 @@ fn spelt(array: &ArrayRef) -> Result<ArrayRef> {
     if array.as_string_opt::<i32>().is_some() {
         return Ok(array.clone());
     }
+    if *array.data_type() == category_type() {
+        return values::texts(array);
+    }
     let (formatter, nulls) = (ArrayFormatter::try_new(array, &FormatOptions::default())?, array.logical_nulls());
     let text =
         |row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then(|| formatter.value(row).try_to_string());

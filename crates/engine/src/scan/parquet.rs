@@ -47,9 +47,12 @@ pub(super) fn read(
     };
     // The reader has the file, so DataFusion is given no path, and never calls the store that it is given.
     let file = PartitionedFile::new("chunk", chunk.file_bytes()).with_arrow_schema(chunk.schema.clone());
+    let batch_rows = chunk.batch_rows();
     let source = source.with_parquet_file_reader_factory(Arc::new(Reader(Arc::new(chunk))));
-    let config =
-        FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source)).with_file(file).build();
+    let config = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))
+        .with_file(file)
+        .with_batch_size(Some(batch_rows))
+        .build();
     let batches = AssertUnwindSafe(config.open(0, context).map_err(from_datafusion)?).catch_unwind();
     Ok(batches.map(|batch| batch.map_err(Error::from_decoder_panic)?.map_err(from_datafusion)).boxed())
 }

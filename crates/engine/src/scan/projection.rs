@@ -29,7 +29,7 @@ use super::{
 };
 use crate::{
     error::from_datafusion,
-    exec::node::Plan,
+    exec::{coalesce::coalesced, node::Plan},
     expr::{located::Located, sql::Expression},
 };
 
@@ -106,7 +106,8 @@ impl Projection {
                 DataType::Boolean => compute(filter)?,
                 _ => Arc::new(CastExpr::new(compute(filter)?, DataType::Boolean, None)),
             };
-            plan = Arc::new(FilterExec::try_new(predicate, plan)?);
+            // With a batch size of one, the filter joins no batches.
+            plan = coalesced(Arc::new(FilterExec::try_new(predicate, plan)?.with_batch_size(1)?));
         }
         let project = |item: Option<&Item>| match item {
             Some(Item::Column(stored)) => Ok(column(table.position(*stored))),

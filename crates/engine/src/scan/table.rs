@@ -3,7 +3,7 @@
 use std::{
     fmt,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicU64, Ordering},
     },
 };
@@ -30,7 +30,7 @@ use datafusion::{
 use futures::{StreamExt, TryStreamExt};
 use levelset_store::{
     Error, Result,
-    read::{BATCH_ROWS, Chunk, Footers, Opened, Wanted},
+    read::{Chunk, Footers, Opened, Wanted, rows_that_fit},
 };
 
 use super::{
@@ -40,7 +40,10 @@ use super::{
 };
 use crate::{
     error::to_datafusion,
-    exec::node::{Batches, Plan},
+    exec::{
+        node::{Batches, Plan},
+        read_ahead::ReadAhead,
+    },
 };
 
 /// Gives a part of a query's result, from its number and how many rows it has.
@@ -95,6 +98,14 @@ pub(crate) fn rows_scanned(plan: &Plan) -> u64 {
     }
 }
 
+/// The scan at the bottom of a pass's plan, if it has one.
+pub(crate) fn scan_of(plan: &Plan) -> Option<ChunkSource> {
+    match plan.downcast_ref::<DataSourceExec>() {
+        Some(scan) => scan.data_source().downcast_ref::<ChunkSource>().cloned(),
+        None => scan_of(plan.children().first()?),
+    }
+}
+
 impl fmt::Debug for InputTable {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "chunks={}, rows={}", self.chunks.len(), self.chunks.iter().map(|chunk| chunk.rows).sum::<u64>())
@@ -140,13 +151,37 @@ impl TableProvider for InputTable {
             pruning: Pruning::new(filters, &self.schema, state)?,
             columns,
             wanted,
+            ahead: ReadAhead::default(),
+            room: OnceLock::new(),
+            fetched_bytes: AtomicU64::new(0),
         }))))
     }
 }
 
 /// Reads a chunk in its file's own types, and gives its columns in the forms that were asked for.
 #[derive(Clone)]
-struct ChunkSource(Arc<Projected>);
+pub(crate) struct ChunkSource(Arc<Projected>);
+
+/// A chunk is worked through in about a third of the time that an object store takes to give it.
+const CHUNKS_AHEAD: usize = 8;
+
+impl ChunkSource {
+    /// What a thread holds at once to read these chunks, where that is much.
+    pub fn thread_bytes(&self, chunks: &[u32], buffer_bytes: usize) -> usize {
+        let chunks = chunks.iter().filter_map(|&chunk| self.0.table.chunks.get(chunk as usize));
+        let bytes = |chunk: &Chunk| {
+            chunk.large_read_bytes(&self.0.wanted) as usize + if chunk.is_remote_parquet() { buffer_bytes } else { 0 }
+        };
+        chunks.map(bytes).max().unwrap_or(0)
+    }
+
+    /// Says which chunks will be read, by how many threads, and how much each may hold of those to come.
+    pub fn read_ahead(&self, chunks: &[u32], threads: usize, buffer_bytes: usize) {
+        let is_remote = |&chunk: &usize| self.0.table.chunks.get(chunk).is_some_and(Chunk::is_remote_parquet);
+        self.0.ahead.expect(chunks.iter().map(|&chunk| chunk as usize).filter(is_remote));
+        _ = self.0.room.set((threads, buffer_bytes as u64));
+    }
+}
 
 struct Projected {
     table: InputTable,
@@ -155,16 +190,46 @@ struct Projected {
     columns: Vec<Option<(TableColumn, usize)>>,
     wanted: Vec<Wanted>,
     pruning: Pruning,
+    ahead: ReadAhead<Opened>,
+    /// The threads of the pass, and the bytes that each may read ahead. Without it, nothing is.
+    room: OnceLock<(usize, u64)>,
+    /// Of the largest chunk that has been read ahead.
+    fetched_bytes: AtomicU64,
 }
 
 impl Projected {
+    async fn open(self: &Arc<Self>, position: usize) -> Result<Opened> {
+        let chunk = &self.table.chunks[position];
+        let Some(&(threads, buffer_bytes)) = self.room.get().filter(|_| chunk.is_remote_parquet()) else {
+            return chunk.open(&self.wanted, &self.table.footers);
+        };
+        let source = self.clone();
+        let fetch = move |position: usize| {
+            let Self { table, wanted, pruning, fetched_bytes, .. } = &*source;
+            let mut opened = table.chunks[position].open(wanted, &table.footers)?;
+            // Row groups that may yet be skipped are left to the decoder, as are those of a large chunk.
+            if let Opened::Parquet(stored) = &mut opened
+                && stored.stored_bytes() <= buffer_bytes / 2
+                && pruning.for_chunk(stored).is_none()
+                && !pruning.rules_out(&table.chunks[position], stored)
+            {
+                fetched_bytes.fetch_max(stored.stored_bytes(), Ordering::Relaxed);
+                stored.fetch()?;
+            }
+            Ok(opened)
+        };
+        let fitting = buffer_bytes.checked_div(self.fetched_bytes.load(Ordering::Relaxed)).unwrap_or(2);
+        self.ahead.get(position, threads * CHUNKS_AHEAD.min(fitting as usize), fetch).await
+    }
+
     async fn read(
-        &self,
-        chunk: &Chunk,
+        self: &Arc<Self>,
+        position: usize,
         context: Arc<TaskContext>,
         mut output: TryEmitter<RecordBatch, Error>,
     ) -> Result<()> {
-        let (mut batches, is_pruned) = match chunk.open(&self.wanted, &self.table.footers)? {
+        let chunk = &self.table.chunks[position];
+        let (mut batches, is_pruned) = match self.open(position).await? {
             Opened::Parquet(stored) if self.pruning.rules_out(chunk, &stored) => return Ok(()),
             Opened::Parquet(stored) => {
                 let predicate = self.pruning.for_chunk(&stored);
@@ -179,8 +244,10 @@ impl Projected {
         };
         let mut rows_read = 0;
         while let Some(whole) = batches.try_next().await? {
-            for start in (0..whole.num_rows()).step_by(BATCH_ROWS) {
-                let batch = whole.slice(start, BATCH_ROWS.min(whole.num_rows() - start));
+            let mut start = 0;
+            while start < whole.num_rows() {
+                let batch = whole.slice(start, rows_that_fit(&whole, start));
+                start += batch.num_rows();
                 let (first, rows) = (chunk.first_row + rows_read, batch.num_rows() as u64);
                 let numbers = match batch.columns().last().filter(|_| is_pruned) {
                     Some(within) => {
@@ -232,7 +299,7 @@ impl DataSource for ChunkSource {
         let source = self.0.clone();
         let batches = async_try_stream(move |output| async move {
             let Some(chunk) = source.table.chunks.get(partition) else { return Ok(()) };
-            source.read(chunk, context, output).await.map_err(|error| error.at(&chunk.file.entry.location))
+            source.read(partition, context, output).await.map_err(|error| error.at(&chunk.file.entry.location))
         });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.0.schema.clone(), batches.map_err(to_datafusion))))
     }

@@ -22,6 +22,10 @@ pub(crate) fn seconds(value: f64) -> std::result::Result<(), &'static str> {
     rule((1.0..=86_400.0).contains(&value), "give from 1 to 86400 seconds")
 }
 
+pub(crate) fn moment(value: f64) -> std::result::Result<(), &'static str> {
+    rule((0.01..=86_400.0).contains(&value), "give from 0.01 to 86400 seconds")
+}
+
 pub(crate) fn share(value: f64) -> std::result::Result<(), &'static str> {
     rule((0.0..1.0).contains(&value), "give a share of at least 0 and under 1, such as 0.2")
 }

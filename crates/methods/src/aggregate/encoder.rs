@@ -82,7 +82,6 @@ impl Encoder {
             clusters,
             periods,
             tracks: tracks.into_iter().map(pack).collect(),
-            is_weighted: self.resolved.config.roles.weight.is_some(),
             rounds_taken: 0,
         }
     }

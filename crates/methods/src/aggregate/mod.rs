@@ -6,7 +6,6 @@ pub(crate) mod encoder;
 pub(crate) mod group_sums;
 pub(crate) mod losses;
 pub(crate) mod part;
-pub(crate) mod record_batch;
 pub(crate) mod statistic;
 pub(crate) mod tables;
 pub(crate) mod terms;

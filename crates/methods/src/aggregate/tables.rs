@@ -1,10 +1,10 @@
 //! Integer sums per group and slot. Integer addition is associative, so they merge to the same bytes in any order.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Range};
 
 use levelset_model::{
     Code,
-    grid::Grid,
+    grid::{Cover, Grid},
     simd::{Wide, prefetch},
 };
 use serde::{Deserialize, Serialize};
@@ -99,13 +99,20 @@ impl Tables {
     }
 
     /// Turns sums over the family's cover into sums over its grouping sets.
-    pub fn by_set(&self, family: &Family) -> Result<Tables, MethodError> {
+    pub fn into_sets(self, family: &Family) -> Result<Tables, MethodError> {
+        self.into_parts(&family.cover, &family.grouping_sets)
+    }
+
+    /// Turns sums over a cover into sums over the grids that it was made for.
+    pub fn into_parts(self, cover: &Cover, parts: &[Grid]) -> Result<Tables, MethodError> {
         self.check_range()?;
-        let mut sets = Tables::new(&family.grouping_sets, self.slots, &self.units);
+        if cover.grids == parts {
+            return Ok(self);
+        }
+        let mut sets = Tables::new(parts, self.slots, &self.units);
         let width = self.slots * self.lanes();
-        for ((set, sums), &grid_index) in family.grouping_sets.iter().zip(&mut sets.sums).zip(&family.cover.host_of) {
-            for (entries, cell) in self.sums[grid_index].chunks(width).zip(family.cover.grids[grid_index].project(set))
-            {
+        for ((set, sums), &grid_index) in parts.iter().zip(&mut sets.sums).zip(&cover.host_of) {
+            for (entries, cell) in self.sums[grid_index].chunks(width).zip(cover.grids[grid_index].project(set)) {
                 sums[cell * width..].iter_mut().zip(entries).for_each(|(sum, entry)| *sum += entry);
             }
         }
@@ -115,6 +122,15 @@ impl Tables {
     pub fn get(&self, grid: usize, cell: usize, slot: usize, lane: usize) -> f64 {
         let lane = if lane < self.lanes() { lane } else { lane::WEIGHT };
         self.units[lane].value(self.sums[grid][(cell * self.slots + slot) * self.lanes() + lane])
+    }
+
+    /// Every lane of some entries of a table that has at least four. An entry is `cell · slots + slot`.
+    pub fn entries(&self, grid: usize, entries: Range<usize>) -> impl Iterator<Item = [f64; 6]> {
+        let count = self.lanes();
+        let lanes: [usize; 6] = std::array::from_fn(|lane| if lane < count { lane } else { lane::WEIGHT });
+        let steps = lanes.map(|lane| self.units[lane].value(1));
+        let sums = self.sums[grid][entries.start * count..entries.end * count].chunks_exact(count);
+        sums.map(move |sums| std::array::from_fn(|lane| sums[lanes[lane]] as f64 * steps[lane]))
     }
 
     /// For each slot of a table with two lanes, their sums over these cells.

@@ -208,12 +208,17 @@ impl PartSums {
     }
 
     /// Turns sums over the family's cover into sums over its grouping sets.
-    pub fn into_sets(mut self, family: &Family) -> Result<Self, MethodError> {
-        let optional = [&mut self.weighted, &mut self.ties].into_iter().chain(&mut self.clusters).flatten();
-        for tables in optional.chain([&mut self.plain]) {
-            *tables = tables.by_set(family)?;
-        }
-        Ok(self)
+    pub fn into_sets(self, family: &Family) -> Result<Self, MethodError> {
+        let optional = |tables: Option<Tables>| tables.map(|tables| tables.into_sets(family)).transpose();
+        let [by_key, by_period] = self.clusters.map(optional);
+        Ok(Self {
+            plain: self.plain.into_sets(family)?,
+            weighted: optional(self.weighted)?,
+            ties: optional(self.ties)?,
+            clusters: [by_key?, by_period?],
+            moments: self.moments,
+            loss: self.loss,
+        })
     }
 }
 

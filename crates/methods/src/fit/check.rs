@@ -128,9 +128,9 @@ pub(crate) struct Reading {
 
 impl History {
     /// Notes a pass over the rows as they stand after `rounds`, and returns its fitting sums by grouping set.
-    pub fn record(&mut self, context: PartContext, rounds: &[Round], sums: &Sums) -> Result<Tables, MethodError> {
+    pub fn record(&mut self, context: PartContext, rounds: &[Round], sums: Sums) -> Result<Tables, MethodError> {
         let (part, round) = (context.spec.part, rounds.len());
-        let sets = [sums.fitting.by_set(context.family)?, sums.reporting.by_set(context.plain_family)?];
+        let sets = [sums.fitting.into_sets(context.family)?, sums.reporting.into_sets(context.plain_family)?];
         let [fitting, selecting, reporting] = &sums.losses;
         let own = &mut self.parts[part as usize];
         if own.readings.is_empty() {
@@ -167,10 +167,10 @@ impl History {
         &mut self,
         context: PartContext,
         check: usize,
-        gaps: &Tables,
+        gaps: Tables,
         losses: &LossSums,
     ) -> Result<(), MethodError> {
-        let (tables, check) = (gaps.by_set(context.plain_family)?, &mut self.checks[check]);
+        let (tables, check) = (gaps.into_sets(context.plain_family)?, &mut self.checks[check]);
         let (own, error) = (&mut self.parts[context.spec.part as usize], multicalibration_error(context, &tables));
         for reading in own.readings.iter_mut().filter(|reading| reading.round == check.round) {
             reading.holdout_error = Some(error);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use levelset_model::{Level, Round};
+use levelset_model::{Part, Round};
 
 use super::{
     check::{CrossValidationReport, MethodLoss, Verdict},
@@ -11,31 +11,32 @@ use super::{
 };
 use crate::{
     aggregate::{
-        blocks::Blocks,
         encoded_sample::EncodedSample,
         encoder::Encoder,
         group_sums::{Banding, GroupSums},
         losses::LossSums,
         part::PartSpec,
-        statistic::Aggregator,
+        statistic::Statistic,
         tables::Tables,
     },
     config::Learner,
     error::MethodError,
     fit::tuning::check::{AMPLE_ROWS, CLEAR_DIFFERENCE, CLEAR_GAIN, CLEARLY, FOLDS},
-    rows::folds::{Fold, binomial},
+    rows::{
+        block::EncodedRows,
+        folds::{Fold, binomial},
+    },
     stats::hash::mix,
 };
 
 /// Of a larger table, only this many sampled rows take part.
 const MOST_ROWS: usize = 1 << 17;
 
-/// The sums of the folds so far, each under a model that did not see it.
+/// The folds so far, each under a model that did not see it.
 #[derive(Default)]
 struct Scores {
-    /// For each part. The first fold fixes the bands.
-    edges: Vec<Vec<Level>>,
-    gaps: Vec<Tables>,
+    /// A fold's rows and its model. Sums by group may be far larger, so they are made only at the end.
+    folds: Vec<(EncodedSample, Vec<Round>)>,
     losses: LossSums,
 }
 
@@ -85,12 +86,12 @@ impl CrossValidation {
         let held = sample.subset(&held);
         self.report.folds += 1;
         self.report.rows += held.counts.iter().sum::<f64>() as u64;
-        self.input.add(encoder, held.clone(), &[])?;
+        self.input.add(encoder, held.clone(), Vec::new())?;
         let mut outputs = Vec::new();
         for (learner, scores) in &mut self.learners {
             let rounds = Stages::fit_in_memory(encoder, sample.subset(&kept), *learner)?;
-            scores.add(encoder, held.clone(), &rounds)?;
             outputs.push(encoder.outputs(&held.clone().after(encoder, &rounds)?, rounds.is_empty()));
+            scores.add(encoder, held.clone(), rounds)?;
         }
         if let [first, second] = &outputs[..] {
             let mut rows = held.clone().after(encoder, &[])?;
@@ -126,7 +127,8 @@ impl CrossValidation {
         };
         let published = (kept > 0 && verdict.keeps_rounds()).then_some((kept, scores));
         for (check, scores) in std::iter::once((0, &self.input)).chain(published) {
-            for (&part, gaps) in encoder.resolved.part_names().iter().zip(&scores.gaps) {
+            for &part in encoder.resolved.part_names() {
+                let Some(gaps) = scores.gaps(encoder, part)? else { continue };
                 progress.history.record_held_out(encoder.context(&PartSpec::of(part)), check, gaps, &scores.losses)?;
             }
         }
@@ -139,24 +141,38 @@ impl CrossValidation {
 }
 
 impl Scores {
-    fn add(&mut self, encoder: &Arc<Encoder>, mut held: EncodedSample, rounds: &[Round]) -> Result<(), MethodError> {
-        let mut blocks = Blocks::new(encoder.clone(), held.blocks(encoder, Fold::Report));
-        for (at, &part) in encoder.resolved.part_names().iter().enumerate() {
-            if self.edges.len() == at {
-                let levels = held.after(encoder, rounds)?.tracks[at].levels();
-                self.edges.push(held.band_edges(&levels, &encoder.predictor.part(part).scale));
-            }
-            let banding = Banding { edges: self.edges[at].clone(), window: None, as_logged: rounds.is_empty() };
-            let sums = blocks
-                .aggregate(rounds, &GroupSums { spec: PartSpec::of(part), banding, with_losses: part.is_first() })?;
-            self.losses.merge(&sums.losses[Fold::Report as usize]);
-            match self.gaps.get_mut(at) {
-                Some(gaps) => gaps.merge(&sums.reporting),
-                None => self.gaps.push(sums.reporting),
-            }
+    fn add(&mut self, encoder: &Encoder, held: EncodedSample, rounds: Vec<Round>) -> Result<(), MethodError> {
+        for rows in held_out_rows(encoder, &held, &rounds)? {
+            self.losses.add(&encoder.resolved, &rows, &encoder.outputs(&rows, rounds.is_empty()), true);
         }
+        self.folds.push((held, rounds));
         Ok(())
     }
+
+    /// A part's sums by group and band. The first fold fixes the bands.
+    fn gaps(&self, encoder: &Encoder, part: Part) -> Result<Option<Tables>, MethodError> {
+        let Some((first, rounds)) = self.folds.first() else { return Ok(None) };
+        let levels = first.clone().after(encoder, rounds)?.tracks[part as usize].levels();
+        let edges = first.band_edges(&levels, &encoder.predictor.part(part).scale);
+        let banding = Banding { edges, window: None, as_logged: false };
+        let mut request = GroupSums { spec: PartSpec::of(part), banding, with_losses: false };
+        let mut sums = request.empty(encoder);
+        for (held, rounds) in &self.folds {
+            request.banding.as_logged = rounds.is_empty();
+            held_out_rows(encoder, held, rounds)?.for_each(|rows| request.update(&mut sums, encoder, rows));
+        }
+        Ok(Some(sums.reporting))
+    }
+}
+
+/// A fold's rows under its model, as a pass would give them.
+fn held_out_rows(
+    encoder: &Encoder,
+    held: &EncodedSample,
+    rounds: &[Round],
+) -> Result<impl Iterator<Item = EncodedRows> + use<>, MethodError> {
+    let compiled = rounds.iter().map(|round| encoder.compile(round)).collect::<Result<Vec<_>, _>>()?;
+    Ok(held.blocks(encoder, Fold::Report).into_iter().map(move |mut block| block.after(&compiled)))
 }
 
 /// The counts of the sample's first rows. Copies of a row cost time, unless they are a count weight.

@@ -18,11 +18,10 @@ pub(crate) fn sum_and_check<A: Aggregator>(
     let as_logged = banding.as_logged || (progress.rounds.is_empty() && context.config.is_monotone());
     let (edges, banding) = (banding.edges.clone(), Banding { as_logged, ..banding });
     let with_losses = progress.history.lacks_check(context.spec.part, progress.rounds.len());
-    let sums =
+    let mut sums =
         aggregator.aggregate(&progress.rounds, &GroupSums { spec: context.spec.clone(), banding, with_losses })?;
-    let exact = progress.history.record(context, &progress.rounds, &sums)?;
-    let clusters = sums.clusters.as_ref().map(|clusters| clusters.by_set(context.family)).transpose()?;
-    drop(sums);
+    let clusters = sums.clusters.take().map(|clusters| clusters.into_sets(context.family)).transpose()?;
+    let exact = progress.history.record(context, &progress.rounds, sums)?;
     progress.note_support(context, &edges, &exact, clusters.as_ref());
     Ok((exact, clusters))
 }

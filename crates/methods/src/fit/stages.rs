@@ -220,7 +220,7 @@ impl Stages {
         };
         let with_losses = self.progress.history.lacks_check(part, round);
         let sums = aggregator.aggregate(rounds, &GroupSums { spec: spec.clone(), banding, with_losses })?;
-        self.progress.history.record(context, rounds, &sums)?;
+        self.progress.history.record(context, rounds, sums)?;
         Ok(())
     }
 }

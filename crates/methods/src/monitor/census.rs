@@ -7,7 +7,11 @@ use levelset_model::selection::gather;
 use serde::{Deserialize, Serialize};
 
 use super::config::MAX_PERIODS;
-use crate::{config::MethodConfig, profile::first_pass::Profile, rows::input::Rows};
+use crate::{
+    config::MethodConfig,
+    profile::{first_pass::Profile, long_texts::KeptTexts},
+    rows::input::Rows,
+};
 
 /// A period's rows. A count weight counts as that many.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -27,8 +31,10 @@ pub(super) struct Census {
 }
 
 impl Census {
-    pub fn new(config: &MethodConfig) -> Self {
-        Self { periods: BTreeMap::new(), later_rows: 0, profile: Profile::new(config) }
+    pub fn new(config: &MethodConfig, texts: &KeptTexts) -> Self {
+        let mut profile = Profile::new(config);
+        profile.keep_texts(texts);
+        Self { periods: BTreeMap::new(), later_rows: 0, profile }
     }
 
     pub fn add(&mut self, rows: &Rows, periods: &[i64], config: &MethodConfig, until: i64) {

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     config::MethodConfig,
     error::MethodError,
-    profile::first_pass::Profile,
+    profile::{first_pass::Profile, long_texts::KeptTexts},
     rows::input::Rows,
     stats::{buckets, unit::Unit},
 };
@@ -29,6 +29,7 @@ const MOST_GROUPS: usize = 4096;
 pub struct MonitorRequest {
     pub(super) config: MethodConfig,
     pub(super) until: i64,
+    pub(super) texts: KeptTexts,
     /// None for the first pass.
     pub(super) layout: Option<Arc<Layout>>,
 }
@@ -121,11 +122,14 @@ impl MonitorPass {
 
     /// Adds rows, which must have periods, to a result that began as the default.
     pub fn add(&self, partial: &mut MonitorPartial, rows: &Rows) {
-        let MonitorRequest { config, until, layout } = &self.request;
+        let MonitorRequest { config, until, texts, layout } = &self.request;
         let periods: &Vec<i64> =
             &rows.periods.iter().flat_map(|periods| &periods.values).map(|&own| own.into()).collect();
         match layout {
-            None => partial.census.get_or_insert_with(|| Census::new(config).into()).add(rows, periods, config, *until),
+            None => partial
+                .census
+                .get_or_insert_with(|| Census::new(config, texts).into())
+                .add(rows, periods, config, *until),
             Some(layout) => self.sum(partial, layout, rows, periods),
         }
     }

@@ -18,6 +18,7 @@ use crate::{
     audit::Verdict,
     config::{Method, MethodConfig},
     error::MethodError,
+    profile::long_texts::KeptTexts,
 };
 
 const MOST_ALARMS: usize = 200;
@@ -35,7 +36,8 @@ pub fn monitor<E: From<MethodError>>(
     let method = Method::Cell { levels: 1, alpha: None, range: None };
     let mut config = MethodConfig { method, holdout: 0.0, time: None, ..config.clone() };
     config.roles.split_by = None;
-    let mut request = MonitorRequest { config, until: options.until.unwrap_or(i64::MAX), layout: None };
+    let mut request =
+        MonitorRequest { config, until: options.until.unwrap_or(i64::MAX), texts: KeptTexts::First, layout: None };
 
     let nothing = || MethodError::Unsuitable("no row has a time and a prediction, up to the last period".into());
     let mut census = run(&request)?.census.ok_or_else(nothing)?;
@@ -47,6 +49,10 @@ pub fn monitor<E: From<MethodError>>(
     let timeline = Timeline::new(&census.periods, options).filter(|found| !found.window.is_empty());
     let timeline = timeline.ok_or_else(nothing)?;
     census.profile.settle();
+    if let Some(texts) = census.profile.lacking_texts(&request.config) {
+        census = run(&MonitorRequest { texts, ..request.clone() })?.census.ok_or_else(nothing)?;
+        census.profile.settle();
+    }
     let layout = Arc::new(Layout::new(&request.config, &census.profile, timeline)?);
     request.layout = Some(layout.clone());
     let sums = run(&request)?;

@@ -1,5 +1,7 @@
 //! Each feature as a model's column: its frequent values, or its bucket edges.
 
+use std::{collections::BTreeSet, sync::Arc};
+
 use foldhash::HashMap;
 use levelset_model::{Coder, Column, MAX_VALUES};
 use serde::{Deserialize, Serialize};
@@ -7,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     family::{COARSE_BUCKETS, FINE_BUCKETS, MOST_DISCRETE},
     first_pass::Profile,
+    long_texts::{KeptTexts, is_stand_in},
 };
 use crate::{
     config::{FeatureKind, Method, MethodConfig},
@@ -61,13 +64,15 @@ pub(crate) fn describe(
     }
 }
 
-fn categorical_column(
-    name: String,
-    index: usize,
-    profile: &Profile,
-    sample_counts: &[f64],
-) -> (Column, Vec<f64>, Option<Pooled>) {
-    let fitting_rows = profile.folds[0].rows as f64;
+/// A categorical feature's values with their fitting rows, the most frequent first. Long ones are stand-ins.
+struct Ranking<'a> {
+    counted: Vec<(&'a str, f64)>,
+    /// How many of them the column lists.
+    listed: usize,
+    is_pooled: bool,
+}
+
+fn rank<'a>(index: usize, profile: &'a Profile, sample_counts: &[f64]) -> Ranking<'a> {
     let (mut counted, least_kept): (Vec<(&str, f64)>, f64) = match &profile.value_counts[index] {
         Some(tracked) => (tracked.iter().map(|(value, &rows)| (value.as_str(), rows as f64)).collect(), 1.0),
         None => {
@@ -76,17 +81,53 @@ fn categorical_column(
             values
                 .filter_map(|(value, rows)| Some((value?, rows)))
                 .for_each(|(value, rows)| *sampled.entry(value).or_default() += rows);
-            let inflation = fitting_rows / sample_counts.iter().sum::<f64>();
+            let inflation = profile.folds[0].rows as f64 / sample_counts.iter().sum::<f64>();
             (sampled.into_iter().map(|(value, rows)| (value, rows * inflation)).collect(), inflation)
         }
     };
-    counted.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(b.0)));
+    let text = |value| profile.sample.long_texts.restore(value);
+    counted.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then_with(|| text(a.0).cmp(text(b.0))));
     let is_pooled = counted.len() > MAX_VALUES || profile.value_counts[index].is_none();
     // Where some values must go, those seen only a few times go too: they could never be patched.
     let frequent = counted.partition_point(|&(_, rows)| !is_pooled || rows >= (4.0 * least_kept).max(30.0));
-    let (kept, dropped) = counted.split_at(frequent.min(MAX_VALUES));
-    let share_of_rows = dropped.iter().map(|(_, rows)| rows).sum::<f64>() / fitting_rows;
+    Ranking { counted, listed: frequent.min(MAX_VALUES), is_pooled }
+}
+
+fn categorical_column(
+    name: String,
+    index: usize,
+    profile: &Profile,
+    sample_counts: &[f64],
+) -> (Column, Vec<f64>, Option<Pooled>) {
+    let Ranking { counted, listed, is_pooled } = rank(index, profile, sample_counts);
+    let (kept, dropped) = counted.split_at(listed);
+    let share_of_rows = dropped.iter().map(|(_, rows)| rows).sum::<f64>() / profile.folds[0].rows as f64;
     let pooled = is_pooled.then(|| Pooled { column: name.clone(), values_kept: kept.len(), share_of_rows });
     let counts = std::iter::once(0.0).chain(kept.iter().map(|(_, rows)| *rows)).collect();
-    (Column::Categorical { name, values: kept.iter().map(|(value, _)| (*value).to_owned()).collect() }, counts, pooled)
+    let values = kept.iter().map(|(value, _)| profile.sample.long_texts.restore(value).to_owned()).collect();
+    (Column::Categorical { name, values }, counts, pooled)
+}
+
+impl Profile {
+    /// Drops the long texts that no column will list. If it lacks one that a column may, the profile must be made
+    /// again, keeping the texts that this returns. Call it once the profile is settled.
+    pub fn lacking_texts(&mut self, config: &MethodConfig) -> Option<KeptTexts> {
+        if let Some(whole) = &mut self.whole {
+            return whole.lacking_texts(config);
+        }
+        if !self.sample.long_texts.are_used {
+            return None;
+        }
+        let (sample_counts, mut wanted) = (self.sample.counts(config), BTreeSet::new());
+        for index in (0..config.features.len()).filter(|&at| config.features[at].kind == FeatureKind::Categorical) {
+            let Ranking { counted, listed, .. } = rank(index, self, &sample_counts);
+            // Ties with the last value are settled by their texts.
+            let least = counted[..listed].last().map_or(f64::INFINITY, |(_, rows)| *rows);
+            let values = counted.iter().take_while(|(_, rows)| *rows >= least).map(|(value, _)| *value);
+            wanted.extend(values.filter(|value| is_stand_in(value)).map(str::to_owned));
+        }
+        let texts = &mut self.sample.long_texts;
+        texts.retain(&wanted);
+        (!wanted.iter().all(|stand_in| texts.has(stand_in))).then(|| KeptTexts::Only(Arc::new(wanted)))
+    }
 }

@@ -38,6 +38,9 @@ const CELLS_PER_SET: (usize, usize) = (128, 1 << 15);
 /// Merged tables of sums stay within the second-level cache.
 const MERGED_ENTRIES: usize = 1 << 14;
 
+/// Merged tables have more entries than their parts. Beyond this many in all, fewer are merged, or none.
+const COVER_ENTRIES: usize = 1 << 20;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Family {
     pub views: Vec<View>,
@@ -128,7 +131,10 @@ impl Family {
         if entries > MAX_ENTRIES {
             return Err(too_many(format!("{entries} sums of groups by levels, and the limit is {MAX_ENTRIES}")));
         }
-        Ok(Self { cover: Cover::new(&grouping_sets, MERGED_ENTRIES / slots), views, grouping_sets, uncrossed })
+        let is_small = |cover: &Cover| cover.grids.iter().map(Grid::cells).sum::<usize>() * slots <= COVER_ENTRIES;
+        let sizes = [1, 4, 16].into_iter().filter(|_| entries <= COVER_ENTRIES);
+        let merged = sizes.map(|share| Cover::new(&grouping_sets, MERGED_ENTRIES / share / slots)).find(is_small);
+        Ok(Self { cover: merged.unwrap_or_else(|| Cover::unmerged(&grouping_sets)), views, grouping_sets, uncrossed })
     }
 
     /// The classes of a view that are groups: not pooled values, nor the outside of a named group.

@@ -5,7 +5,12 @@ use foldhash::HashMap;
 use levelset_model::period::Period;
 use serde::{Deserialize, Serialize};
 
-use super::{outliers::Fences, periods::PeriodCounts, sample::Sample};
+use super::{
+    long_texts::{KeptTexts, LongTexts},
+    outliers::Fences,
+    periods::PeriodCounts,
+    sample::Sample,
+};
 use crate::{
     config::{FeatureKind, MethodConfig},
     rows::{
@@ -30,7 +35,7 @@ const SMALL_TABLE_ROWS: u64 = 50_000;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Profile {
     pub(crate) folds: [Extent; 3],
-    /// Fitting rows per value of each categorical feature, while it has few enough values.
+    /// Fitting rows per value of each categorical feature, while it has few enough values. Long ones are stand-ins.
     pub(crate) value_counts: Vec<Option<HashMap<String, u64>>>,
     pub(crate) sample: Sample,
     pub(crate) periods: PeriodCounts,
@@ -117,6 +122,12 @@ impl Profile {
         self.whole.take_if(|_| !self.sample.is_complete() && self.sample.capacity as u64 > SMALL_TABLE_ROWS);
     }
 
+    /// Call it before rows are added. With [`KeptTexts::First`], ask for [`Self::lacking_texts`] afterwards.
+    pub fn keep_texts(&mut self, kept: &KeptTexts) {
+        self.sample.long_texts.kept = kept.clone();
+        self.whole.iter_mut().for_each(|whole| whole.keep_texts(kept));
+    }
+
     /// Whether far fewer rows came than were expected, so that the profile must be made again without expecting any.
     pub fn is_short(&self) -> bool {
         self.sample.is_short()
@@ -147,7 +158,8 @@ impl Profile {
         let copies = folds[0].weights.as_deref().filter(|_| config.has_counts());
         for ((tracked, entries), keys) in self.value_counts.iter_mut().zip(&batch.entries).zip(&fitting.features) {
             if let Some((counts, entries)) = tracked.as_mut().zip(entries.as_ref()) {
-                count_values(counts, entries, &keys.whole().unpack(|key| key as u32), copies);
+                let keys = keys.whole().unpack(|key| key as u32);
+                count_values(counts, entries, &keys, copies, &mut self.sample.long_texts);
             }
             tracked.take_if(|counts| counts.len() > MOST_COUNTED);
         }
@@ -201,7 +213,13 @@ impl Profile {
     }
 }
 
-fn count_values(counts: &mut HashMap<String, u64>, entries: &StringArray, keys: &[u32], copies: Option<&[f64]>) {
+fn count_values(
+    counts: &mut HashMap<String, u64>,
+    entries: &StringArray,
+    keys: &[u32],
+    copies: Option<&[f64]>,
+    long_texts: &mut LongTexts,
+) {
     let mut per_key = vec![0u64; entries.len() + 1];
     match copies {
         Some(copies) => keys.iter().zip(copies).for_each(|(&key, &copies)| per_key[key as usize] += copies as u64),
@@ -209,9 +227,10 @@ fn count_values(counts: &mut HashMap<String, u64>, entries: &StringArray, keys: 
     }
     let used = per_key.into_iter().enumerate().filter(|&(_, count)| count > 0);
     for (text, count) in used.filter_map(|(key, count)| Some((text_of(entries, key)?, count))) {
-        match counts.get_mut(text) {
+        let text = long_texts.shorten(text);
+        match counts.get_mut(&*text) {
             Some(total) => *total += count,
-            None => _ = counts.insert(text.to_owned(), count),
+            None => _ = counts.insert(text.into_owned(), count),
         }
     }
 }

@@ -5,6 +5,8 @@ pub(crate) mod family;
 mod fencing;
 pub(crate) mod first_pass;
 pub(crate) mod joint_score;
+pub(crate) mod long_texts;
+pub(crate) mod memory_need;
 pub(crate) mod outliers;
 pub(crate) mod periods;
 pub(crate) mod resolved;

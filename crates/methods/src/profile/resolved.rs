@@ -34,6 +34,7 @@ pub struct ResolvedConfig {
     pub(crate) joint: Option<Joint>,
     /// Sampling weights are divided by this, so that their scale changes nothing.
     mean_weight: f64,
+    pub(crate) sample_rows: usize,
     pub pooled: Vec<Pooled>,
     pub(crate) fences: Fences,
     /// Each period that has usable rows, with their number, earliest first. It is empty without `--time`.
@@ -128,6 +129,7 @@ impl ResolvedConfig {
             family,
             joint,
             mean_weight,
+            sample_rows: sample_counts.len(),
             pooled,
             fences: profile.fences,
             periods,

@@ -1,6 +1,6 @@
 //! The fitting rows of least hash: a sample that is the same however the input is cut up.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use arrow::array::{Array, ArrayRef, BooleanArray, DictionaryArray, Float64Array, Int32Array, StringArray};
 use foldhash::HashMap;
@@ -12,6 +12,7 @@ use levelset_model::{
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::long_texts::LongTexts;
 use crate::{
     config::{FeatureKind, Method, MethodConfig},
     rows::{
@@ -36,6 +37,8 @@ pub(crate) struct Sample {
     threshold: u64,
     pub rows: Vec<SampleRow>,
     features: Vec<SampleColumn>,
+    /// Those of the whole profile.
+    pub long_texts: LongTexts,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -55,33 +58,35 @@ pub(crate) struct SampleRow {
 
 #[derive(Clone, Serialize, Deserialize)]
 enum SampleColumn {
-    /// Or flags. NaN is null.
+    /// NaN is null.
     Numbers(Vec<f64>),
+    Flags(Vec<bool>),
     /// Key 0 is null, and key k is text k − 1.
     Texts(Vec<u32>, Texts),
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Texts {
-    listed: Vec<String>,
+    /// Long ones are stand-ins.
+    listed: Vec<Arc<str>>,
     #[serde(skip)]
-    keys: HashMap<String, u32>,
+    keys: HashMap<Arc<str>, u32>,
 }
 
 impl Texts {
     fn get(&self, key: usize) -> Option<&str> {
-        key.checked_sub(1).map(|position| self.listed[position].as_str())
+        key.checked_sub(1).map(|position| &*self.listed[position])
     }
 
     /// Turns keys into another list of `len` texts into keys of this one.
-    fn adopt<'a>(&mut self, keys: &mut [u32], len: usize, text_of: impl Fn(usize) -> Option<&'a str>) {
+    fn adopt<'a>(&mut self, keys: &mut [u32], len: usize, mut text_of: impl FnMut(usize) -> Option<Cow<'a, str>>) {
         if self.keys.len() < self.listed.len() {
             self.keys = self.listed.iter().cloned().zip(1..).collect();
         }
         let mut adopted = vec![None; len + 1];
         for key in keys {
             let old = *key as usize;
-            *key = *adopted[old].get_or_insert_with(|| text_of(old).map_or(0, |text| self.intern(text)));
+            *key = *adopted[old].get_or_insert_with(|| text_of(old).map_or(0, |text| self.intern(&text)));
         }
     }
 
@@ -89,8 +94,9 @@ impl Texts {
         if let Some(&key) = self.keys.get(text) {
             return key;
         }
-        self.listed.push(text.to_owned());
-        self.keys.insert(text.to_owned(), self.listed.len() as u32);
+        let text = Arc::<str>::from(text);
+        self.listed.push(text.clone());
+        self.keys.insert(text, self.listed.len() as u32);
         self.listed.len() as u32
     }
 }
@@ -106,14 +112,27 @@ impl Sample {
         };
         let column = |kind: &FeatureKind| match kind {
             FeatureKind::Categorical => SampleColumn::Texts(Vec::new(), Texts::default()),
-            _ => SampleColumn::Numbers(Vec::new()),
+            FeatureKind::Numeric => SampleColumn::Numbers(Vec::new()),
+            FeatureKind::Group { .. } => SampleColumn::Flags(Vec::new()),
         };
         Self {
             capacity: (most_values / config.features.len().max(1)).clamp(MOST_ROWS / 8, most_rows),
             threshold: u64::MAX,
             rows: Vec::new(),
             features: config.features.iter().map(|feature| column(&feature.kind)).collect(),
+            long_texts: LongTexts::default(),
         }
+    }
+
+    /// The most memory that it takes while this many rows are added.
+    pub fn most_bytes(&self, rows: u64) -> usize {
+        let of_value = |column: &SampleColumn| match column {
+            SampleColumn::Numbers(_) => size_of::<f64>(),
+            SampleColumn::Flags(_) => size_of::<bool>(),
+            SampleColumn::Texts(..) => size_of::<u32>(),
+        };
+        let row_bytes = size_of::<SampleRow>() + self.features.iter().map(of_value).sum::<usize>();
+        rows.min(2 * self.capacity as u64) as usize * row_bytes
     }
 
     pub fn expect(&mut self, fitting_rows: f64) {
@@ -153,10 +172,13 @@ impl Sample {
             match (column, entries) {
                 (SampleColumn::Texts(keys, texts), Some(entries)) => {
                     let mut new = values.whole().gather(&chosen).unpack(|key| key as u32);
-                    texts.adopt(&mut new, entries.len(), |key| text_of(entries, key));
+                    texts.adopt(&mut new, entries.len(), |key| Some(self.long_texts.shorten(text_of(entries, key)?)));
                     keys.extend(new);
                 }
                 (SampleColumn::Numbers(numbers), _) => numbers.extend(of(values).into_iter().map(canonical)),
+                (SampleColumn::Flags(flags), _) => {
+                    flags.extend(values.whole().gather(&chosen).unpack(|flag| flag == 1))
+                }
                 _ => unreachable!("categories come with their entries"),
             }
         }
@@ -169,11 +191,13 @@ impl Sample {
     pub fn merge(&mut self, other: Sample) {
         self.threshold = self.threshold.min(other.threshold);
         self.rows.extend(other.rows);
+        self.long_texts.merge(other.long_texts);
         for columns in self.features.iter_mut().zip(other.features) {
             match columns {
                 (SampleColumn::Numbers(numbers), SampleColumn::Numbers(other)) => numbers.extend(other),
+                (SampleColumn::Flags(flags), SampleColumn::Flags(other)) => flags.extend(other),
                 (SampleColumn::Texts(keys, texts), SampleColumn::Texts(mut new, other)) => {
-                    texts.adopt(&mut new, other.listed.len(), |key| other.get(key));
+                    texts.adopt(&mut new, other.listed.len(), |key| other.get(key).map(Cow::from));
                     keys.extend(new);
                 }
                 _ => unreachable!("only samples of one design merge"),
@@ -211,10 +235,11 @@ impl Sample {
         for column in &mut self.features {
             match column {
                 SampleColumn::Numbers(numbers) => *numbers = gather(numbers, &kept),
+                SampleColumn::Flags(flags) => *flags = gather(flags, &kept),
                 SampleColumn::Texts(keys, texts) => {
                     let old = std::mem::take(texts);
                     *keys = gather(keys, &kept);
-                    texts.adopt(keys, old.listed.len(), |key| old.get(key));
+                    texts.adopt(keys, old.listed.len(), |key| old.get(key).map(Cow::from));
                 }
             }
         }
@@ -225,6 +250,7 @@ impl Sample {
         numbers.iter().copied()
     }
 
+    /// Long ones are stand-ins.
     pub fn texts(&self, feature: usize) -> impl Iterator<Item = Option<&str>> {
         let SampleColumn::Texts(keys, texts) = &self.features[feature] else {
             unreachable!("it is a categorical feature")
@@ -238,17 +264,16 @@ impl Sample {
     }
 
     pub fn to_rows(&self, config: &MethodConfig) -> Rows {
-        let array = |(column, kind): (&SampleColumn, &FeatureKind)| -> ArrayRef {
-            match (column, kind) {
-                (SampleColumn::Texts(keys, texts), _) => {
-                    let entries: StringArray = (0..=texts.listed.len()).map(|key| texts.get(key)).collect();
+        let array = |column: &SampleColumn| -> ArrayRef {
+            match column {
+                SampleColumn::Texts(keys, texts) => {
+                    let text = |key| texts.get(key).map(|text| self.long_texts.restore(text));
+                    let entries: StringArray = (0..=texts.listed.len()).map(text).collect();
                     let keys = Int32Array::from_iter_values(keys.iter().map(|&key| key as i32));
                     Arc::new(DictionaryArray::new(keys, Arc::new(entries)))
                 }
-                (SampleColumn::Numbers(flags), FeatureKind::Group { .. }) => {
-                    Arc::new(BooleanArray::from_iter(flags.iter().map(|&flag| flag == 1.0)))
-                }
-                (SampleColumn::Numbers(numbers), _) => Arc::new(Float64Array::from(numbers.clone())),
+                SampleColumn::Flags(flags) => Arc::new(BooleanArray::from(flags.clone())),
+                SampleColumn::Numbers(numbers) => Arc::new(Float64Array::from(numbers.clone())),
             }
         };
         Rows {
@@ -256,12 +281,7 @@ impl Sample {
             risks: config.roles.risk_prediction.as_ref().map(|_| self.rows.iter().map(|row| row.risk).collect()),
             labels: self.rows.iter().map(|row| row.label).collect(),
             weights: Some(self.rows.iter().map(|row| row.weight * row.copies as f64).collect()),
-            features: self
-                .features
-                .iter()
-                .zip(config.features.iter().map(|feature| &feature.kind))
-                .map(array)
-                .collect(),
+            features: self.features.iter().map(array).collect(),
             units: self.rows.iter().map(|row| u64::from(row.cluster) << 1).collect(),
             held_out: None,
             periods: config.time.as_ref().map(|_| Vec::from_iter(self.rows.iter().map(|row| row.period)).into()),

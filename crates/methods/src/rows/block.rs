@@ -17,7 +17,6 @@ pub struct Block {
     pub(crate) codes: Vec<Integers>,
     pub(crate) labels: Floats,
     pub(crate) weights: Floats,
-    pub(crate) is_weighted: bool,
     pub(crate) clusters: Integers,
     pub(crate) periods: Integers,
     pub(crate) tracks: Vec<PackedTrack>,
@@ -39,9 +38,8 @@ pub struct EncodedRows {
     /// By column, then row.
     pub(crate) codes: Vec<Vec<Code>>,
     pub(crate) labels: Vec<f64>,
-    /// All 1 unless the job `is_weighted`.
+    /// All 1 unless the job has weights.
     pub(crate) weights: Vec<f64>,
-    pub(crate) is_weighted: bool,
     /// Empty without a split key.
     pub(crate) clusters: Vec<Code>,
     /// Empty without `--time`.
@@ -51,6 +49,11 @@ pub struct EncodedRows {
 }
 
 impl EncodedRows {
+    /// How many there are, which is at least one.
+    pub fn count(&self) -> usize {
+        self.labels.len()
+    }
+
     /// The rows at these positions.
     pub(crate) fn gather(&self, rows: &[u32]) -> Self {
         let track = |track: &Track| Track {
@@ -132,7 +135,6 @@ impl Block {
         };
         let mut rows = EncodedRows {
             fold: self.fold,
-            is_weighted: self.is_weighted,
             codes: self.codes.iter().map(|column| column.unpack(|code| code as Code)).collect(),
             labels: self.labels.unpack(),
             weights: self.weights.unpack(),

@@ -2,12 +2,45 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use arrow::array::RecordBatch;
+use arrow::{
+    array::{Array, AsArray, RecordBatch},
+    datatypes::Int32Type,
+};
 
 use crate::error::{Error, Result};
 
 /// The most rows that are worked on at a time.
 pub const BATCH_ROWS: usize = 1 << 13;
+
+/// Wide rows come fewer at a time, so that a batch takes about this much at most.
+pub(crate) const BATCH_BYTES: usize = 16 << 20;
+
+/// How many rows of this size make a batch.
+pub(crate) fn batch_rows(row_bytes: usize) -> usize {
+    (BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS)
+}
+
+/// How many rows from `start` on make a batch once their dictionaries of text are spelt out.
+pub fn rows_that_fit(batch: &RecordBatch, start: usize) -> usize {
+    let rows = BATCH_ROWS.min(batch.num_rows() - start);
+    let dictionaries = batch.columns().iter().filter_map(|column| {
+        let dictionary = column.as_dictionary_opt::<Int32Type>()?;
+        let texts = dictionary.values().as_string_opt::<i32>()?;
+        (texts.value_data().len() * rows > BATCH_BYTES).then_some((dictionary.keys(), texts))
+    });
+    let dictionaries: Vec<_> = dictionaries.collect();
+    if dictionaries.is_empty() {
+        return rows;
+    }
+    let mut bytes = 0;
+    let is_full = |&taken: &usize| {
+        for (keys, texts) in dictionaries.iter().filter(|(keys, _)| keys.is_valid(start + taken - 1)) {
+            bytes += texts.value_length(keys.value(start + taken - 1) as usize) as usize;
+        }
+        bytes >= BATCH_BYTES
+    };
+    (1..rows).find(is_full).unwrap_or(rows)
+}
 
 /// A file's rows, in order. It owns what it needs, each call may block, and it ends after an error.
 pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;

@@ -1,6 +1,10 @@
 //! What one look at a file found, whatever its format.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    ops::Range,
+    sync::Arc,
+};
 
 use arrow::datatypes::SchemaRef;
 use serde::{Deserialize, Serialize};
@@ -14,8 +18,11 @@ const MAX_COLUMNS: usize = 20_000;
 pub(crate) struct Contents {
     /// No two of its columns have one name.
     pub schema: WireSchema,
-    /// The rows of each row group. A file that is not Parquet is one group.
+    /// The rows of each row group, or of each of `pieces`. Any other file is one group.
     pub group_rows: Vec<u64>,
+    /// Empty unless it is a delimited file that was cut up.
+    pub pieces: Vec<Piece>,
+    pub large_reads: Option<Arc<LargeReads>>,
     /// One per column of a text file.
     pub text_facts: Vec<TextFacts>,
     /// Columns whose values cannot be read, each with the reason. They stop only a job that needs them.
@@ -28,11 +35,35 @@ pub(crate) struct Contents {
     pub warning: Option<String>,
 }
 
+/// Whole records of a delimited file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Piece {
+    pub bytes: Range<u64>,
+    /// Whether [`super::plain_lines`] can read it.
+    pub is_plain: bool,
+}
+
+/// The bytes that a reader must hold at once, for a file in which they are many.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum LargeReads {
+    /// Of an Arrow file's largest batch, whichever columns are wanted.
+    Whole(u64),
+    /// Of each column in the Parquet row group where it is largest.
+    ByColumn(HashMap<String, u64>),
+}
+
+impl LargeReads {
+    /// Less is covered by the allowance that every thread has.
+    pub const LEAST_BYTES: u64 = 16 << 20;
+}
+
 impl Contents {
     pub fn new(schema: SchemaRef, group_rows: Vec<u64>) -> Self {
         Self {
             schema: WireSchema(schema),
             group_rows,
+            pieces: Vec::new(),
+            large_reads: None,
             text_facts: Vec::new(),
             unreadable: Vec::new(),
             ambiguous: Vec::new(),

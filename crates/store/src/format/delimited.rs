@@ -8,12 +8,12 @@ use std::{
 
 use arrow::{
     array::{ArrayRef, RecordBatch, RecordBatchOptions, StringBuilder},
-    datatypes::{DataType, Field, Schema},
+    datatypes::{DataType, Field, Schema, SchemaRef},
 };
 use csv::StringRecord;
 
 use super::{
-    batches::{BATCH_ROWS, Batches, Wanted, batches},
+    batches::{BATCH_BYTES, Batches, Wanted, batch_rows, batches},
     contents::Contents,
     dialect::{Dialect, failure, records, sniff, unpadded},
     text::TextFacts,
@@ -24,13 +24,11 @@ use crate::{
     object::location::Entry,
 };
 
-const BATCH_BYTES: usize = 64 << 20;
-
 /// Read after the last line. It is a record of its own unless a quote is still open.
 const END: &str = "\u{4}end";
 
 /// The rows below the header, without blank ones and repeated headers.
-struct Rows {
+pub(super) struct Rows {
     reader: csv::Reader<BackslashWatch>,
     dialect: Dialect,
     /// The header as a later line would repeat it.
@@ -43,7 +41,12 @@ struct Rows {
 
 impl Rows {
     fn open(entry: &Entry, dialect: &Dialect) -> Result<Self> {
-        let text = Box::new(open_text(entry)?.chain(&b"\n"[..]).chain(END.as_bytes()));
+        Ok(Self::of(open_text(entry)?, dialect, dialect.skipped))
+    }
+
+    /// The first `to_skip` records of the text are not rows.
+    pub fn of(text: impl Read + Send + 'static, dialect: &Dialect, to_skip: usize) -> Self {
+        let text = Box::new(text.chain(&b"\n"[..]).chain(END.as_bytes()));
         let watched = BackslashWatch {
             text,
             delimiter: dialect.delimiter,
@@ -51,17 +54,19 @@ impl Rows {
             has_backslash: false,
             has_escaped_quote: false,
         };
-        let mut header = dialect.names.clone();
-        dialect.repeats.iter().for_each(|&(first, later)| header[later] = header[first].clone());
-        header.truncate(dialect.named);
-        Ok(Self {
+        Self {
             reader: records(watched, dialect.delimiter, dialect.escape),
             dialect: dialect.clone(),
-            header,
-            to_skip: dialect.skipped,
+            header: dialect.header(),
+            to_skip,
             record: None,
             not_utf8: BTreeMap::new(),
-        })
+        }
+    }
+
+    /// Whether the rows so far came after the header, and were all UTF-8.
+    pub fn were_regular(&self) -> bool {
+        self.to_skip == 0 && self.not_utf8.is_empty()
     }
 
     fn next_row(&mut self) -> Result<Option<&StringRecord>> {
@@ -152,16 +157,17 @@ impl Read for BackslashWatch {
 }
 
 /// What one pass over the rows found.
-struct Tally {
-    rows: u64,
-    facts: Vec<TextFacts>,
+#[derive(Default)]
+pub(super) struct Tally {
+    pub rows: u64,
+    pub facts: Vec<TextFacts>,
     /// The first column of each repeated name whose columns differ.
-    differing: BTreeSet<usize>,
+    pub differing: BTreeSet<usize>,
     /// Fields that look as if `\"` had ended them early.
-    stray_quotes: u64,
+    pub stray_quotes: u64,
 }
 
-fn tally(rows: &mut Rows) -> Result<Tally> {
+pub(super) fn tally(rows: &mut Rows) -> Result<Tally> {
     let (facts, repeats) = (vec![TextFacts::default(); rows.dialect.names.len()], rows.dialect.repeats.clone());
     let mut tally = Tally { rows: 0, facts, differing: BTreeSet::new(), stray_quotes: 0 };
     while let Some(record) = rows.next_row()? {
@@ -204,7 +210,13 @@ fn tally_as_quoted(entry: &Entry) -> Result<(Rows, Tally)> {
 }
 
 pub fn survey(entry: &Entry) -> Result<(Dialect, Contents)> {
-    let (Rows { mut dialect, not_utf8, .. }, Tally { rows, facts, differing, .. }) = tally_as_quoted(entry)?;
+    let (Rows { dialect, not_utf8, .. }, tally) = tally_as_quoted(entry)?;
+    Ok(conclude(dialect, tally, not_utf8))
+}
+
+/// Gives the columns their types, once all rows are tallied. `not_utf8` has each column's first such line.
+pub(super) fn conclude(mut dialect: Dialect, tally: Tally, not_utf8: BTreeMap<usize, u64>) -> (Dialect, Contents) {
+    let Tally { rows, facts, differing, .. } = tally;
     // Between commas, and beside decimal points, "1,2" is a list.
     let has_points = dialect.delimiter == b',' && facts.iter().any(TextFacts::shows_decimal_points);
     dialect.decimal_commas = !has_points && facts.iter().any(TextFacts::shows_decimal_commas);
@@ -225,7 +237,7 @@ pub fn survey(entry: &Entry) -> Result<(Dialect, Contents)> {
         text_facts: facts,
         ..Contents::new(Arc::new(Schema::new(fields)), vec![rows])
     };
-    Ok((dialect, contents))
+    (dialect, contents)
 }
 
 fn header_hint(fields: &[Field]) -> Option<&'static str> {
@@ -245,27 +257,52 @@ fn header_hint(fields: &[Field]) -> Option<&'static str> {
     }
 }
 
+/// The wanted columns that a file has, as text.
+#[derive(Clone)]
+pub(super) struct Selected {
+    pub positions: Vec<usize>,
+    schema: SchemaRef,
+}
+
+impl Selected {
+    pub fn new(dialect: &Dialect, wanted: &[Wanted]) -> Self {
+        let positions: Vec<usize> =
+            wanted.iter().filter_map(|wanted| dialect.names.iter().position(|name| *name == wanted.name)).collect();
+        let fields: Vec<Field> =
+            positions.iter().map(|&position| Field::new(&dialect.names[position], DataType::Utf8, true)).collect();
+        Self { positions, schema: Arc::new(Schema::new(fields)) }
+    }
+
+    /// Even an empty field takes an offset.
+    pub fn most_rows(&self) -> usize {
+        batch_rows(size_of::<i32>() * self.positions.len())
+    }
+
+    /// None without rows.
+    pub fn batch(&self, columns: Vec<ArrayRef>, rows: usize) -> Result<Option<RecordBatch>> {
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        Ok(Some(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?).filter(|_| rows > 0))
+    }
+}
+
 pub fn read(entry: &Entry, dialect: &Dialect, wanted: &[Wanted]) -> Result<Batches> {
-    let positions: Vec<usize> =
-        wanted.iter().filter_map(|wanted| dialect.names.iter().position(|name| *name == wanted.name)).collect();
-    let fields: Vec<Field> =
-        positions.iter().map(|&position| Field::new(&dialect.names[position], DataType::Utf8, true)).collect();
-    let schema = Arc::new(Schema::new(fields));
-    let mut builders: Vec<StringBuilder> = positions.iter().map(|_| StringBuilder::new()).collect();
-    let mut rows = Rows::open(entry, dialect)?;
-    Ok(batches(move || {
+    Ok(read_rows(Rows::open(entry, dialect)?, Selected::new(dialect, wanted)))
+}
+
+pub(super) fn read_rows(mut rows: Rows, selected: Selected) -> Batches {
+    let mut builders: Vec<StringBuilder> = selected.positions.iter().map(|_| StringBuilder::new()).collect();
+    let most_rows = selected.most_rows();
+    batches(move || {
         let (mut count, mut bytes) = (0, 0);
-        while count < BATCH_ROWS
+        while count < most_rows
             && bytes < BATCH_BYTES
             && let Some(record) = rows.next_row()?
         {
-            for (builder, &position) in builders.iter_mut().zip(&positions) {
+            for (builder, &position) in builders.iter_mut().zip(&selected.positions) {
                 builder.append_option(record.get(position).filter(|field| !field.is_empty()));
             }
             (count, bytes) = (count + 1, bytes + record.as_slice().len());
         }
-        let columns = builders.iter_mut().map(|builder| Arc::new(builder.finish()) as ArrayRef).collect();
-        let options = RecordBatchOptions::new().with_row_count(Some(count));
-        Ok(Some(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?).filter(|_| count > 0))
-    }))
+        selected.batch(builders.iter_mut().map(|builder| Arc::new(builder.finish()) as ArrayRef).collect(), count)
+    })
 }

@@ -34,6 +34,16 @@ pub(crate) struct Dialect {
     pub decimal_commas: bool,
 }
 
+impl Dialect {
+    /// The header as a later line would repeat it.
+    pub(super) fn header(&self) -> Vec<String> {
+        let mut header = self.names.clone();
+        self.repeats.iter().for_each(|&(first, later)| header[later] = header[first].clone());
+        header.truncate(self.named);
+        header
+    }
+}
+
 pub(super) fn records<R: Read>(text: R, delimiter: u8, escape: Option<u8>) -> csv::Reader<R> {
     ReaderBuilder::new().delimiter(delimiter).escape(escape).has_headers(false).flexible(true).from_reader(text)
 }

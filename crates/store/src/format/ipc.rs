@@ -16,7 +16,7 @@ use arrow::{
 
 use super::{
     batches::{Batches, Wanted, batches, decoding},
-    contents::{Contents, check_column_count, rename_repeats},
+    contents::{Contents, LargeReads, check_column_count, rename_repeats},
 };
 use crate::{
     error::{Error, Result},
@@ -179,15 +179,17 @@ pub fn schema(entry: &Entry, is_stream: bool) -> Result<SchemaRef> {
 
 pub fn survey(entry: &Entry, is_stream: bool) -> Result<Contents> {
     let (mut messages, schema, ambiguous) = Messages::open(entry, is_stream)?;
-    let mut rows = 0u64;
+    let (mut rows, mut largest) = (0u64, 0);
     while let Some(message) = messages.next_message()? {
+        largest = largest.max(message.body_len as u64);
         if let Some(batch) = message.parsed()?.header_as_record_batch() {
             rows = rows.checked_add(rows_of(batch)?).ok_or_else(damaged)?;
         }
     }
     let warning = matches!(messages.order, Order::Following { is_closed: false, .. })
         .then(|| format!("this Arrow stream has no end marker, so it may be cut short after its {rows} rows"));
-    Ok(Contents { ambiguous, warning, ..Contents::new(schema, vec![rows]) })
+    let large_reads = (largest > LargeReads::LEAST_BYTES).then(|| Arc::new(LargeReads::Whole(largest)));
+    Ok(Contents { ambiguous, warning, large_reads, ..Contents::new(schema, vec![rows]) })
 }
 
 pub fn read(entry: &Entry, is_stream: bool, wanted: &[Wanted]) -> Result<Batches> {

@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    batches::{BATCH_ROWS, Batches, Wanted, batches},
+    batches::{BATCH_BYTES, BATCH_ROWS, Batches, Wanted, batch_rows, batches},
     contents::{Contents, check_column_count},
-    json_shape::{Shape, member, quote_json_text},
+    json_shape::{Shape, member, member_count, quote_json_text},
     text::TextFacts,
     text_stream::{Text, open_text},
     wire_schema::WireSchema,
@@ -23,7 +23,8 @@ use crate::{
     object::location::Entry,
 };
 
-const BATCH_BYTES: usize = 64 << 20;
+/// What the decoder takes for one member of one row: two tokens, a position and a value.
+const MEMBER_BYTES: usize = 32;
 
 /// Stands for any whole number that only text can hold.
 const TOO_LONG: &str = "9223372036854775808";
@@ -126,6 +127,7 @@ pub fn survey(entry: &Entry) -> Result<(Layout, Contents)> {
         }
         check_column_count(columns.len())?;
     }
+    columns.values_mut().for_each(|(shape, _)| shape.keep_within_column_limit());
     let field = |(name, (shape, facts)): (&String, &(Shape, TextFacts))| match shape.data_type() {
         DataType::Float64 if facts.has_codes() => Field::new(name, DataType::Utf8, true),
         data_type => Field::new(name, data_type, true),
@@ -148,12 +150,14 @@ pub fn read(entry: &Entry, layout: &Layout, wanted: &[Wanted]) -> Result<Batches
     let projected = Arc::new(schema.project(&projection)?);
     let has_json_text = projected.fields().iter().any(|field| layout.with_json_text.contains(field.name()));
     let (row_type, has_bare_words) = (DataType::Struct(projected.fields().clone()), layout.has_bare_words);
+    // The decoder makes room for every member in every row, be it there or not.
+    let most_rows = batch_rows(MEMBER_BYTES * member_count(&row_type));
     let mut decoder =
-        ReaderBuilder::new(projected).with_batch_size(BATCH_ROWS).with_coerce_primitive(true).build_decoder()?;
+        ReaderBuilder::new(projected).with_batch_size(most_rows).with_coerce_primitive(true).build_decoder()?;
     let mut lines = Lines::open(entry)?;
     Ok(batches(move || {
         let (mut rows, mut bytes) = (0, 0);
-        while rows < BATCH_ROWS && bytes < BATCH_BYTES && lines.advance()? {
+        while rows < most_rows && bytes < BATCH_BYTES && lines.advance()? {
             if has_bare_words && (lines.line.contains("NaN") || lines.line.contains("Infinity")) {
                 lines.line = without_bare_words(&lines.line);
             }

@@ -6,6 +6,8 @@ use arrow::datatypes::{DataType, Field};
 use indexmap::IndexMap;
 use serde_json::{Value, value::RawValue};
 
+use super::contents::check_column_count;
+
 /// An object with more keys than this, over all rows, is being used as a map.
 pub(crate) const MOST_KEYS: usize = 1000;
 
@@ -67,6 +69,13 @@ impl Shape {
         *self = Shape::Mixed;
     }
 
+    /// Maps within maps can have more members than a file may have columns, though none has many keys.
+    pub fn keep_within_column_limit(&mut self) {
+        if check_column_count(member_count(&self.data_type())).is_err() {
+            *self = Shape::Mixed;
+        }
+    }
+
     /// Whether an object or a list is kept as text anywhere in it.
     pub fn has_json_text(&self) -> bool {
         match self {
@@ -90,6 +99,15 @@ impl Shape {
             // Parquet cannot hold an object without keys.
             Shape::Text | Shape::Mixed | Shape::Object(_) => DataType::Utf8,
         }
+    }
+}
+
+/// The members of all the objects within a type.
+pub(super) fn member_count(data_type: &DataType) -> usize {
+    match data_type {
+        DataType::Struct(fields) => fields.iter().map(|field| 1 + member_count(field.data_type())).sum(),
+        DataType::List(item) => member_count(item.data_type()),
+        _ => 0,
     }
 }
 

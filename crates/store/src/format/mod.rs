@@ -13,6 +13,8 @@ pub(crate) mod mapping;
 mod nested;
 pub(crate) mod parquet;
 pub(crate) mod parquet_types;
+pub(crate) mod pieces;
+mod plain_lines;
 pub(crate) mod text;
 pub(crate) mod text_stream;
 pub mod values;

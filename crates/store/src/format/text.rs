@@ -57,8 +57,20 @@ fn is_dressed_number(text: &str) -> bool {
     is_digits(first) && last.is_none_or(is_digits) && is_grouped && !text.ends_with(['+', '-'])
 }
 
+/// Whether text that starts with a letter may be null, a truth value or a number all the same.
+fn is_value_word(text: &[u8]) -> bool {
+    let is = |word: &str| text.eq_ignore_ascii_case(word.as_bytes());
+    match text[0].to_ascii_lowercase() {
+        b'n' => NULL_WORDS.into_iter().any(is),
+        b't' => is("true"),
+        b'f' => is("false"),
+        b'i' => is("inf") || is("infinity"),
+        _ => false,
+    }
+}
+
 /// How many values of each kind a column has.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TextFacts {
     wholes: u64,
     /// Decimals that cannot be thousands, and those that could: `1.5` and `1.500`.
@@ -110,6 +122,53 @@ impl TextFacts {
         {
             self.example = Some(text.to_owned());
         }
+    }
+
+    /// A quick [`Self::add`] for the usual spellings of numbers, dates and names. It returns false for any other value,
+    /// and adds nothing then. `non_digits` has a bit for each of the first 32 bytes that is no digit, and no other bits.
+    #[inline(always)]
+    pub(crate) fn add_if_usual(&mut self, text: &[u8], non_digits: u32) -> bool {
+        let (Some(&first), Some(last)) = (text.first(), text.last()) else { return true };
+        let sign = usize::from(first == b'-');
+        let (digits, others) = (&text[sign..], non_digits >> sign);
+        let point = others.trailing_zeros() as usize;
+        if others == 0 {
+            let is_whole = matches!(digits, [_] | [b'1'..=b'9', ..]) && digits.len() <= 18;
+            self.wholes += u64::from(is_whole);
+            is_whole
+        } else if others.is_power_of_two() && digits[point] == b'.' && point > 0 && text.len() <= 32 {
+            let is_doubtful = (digits.len() - point == 4) & (point <= 3) & (digits[0] != b'0');
+            let is_usual = self.example.is_some() || !is_doubtful;
+            self.points.0 += u64::from(!is_doubtful);
+            self.points.1 += u64::from(is_doubtful & is_usual);
+            is_usual
+        } else {
+            let is_date = non_digits as u8 == 0b1001_0000 && text[4] == b'-' && text[7] == b'-';
+            let is_name = first.is_ascii_alphabetic() && !is_value_word(text);
+            let is_word = (is_date || is_name) && last.is_ascii_alphanumeric();
+            self.words += u64::from(is_word);
+            is_word
+        }
+    }
+
+    /// Adds the facts of other rows, and takes their example if it is the better one.
+    pub(crate) fn merge(&mut self, other: Self, has_better_example: bool) {
+        if has_better_example {
+            self.example = other.example;
+        }
+        self.wholes += other.wholes;
+        self.points = (self.points.0 + other.points.0, self.points.1 + other.points.1);
+        self.commas = (self.commas.0 + other.commas.0, self.commas.1 + other.commas.1);
+        self.truths += other.truths;
+        self.codes += other.codes;
+        self.dressed += other.dressed;
+        self.words += other.words;
+        self.null_words += other.null_words;
+    }
+
+    /// The example is the first value of the highest rank: a dressed number, or else one that reads two ways.
+    pub(crate) fn example_rank(&self) -> u8 {
+        u8::from(self.example.is_some()) + u8::from(self.dressed > 0)
     }
 
     pub(crate) fn shows_decimal_commas(&self) -> bool {

@@ -217,7 +217,15 @@ mod tests {
             let target: Location = target.parse().unwrap();
             let entry = Entry { location: target.join("input"), size, version: String::new() };
             let file = InputFile::named(entry, String::new());
-            let chunk = Chunk { file, format: Format::Parquet, groups: 0..2, first_row: 0, rows: 1 << 20 };
+            let chunk = Chunk {
+                pieces: Vec::new(),
+                large_reads: None,
+                file,
+                format: Format::Parquet,
+                groups: 0..2,
+                first_row: 0,
+                rows: 1 << 20,
+            };
             let (single_file, staging_root) = (Some(PartFormat::Parquet), target.clone());
             let output = Output {
                 target,

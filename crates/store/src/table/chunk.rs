@@ -14,12 +14,15 @@ use crate::{
     error::{Error, Result},
     format::{
         batches::{Batches, Wanted},
+        contents::{LargeReads, Piece},
         delimited,
         dialect::Dialect,
         footer::Footers,
         ipc, json,
         parquet::ParquetChunk,
+        pieces,
     },
+    object::location::Location,
 };
 
 /// Smaller row groups, on average, are better merged than copied.
@@ -41,12 +44,15 @@ pub(crate) enum Format {
     Computed,
 }
 
-/// A fixed piece of work: a file, or a range of its row groups.
+/// A fixed piece of work: a file, or a range of its row groups or lines.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Chunk {
     pub file: InputFile,
     pub(crate) format: Format,
     pub(crate) groups: Range<usize>,
+    /// Empty unless it is a part of a delimited file.
+    pub(crate) pieces: Vec<Piece>,
+    pub(crate) large_reads: Option<Arc<LargeReads>>,
     pub first_row: u64,
     pub rows: u64,
 }
@@ -71,7 +77,15 @@ impl Chunk {
     /// One part of a query's result.
     pub fn computed(part: usize, rows: u64) -> Self {
         let file = InputFile { name: format!("part {part} of the query"), ..InputFile::in_memory("--query") };
-        Self { file, format: Format::Computed, groups: part..part + 1, first_row: 0, rows }
+        Self {
+            file,
+            format: Format::Computed,
+            groups: part..part + 1,
+            pieces: Vec::new(),
+            large_reads: None,
+            first_row: 0,
+            rows,
+        }
     }
 
     /// Its rows, less those that its table has deleted.
@@ -88,9 +102,28 @@ impl Chunk {
         matches!(self.format, Format::Delimited(_))
     }
 
+    /// Whether it is Parquet in an object store, where each request takes a while.
+    pub fn is_remote_parquet(&self) -> bool {
+        matches!((&self.format, &self.file.entry.location), (Format::Parquet, Location::Cloud { .. }))
+    }
+
+    /// The bytes that reading these columns holds at once, or zero if they are few.
+    pub fn large_read_bytes(&self, wanted: &[Wanted]) -> u64 {
+        match self.large_reads.as_deref() {
+            None => 0,
+            Some(LargeReads::Whole(bytes)) => *bytes,
+            Some(LargeReads::ByColumn(bytes)) => {
+                wanted.iter().filter_map(|wanted| bytes.get(&wanted.name)).copied().fold(0, u64::saturating_add)
+            }
+        }
+        .min(self.file.entry.size)
+    }
+
     /// How many row groups it adds to Parquet output, at the least.
     pub(crate) fn groups_when_copied(&self) -> usize {
-        if self.rows < LEAST_GROUP_ROWS * self.groups.len() as u64 { 1 } else { self.groups.len() }
+        let is_copied =
+            matches!(self.format, Format::Parquet) && self.rows >= LEAST_GROUP_ROWS * self.groups.len() as u64;
+        if is_copied { self.groups.len() } else { 1 }
     }
 
     /// For Parquet without deleted rows, the footer and the row groups that have rows. No batch spans two of
@@ -112,7 +145,8 @@ impl Chunk {
             Format::Parquet => return ParquetChunk::new(entry, groups, wanted, footers).map(Opened::Parquet),
             Format::Computed => return Ok(Opened::Computed(groups.start)),
             Format::Ipc { is_stream } => ipc::read(entry, *is_stream, wanted)?,
-            Format::Delimited(dialect) => delimited::read(entry, dialect, wanted)?,
+            Format::Delimited(dialect) if self.pieces.is_empty() => delimited::read(entry, dialect, wanted)?,
+            Format::Delimited(dialect) => pieces::read(entry, dialect, &self.pieces, wanted),
             Format::JsonLines(layout) => json::read(entry, layout, wanted)?,
             Format::Memory(batches) => Box::new(Vec::from(&batches[groups]).into_iter().map(Ok)),
         }))

@@ -17,9 +17,10 @@ use crate::{
         delimited, dialect,
         footer::Footers,
         ipc, json, parquet,
+        pieces::{PieceTally, Pieces},
         text_stream::{extension, open_text},
     },
-    object::location::Entry,
+    object::location::{Entry, Location},
 };
 
 /// Row groups are joined into a chunk until it has this many rows.
@@ -30,6 +31,14 @@ const CHUNK_ROWS: u64 = 1 << 19;
 pub struct Survey {
     format: Format,
     pub(crate) contents: Contents,
+}
+
+/// A survey, or how to share out the rest of it.
+#[derive(Serialize, Deserialize)]
+pub enum Begun {
+    Done(Survey),
+    /// Tally each piece, and then call [`Survey::of_pieces`].
+    Cut(Pieces),
 }
 
 enum Kind {
@@ -74,14 +83,39 @@ impl Survey {
     /// Reads the footer of Parquet, and all of a text file.
     pub fn of(file: &InputFile, footers: &Footers) -> Result<Survey> {
         let entry = &file.entry;
-        let survey = |(format, contents)| Survey { format, contents };
-        let found = recognise(entry).and_then(|kind| match kind {
-            Kind::Parquet => Ok((Format::Parquet, parquet::survey(entry, footers)?)),
-            Kind::Ipc { is_stream } => Ok((Format::Ipc { is_stream }, ipc::survey(entry, is_stream)?)),
-            Kind::JsonLines => json::survey(entry).map(|(layout, found)| (Format::JsonLines(layout), found)),
-            Kind::Delimited => delimited::survey(entry).map(|(dialect, found)| (Format::Delimited(dialect), found)),
+        recognise(entry).and_then(|kind| Self::of_kind(entry, kind, footers)).map_err(|error| error.at(&entry.location))
+    }
+
+    /// The same, but of a large delimited file it reads only the head.
+    pub fn begin(file: &InputFile, footers: &Footers) -> Result<Begun> {
+        let entry = &file.entry;
+        let begun = recognise(entry).and_then(|kind| {
+            let pieces = if let Kind::Delimited = kind { Pieces::of(entry)? } else { None };
+            pieces.map_or_else(|| Self::of_kind(entry, kind, footers).map(Begun::Done), |cut| Ok(Begun::Cut(cut)))
         });
-        found.map(survey).map_err(|error| error.at(&entry.location))
+        begun.map_err(|error| error.at(&entry.location))
+    }
+
+    /// `tally` must be of all the pieces.
+    pub fn of_pieces(pieces: Pieces, tally: PieceTally) -> Survey {
+        let (dialect, contents) = pieces.conclude(tally);
+        Survey { format: Format::Delimited(dialect), contents }
+    }
+
+    /// Whether, by its name, the file's survey will do little but wait for an object store.
+    pub fn mostly_waits(file: &InputFile) -> bool {
+        let location = &file.entry.location;
+        matches!(location, Location::Cloud { .. }) && matches!(extension(&location.name()).as_str(), "parquet" | "pq")
+    }
+
+    fn of_kind(entry: &Entry, kind: Kind, footers: &Footers) -> Result<Survey> {
+        let (format, contents) = match kind {
+            Kind::Parquet => (Format::Parquet, parquet::survey(entry, footers)?),
+            Kind::Ipc { is_stream } => (Format::Ipc { is_stream }, ipc::survey(entry, is_stream)?),
+            Kind::JsonLines => json::survey(entry).map(|(layout, found)| (Format::JsonLines(layout), found))?,
+            Kind::Delimited => delimited::survey(entry).map(|(dialect, found)| (Format::Delimited(dialect), found))?,
+        };
+        Ok(Survey { format, contents })
     }
 
     /// Rows in memory, as if they were one file. They are not copied.
@@ -138,11 +172,13 @@ impl Survey {
                 last => {
                     let first_row = last.map_or(0, |last| last.first_row.saturating_add(last.rows));
                     let (file, format) = (file.clone(), self.format.clone());
-                    chunks.push(Chunk { file, format, groups: group..group + 1, first_row, rows });
+                    let (groups, large_reads) = (group..group + 1, self.contents.large_reads.clone());
+                    chunks.push(Chunk { file, format, groups, pieces: Vec::new(), large_reads, first_row, rows });
                 }
             }
         }
         for chunk in &mut chunks {
+            chunk.pieces = self.contents.pieces.get(chunk.groups.clone()).unwrap_or_default().to_vec();
             chunk.file.deleted = file.deleted.within(chunk.first_row..chunk.first_row.saturating_add(chunk.rows));
         }
         chunks.retain(|chunk| chunk.live_rows() > 0);

@@ -50,7 +50,7 @@ impl MatchingPass<'_> {
         let edges = self.gather(input, &mut counts)?;
         self.runner.observer.begin("matching", counts.rows.used);
         let answers = self.solve(input, edges.finish()?)?;
-        Ok((counts, self.write(input, answers.finish()?, driver.job.output_bytes)?))
+        Ok((counts, self.write(input, answers.finish()?, driver.job.buffer_bytes)?))
     }
 
     fn width(&self) -> usize {

@@ -29,7 +29,7 @@ pub struct Passes<'a> {
     /// Reads every column.
     whole_rows: Scan,
     /// The rows that are held before they are written.
-    output_bytes: usize,
+    buffer_bytes: usize,
 }
 
 impl<'a> Passes<'a> {
@@ -54,7 +54,7 @@ impl<'a> Passes<'a> {
             append,
             reader,
             runner,
-            output_bytes: driver.job.output_bytes,
+            buffer_bytes: driver.job.buffer_bytes,
         })
     }
 
@@ -132,7 +132,7 @@ impl<'a> Passes<'a> {
 
     /// Stages every row, with nulls where it has no answers.
     pub fn write(&self, mut answered: Sorted) -> Result<Vec<Part>> {
-        let mut writer = self.append.writer(self.output_bytes);
+        let mut writer = self.append.writer(self.buffer_bytes);
         let (mut next, mut start) = (Vec::new(), 0);
         answered.take()?.unwrap_or_default().clone_into(&mut next);
         let added = self.append.added_names().len();

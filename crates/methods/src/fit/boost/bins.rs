@@ -1,6 +1,6 @@
 //! What trees split on: each column, and each part's level, as one byte per row.
 
-use levelset_model::{Code, Column, Condition, Level, Patch, Track, bands_of};
+use levelset_model::{Code, Column, Condition, Level, Patch, Track, bands_of, simd::Wide};
 use serde::{Deserialize, Serialize};
 
 use super::tree::{Region, Tree};
@@ -35,9 +35,9 @@ impl Binning {
 
     /// By feature, then row. `levels` begins with the fitted part's.
     pub fn bins(&self, codes: &[Vec<Code>], levels: &[Vec<Level>]) -> Vec<Vec<u8>> {
-        let of_codes = |codes: &Vec<Code>| codes.iter().map(|&code| code.min(LAST_BIN) as u8).collect();
+        let of_codes = |codes: &Vec<Code>| codes.iter().map(|&code| code.min(LAST_BIN) as u8).collect_wide();
         let of_levels = |(levels, edges): (&Vec<Level>, &Vec<Level>)| {
-            bands_of(levels, edges).into_iter().map(|band| band as u8 + 1).collect()
+            bands_of(levels, edges).into_iter().map(|band| band as u8 + 1).collect_wide()
         };
         codes.iter().map(of_codes).chain(levels.iter().zip(&self.level_edges).map(of_levels)).collect()
     }

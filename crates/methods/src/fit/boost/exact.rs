@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use levelset_model::{
     Code,
-    grid::{Axis, Grid},
+    grid::{Axis, Cover, Grid},
+    simd::Wide,
 };
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +26,9 @@ use crate::{
     rows::{block::EncodedRows, folds::Fold},
 };
 
+/// Two trees share a table, so a row is added half as often, and the table still fits the first-level cache.
+const MERGED_CELLS: usize = 1 << 10;
+
 /// Asks for the sums of each leaf of some trees.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Forest {
@@ -32,16 +36,20 @@ pub(crate) struct Forest {
     pub(super) binning: Binning,
     /// The first one's leaves also get a histogram for each column.
     pub(super) trees: Vec<Tree>,
-    pub(super) window: f64,
+    window: f64,
+    /// A grid for each tree, and then for each column. Their views are the trees' leaves, and then the columns' bins.
+    grids: Vec<Grid>,
+    cover: Cover,
 }
 
 impl Forest {
-    /// A grid for each tree, and then for each column. Their views are the trees' leaves, and then the columns' bins.
-    fn grids(&self, context: PartContext) -> Vec<Grid> {
-        let leaves = |view: usize| Axis { view, len: self.trees[view].leaf_count() };
-        let bins = |column: usize| Axis { view: self.trees.len() + column, len: self.binning.features[column].bins };
+    pub(super) fn new(context: PartContext, binning: Binning, trees: Vec<Tree>, window: f64) -> Self {
+        let leaves = |view: usize| Axis { view, len: trees[view].leaf_count() };
+        let bins = |column: usize| Axis { view: trees.len() + column, len: binning.features[column].bins };
         let of_columns = (0..context.columns.len()).map(|column| vec![leaves(0), bins(column)]);
-        (0..self.trees.len()).map(|tree| vec![leaves(tree)]).chain(of_columns).map(|axes| Grid { axes }).collect()
+        let axes = (0..trees.len()).map(|tree| vec![leaves(tree)]).chain(of_columns);
+        let grids: Vec<Grid> = axes.map(|axes| Grid { axes }).collect();
+        Self { spec: context.spec.clone(), binning, trees, window, cover: Cover::new(&grids, MERGED_CELLS), grids }
     }
 }
 
@@ -54,20 +62,19 @@ impl Statistic for Forest {
     }
 
     fn empty(&self, encoder: &Encoder) -> Tables {
-        let context = encoder.context(&self.spec);
-        Tables::new(&self.grids(context), 1, context.fitting_units)
+        Tables::new(&self.cover.grids, 1, encoder.context(&self.spec).fitting_units)
     }
 
     fn update(&self, partial: &mut Tables, encoder: &Encoder, rows: EncodedRows) {
         let context = encoder.context(&self.spec);
         let bins = self.binning.bins(&rows.codes, &levels_from(context, &rows.tracks));
         let rows = encoder.part_rows(context.spec, rows);
-        let widen = |bytes: &Vec<u8>| bytes.iter().map(|&byte| Code::from(byte)).collect();
+        let widen = |bytes: &Vec<u8>| bytes.iter().map(|&byte| Code::from(byte)).collect_wide().into();
         let leaves = self.trees.iter().map(|tree| widen(&tree.leaves(&bins)));
         let classes: Vec<Cow<[Code]>> = leaves.chain(bins.iter().map(widen)).collect();
         let identified = context.property.identify_all(&rows.outputs, &rows.labels);
         let terms = Terms::new(context, &rows.outputs, &rows.labels, &rows.weights, identified, self.window);
-        partial.add(&self.grids(context), &classes, &vec![0; rows.labels.len()], &terms.lanes(&rows.weights));
+        partial.add(&self.cover.grids, &classes, &vec![0; rows.labels.len()], &terms.lanes(&rows.weights));
     }
 
     fn merge(partial: &mut Tables, other: Tables) {
@@ -84,7 +91,7 @@ pub(super) struct ForestSums<'a> {
 
 impl<'a> ForestSums<'a> {
     pub fn new(forest: &'a Forest, tables: Tables, units: (f64, f64)) -> Result<Self, MethodError> {
-        tables.check_range().map(|()| Self { forest, tables, units })
+        tables.into_parts(&forest.cover, &forest.grids).map(|tables| Self { forest, tables, units })
     }
 
     fn bin(&self, grid: usize, cell: usize) -> Bin {

@@ -124,7 +124,7 @@ pub(crate) fn grow<A: Aggregator>(
         trees.iter().flat_map(|(tree, shifts)| chain.binning.patches(context, tree, shifts)).collect()
     } else {
         let trees = std::iter::once(state.deep.clone()).chain(trees.into_iter().map(|(tree, _)| tree)).collect();
-        let forest = Forest { spec: context.spec.clone(), binning: chain.binning.clone(), trees, window };
+        let forest = Forest::new(context, chain.binning.clone(), trees, window);
         let tables = aggregator.aggregate(&progress.rounds, &forest)?;
         chain.rows.shifts = first_shifts;
         let refitted = refit::refit(settings, chain, &forest, &ForestSums::new(&forest, tables, units)?, owed);

@@ -180,7 +180,7 @@ impl Cell {
     ) -> Result<Tables, A::Error> {
         let request = GroupSums { spec: self.spec.clone(), banding: self.banding(false), with_losses: false };
         let pass = aggregator.aggregate(&progress.rounds, &request)?;
-        let sums = pass.fitting.by_set(context.family)?;
+        let sums = pass.fitting.into_sets(context.family)?;
         progress.parts[self.spec.part as usize].initial.get_or_insert_with(|| {
             let errors = (0..self.groups.len()).map(|group| self.standing(&sums, group, &BTreeSet::new()).error);
             let score = pass.score.value() / sums.total(0, 0, lane::WEIGHT) / self.gap_scale / self.range;
@@ -222,7 +222,7 @@ impl Cell {
             return Ok(vec![group]);
         };
         let patch = context.patch(&from.group, (from.level, from.level), best as Level - slot as Level);
-        let moved = moved.by_set(context.family)?;
+        let moved = moved.into_sets(context.family)?;
         now.sums.transfer(&moved, slot, best);
         progress.rounds.push(Round { part: self.spec.part, max_shift: None, patches: vec![patch] });
 

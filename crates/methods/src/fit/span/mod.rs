@@ -135,7 +135,7 @@ fn choose(
     loop {
         let loosenings = progress.parts[part as usize].loosenings;
         let max_shift = max_shift(context.scale, loosenings);
-        let simulation = Simulation::new(context, rows.clone(), exact, edges, window, max_shift, sample.inflation)?;
+        let simulation = Simulation::new(context, rows, exact, edges, window, max_shift, sample.inflation)?;
         let mut judge = Judge::new(context, exact, clusters.as_ref(), simulation.kurtosis());
         if manner != Manner::Shifts {
             judge.centres = simulation.band_centres();

@@ -4,6 +4,7 @@ use std::{borrow::Cow, ops::Range};
 
 use levelset_model::{
     Code, Level, bands_of,
+    grid::Grid,
     selection::{gather, positions},
     simd::Wide,
 };
@@ -36,9 +37,12 @@ const MOST_SELECTIONS_PER_ROW: usize = 1024;
 
 pub(super) struct Simulation<'a> {
     context: PartContext<'a>,
-    /// Its shifts are not yet clamped: a round's patches add up first.
-    rows: PartRows,
-    classes: Vec<Vec<Code>>,
+    /// As they were when the round began.
+    rows: &'a PartRows,
+    /// The rows' shifts now. They are not yet clamped: a round's patches add up first.
+    shifts: Vec<Level>,
+    classes: Vec<Cow<'a, [Code]>>,
+    exact: &'a Tables,
     /// The rows' levels when the round began, and the bands of those.
     levels: Vec<Level>,
     bands: Vec<Code>,
@@ -55,8 +59,7 @@ pub(super) struct Simulation<'a> {
 
 /// By cell, then band.
 struct SetSums {
-    exact: Vec<BandSums>,
-    /// How many times the sample's change stands for the change in all rows.
+    /// How many times the sample's change stands for the change in all rows. Empty if the sample is all of them.
     leverage: Vec<f64>,
     change: Vec<Steps>,
 }
@@ -107,8 +110,8 @@ pub(super) struct Trial {
 impl<'a> Simulation<'a> {
     pub fn new(
         context: PartContext<'a>,
-        rows: PartRows,
-        exact: &Tables,
+        rows: &'a PartRows,
+        exact: &'a Tables,
         edges: &[Level],
         window: f64,
         max_shift: Option<Level>,
@@ -117,7 +120,9 @@ impl<'a> Simulation<'a> {
         let band_count = exact.slots;
         let mut simulation = Self {
             context,
-            classes: context.family.views.iter().map(|view| view.classify(&rows.codes).into_owned()).collect(),
+            classes: context.family.views.iter().map(|view| view.classify(&rows.codes)).collect(),
+            shifts: rows.shifts.clone(),
+            exact,
             bands: bands_of(&rows.levels(), edges),
             levels: rows.levels(),
             has_ties: !context.property.has_label_units() && are_tied(&rows.labels),
@@ -130,19 +135,19 @@ impl<'a> Simulation<'a> {
             max_shift: max_shift.unwrap_or(Level::MAX),
             inflation,
         };
-        let rows = &simulation.rows;
         let terms = simulation.terms(&rows.inputs, &rows.input_levels, &rows.shifts, &rows.labels, &rows.weights);
-        let sampled = inflation.map(|_| {
-            let mut tables = Tables::new(&context.family.cover.grids, band_count, &context.fitting_units[..4]);
-            let classes: Vec<_> = simulation.classes.iter().map(|classes| Cow::Borrowed(&classes[..])).collect();
-            tables.add(&context.family.cover.grids, &classes, &simulation.bands, &terms.lanes(&rows.weights));
-            tables.by_set(context.family)
-        });
-        let sampled = sampled.transpose()?;
+        let (family, mut leverages) = (context.family, vec![Vec::new(); context.family.grouping_sets.len()]);
+        if inflation.is_some() {
+            let mut sampled = Tables::new(&family.cover.grids, band_count, &context.fitting_units[..4]);
+            sampled.add(&family.cover.grids, &simulation.classes, &simulation.bands, &terms.lanes(&rows.weights));
+            let sampled = sampled.into_sets(family)?;
+            let sets = family.grouping_sets.iter().enumerate();
+            leverages = sets.map(|(set, grid)| leverages_of(set, grid.cells(), exact, &sampled)).collect();
+        }
         simulation.steps = simulation.steps_of(&terms);
         simulation.first_gaps = simulation.steps.iter().map(|steps| steps[0]).collect();
-        let set = |set: usize| SetSums::new(set, context.family.grouping_sets[set].cells(), exact, sampled.as_ref());
-        simulation.sets = (0..context.family.grouping_sets.len()).map(set).collect();
+        let sums = |(grid, leverage): (&Grid, _)| SetSums { leverage, change: vec![[0; 4]; grid.cells() * band_count] };
+        simulation.sets = family.grouping_sets.iter().zip(leverages).map(sums).collect();
         Ok(simulation)
     }
 
@@ -179,10 +184,11 @@ impl<'a> Simulation<'a> {
 
     /// The estimated sums of all rows now, for a range of a grouping set's entries.
     pub fn band_sums(&self, set: usize, entries: Range<usize>) -> impl Iterator<Item = BandSums> {
-        let SetSums { exact, leverage, change } = &self.sets[set];
+        let SetSums { leverage, change } = &self.sets[set];
         let [gap, slope, variance] = CHANGING.map(|lane| self.context.fitting_units[lane].value(1));
-        entries.map(move |entry| {
-            let (mut totals, leverage, change) = (exact[entry], leverage[entry], change[entry]);
+        self.exact.entries(set, entries.clone()).zip(entries).map(move |(exact, entry)| {
+            let (mut totals, change) = (BandSums::from(exact), change[entry]);
+            let leverage = leverage.get(entry).copied().unwrap_or(1.0);
             totals.gap += leverage * gap * change[0] as f64;
             totals.slope += leverage * slope * change[1] as f64;
             totals.variance += leverage * variance * change[2] as f64;
@@ -209,7 +215,7 @@ impl<'a> Simulation<'a> {
 
     /// The variance of the rows' levels as they stand, each weighted by its slope.
     pub fn level_variance(&self) -> f64 {
-        let rows = self.steps.iter().zip(self.rows.input_levels.iter().zip(&self.rows.shifts));
+        let rows = self.steps.iter().zip(self.rows.input_levels.iter().zip(&self.shifts));
         let terms = rows.map(|(steps, (&level, &shift))| (steps[1] as f64, f64::from(level) + f64::from(shift)));
         let moment = |term: &dyn Fn(f64) -> f64| ExactSum::of(terms.clone().map(|(slope, level)| slope * term(level)));
         let total = moment(&|_| 1.0);
@@ -219,8 +225,7 @@ impl<'a> Simulation<'a> {
 
     /// Each row's cell in a grouping set.
     pub fn cells(&self, set: usize) -> Vec<u32> {
-        let classes: Vec<_> = self.classes.iter().map(|classes| Cow::Borrowed(&classes[..])).collect();
-        self.context.family.grouping_sets[set].locate(&classes, &vec![0; self.row_count()], 1)
+        self.context.family.grouping_sets[set].locate(&self.classes, &vec![0; self.row_count()], 1)
     }
 
     /// For each cell of a grouping set, the mean of its rows' `shifts`, each weighted by its slope.
@@ -235,7 +240,8 @@ impl<'a> Simulation<'a> {
 
     pub fn select(&self, group: &Group, bands: &Range<usize>) -> Selection {
         let axes = &self.context.family.grouping_sets[group.set].axes;
-        let tests = axes.iter().map(|axis| &self.classes[axis.view]).zip(&group.classes).chain([(&self.bands, bands)]);
+        let tests =
+            axes.iter().map(|axis| &*self.classes[axis.view]).zip(&group.classes).chain([(&*self.bands, bands)]);
         let mut inside = vec![1u8; self.bands.len()];
         for (classes, wanted) in tests {
             let (first, len) = (wanted.start as Code, wanted.len() as Code);
@@ -245,13 +251,13 @@ impl<'a> Simulation<'a> {
                 .for_each_wide(move |(inside, class)| *inside &= u8::from(class.wrapping_sub(first) < len));
         }
         let indices = positions(inside);
-        let rows = &self.rows;
+        let rows = self.rows;
         Selection {
             inputs: gather(&rows.inputs, &indices),
             labels: gather(&rows.labels, &indices),
             weights: gather(&rows.weights, &indices),
             input_levels: gather(&rows.input_levels, &indices),
-            shifts: gather(&rows.shifts, &indices),
+            shifts: gather(&self.shifts, &indices),
             gap: indices.iter().fold(0, |sum, &row| self.steps[row as usize][0].wrapping_add(sum)),
             indices,
             arms: None,
@@ -341,7 +347,7 @@ impl<'a> Simulation<'a> {
         for ((change, &row), shift) in changes.iter_mut().zip(&selection.indices).zip(trial.shifts) {
             let old = std::mem::replace(&mut self.steps[row as usize], *change);
             *change = std::array::from_fn(|lane| change[lane].wrapping_sub(old[lane]));
-            self.rows.shifts[row as usize] = shift;
+            self.shifts[row as usize] = shift;
         }
         let grids = &self.context.family.grouping_sets;
         let least = if selection.len() < PARALLEL_ROWS { usize::MAX } else { 1 };
@@ -399,23 +405,15 @@ fn are_tied(labels: &[f64]) -> bool {
     100 * labels.windows(2).filter(|pair| pair[0] == pair[1]).count() > labels.len()
 }
 
-impl SetSums {
-    fn new(set: usize, cells: usize, exact: &Tables, sampled: Option<&Tables>) -> Self {
-        let entries = || (0..cells).flat_map(|cell| (0..exact.slots).map(move |band| (cell, band)));
-        let leverage = |(cell, band): (usize, usize)| {
-            let Some(sampled) = sampled else { return 1.0 };
-            // A ratio of slopes, drawn towards the ratio of weights, since a few rows' slope can be zero.
-            let all = BandSums::at(exact, 0, 0, band);
-            let floor = (0.25 * all.slope / all.weight).max(1e-100);
-            let size = |tables: &Tables| {
-                tables.get(set, cell, band, lane::SLOPE) + floor * tables.get(set, cell, band, lane::WEIGHT)
-            };
-            if size(sampled) > 0.0 { size(exact) / size(sampled) } else { 0.0 }
-        };
-        Self {
-            exact: entries().map(|(cell, band)| BandSums::at(exact, set, cell, band)).collect(),
-            leverage: entries().map(leverage).collect(),
-            change: vec![[0; 4]; cells * exact.slots],
-        }
-    }
+/// The [`SetSums::leverage`] of a grouping set with this many cells.
+fn leverages_of(set: usize, cells: usize, exact: &Tables, sampled: &Tables) -> Vec<f64> {
+    // A ratio of slopes, drawn towards the ratio of weights, since a few rows' slope can be zero.
+    let floor = |all: [f64; 6]| (0.25 * all[lane::SLOPE] / all[lane::WEIGHT]).max(1e-100);
+    let floors: Vec<f64> = exact.entries(0, 0..exact.slots).map(floor).collect();
+    let leverage = |((exact, sampled), floor): (([f64; 6], [f64; 6]), &f64)| {
+        let size = |sums: [f64; 6]| sums[lane::SLOPE] + floor * sums[lane::WEIGHT];
+        if size(sampled) > 0.0 { size(exact) / size(sampled) } else { 0.0 }
+    };
+    let [exact, sampled] = [exact, sampled].map(|tables| tables.entries(set, 0..cells * tables.slots));
+    exact.zip(sampled).zip(floors.iter().cycle()).map(leverage).collect()
 }

@@ -2,7 +2,7 @@
 
 use derive_more::{Add, Sub};
 
-use crate::aggregate::tables::{Tables, lane};
+use crate::aggregate::tables::Tables;
 
 /// The lanes of a table entry, as numbers.
 #[derive(Clone, Copy, Default, Add, Sub)]
@@ -15,17 +15,15 @@ pub(super) struct BandSums {
     pub rows: f64,
 }
 
+impl From<[f64; 6]> for BandSums {
+    fn from([gap, weight, slope, variance, weight_squared, rows]: [f64; 6]) -> Self {
+        Self { gap, weight, slope, variance, weight_squared, rows }
+    }
+}
+
 impl BandSums {
     pub fn at(tables: &Tables, set: usize, cell: usize, band: usize) -> Self {
-        let get = |lane: usize| tables.get(set, cell, band, lane);
-        Self {
-            gap: get(lane::GAP),
-            weight: get(lane::WEIGHT),
-            slope: get(lane::SLOPE),
-            variance: get(lane::VARIANCE),
-            weight_squared: get(lane::WEIGHT_SQUARED),
-            rows: get(lane::ROWS),
-        }
+        std::array::from_fn(|lane| tables.get(set, cell, band, lane)).into()
     }
 
     pub fn sum(band_sums: &[BandSums]) -> Self {

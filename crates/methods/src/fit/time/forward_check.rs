@@ -77,9 +77,10 @@ pub(super) fn check<A: Aggregator>(
                 sums.reporting = scores[index].gaps[part as usize].clone();
                 sums.losses[Fold::Report as usize] = totals[index].clone();
             }
-            let fitting = progress.history.record(context, rounds, &sums)?;
+            let clusters = sums.clusters.take();
+            let fitting = progress.history.record(context, rounds, sums)?;
             if has_support {
-                let clusters = sums.clusters.map(|clusters| clusters.by_set(context.family)).transpose()?;
+                let clusters = clusters.map(|clusters| clusters.into_sets(context.family)).transpose()?;
                 progress.supports[index] = Some(support::measure(context, &edges, &fitting, clusters.as_ref()));
             }
         }

@@ -55,7 +55,7 @@ pub(super) fn fit<A: Aggregator>(
         let window = sample.window(&encoder.part_rows(&spec, moved), context.scale);
         let (edges, earlier) = (timeline.edges.clone(), earlier.clone());
         let request = PeriodSums { groups: groups.clone(), edges, window, earlier, current };
-        let tables = aggregator.aggregate(rounds, &request)?.by_set(&groups.family)?;
+        let tables = aggregator.aggregate(rounds, &request)?.into_sets(&groups.family)?;
         let sums = factors.par_iter().map(|factor| FactorSums::new(factor, &tables)).collect();
         drop(tables);
         let shifts: Vec<Vec<f64>> =

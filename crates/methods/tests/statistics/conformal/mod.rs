@@ -7,7 +7,7 @@ mod thresholds;
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::ArrayRef;
 use levelset_methods::{conformal::*, *};
 use levelset_model::{AnyModel, Round, RoundTables, conformal::*};
 
@@ -40,13 +40,10 @@ impl InMemory {
 impl Aggregator for InMemory {
     type Error = MethodError;
 
-    /// By way of Arrow columns, as in a query plan.
     fn aggregate<S: Statistic>(&mut self, rounds: &[Round], statistic: &S) -> Result<S::Partial, MethodError> {
         let (rounds, mut partial) = (self.compile(rounds), statistic.empty(&self.0));
         for block in self.1.iter_mut().filter(|block| statistic.uses(block.fold())) {
-            let batch =
-                RecordBatch::try_new(EncodedRows::schema(&self.0), block.after(&rounds).into_columns()).unwrap();
-            statistic.update(&mut partial, &self.0, EncodedRows::from_columns(&self.0, batch.columns()));
+            statistic.update(&mut partial, &self.0, block.after(&rounds));
         }
         Ok(partial)
     }
