@@ -4,7 +4,7 @@ import argparse
 import shutil
 from pathlib import Path
 
-from common import CLICKS, FEW_COLUMNS, levelset, make_logs, workers
+from common import CLICKS, FEW_COLUMNS, levelset, make_logs, synthetic_logs, workers
 
 FILES = 100
 BYTES_PER_ROW = 7
@@ -30,11 +30,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scratch", type=Path)
     parser.add_argument("--rows", type=int, default=1_000_000_000)
+    parser.add_argument("--linked", action="store_true", help="save time: link a tenth of the rows under ten names")
+    parser.add_argument("--workers", type=int, nargs="+", default=[0, 2], help="0 is one process")
     args = parser.parse_args()
     folder = args.scratch / f"billion-{args.rows}"
-    logs, models = folder / "logs", [folder / f"model-{count}.json" for count in range(3)]
+    logs, models = folder / "logs", {count: folder / f"model-{count}.json" for count in args.workers}
     # Making the rows takes longest, so a run that was cut short leaves them for the next.
-    if not (logs / "_SUCCESS").exists():
+    if args.linked:
+        logs.mkdir(parents=True)
+        for number, file in enumerate(sorted(synthetic_logs(args.scratch, args.rows // 10).glob("*.parquet"))):
+            for copy in range(10):
+                (logs / f"part-00{copy}{number}.parquet").hardlink_to(file)
+    elif not (logs / "_SUCCESS").exists():
         logs.mkdir(parents=True, exist_ok=True)
         if shutil.disk_usage(logs).free < 1.5 * BYTES_PER_ROW * args.rows:
             raise SystemExit(f"{args.scratch} needs {1.5 * BYTES_PER_ROW * args.rows / 1e9:.0f} GB free")
@@ -43,12 +50,12 @@ def main() -> None:
         (logs / "_SUCCESS").touch()
 
     print("| command | rows | limit | workers | seconds | ns a row | rounds | peak memory | on the wire |")
-    for count in (0, 2):
+    for count in args.workers:
         commands: list[list[object]] = [["fit", "--model", models[count]], ["audit"]]
         for command in commands:
             tenth = run(logs / "part-000?.parquet", "400M", count, command)
             print(f"Time per row grew {run(logs, '4G', count, command) / tenth:.2f} times.", flush=True)
-    is_same = models[0].read_text() == models[2].read_text()
+    is_same = len({model.read_text() for model in models.values()}) == 1
     shutil.rmtree(folder)
     if not is_same:
         raise SystemExit("the workers' model differs")

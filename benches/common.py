@@ -25,6 +25,7 @@ class Timing:
 
 @dataclass
 class Run(Timing):
+    processor_seconds: float
     output: str
 
     @property
@@ -37,7 +38,7 @@ LAUNCHER = """
 import os, sys, time
 start = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(time.perf_counter() - start, usage.ru_maxrss / 1024)
+print(time.perf_counter() - start, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 
@@ -48,15 +49,15 @@ def measure(command: list[str]) -> Run:
         [sys.executable, "-S", "-c", LAUNCHER, *command], stdout=subprocess.PIPE, text=True, check=True
     )
     *output, figures = done.stdout.splitlines()
-    seconds, megabytes = map(float, figures.split())
-    return Run(seconds, megabytes, "\n".join(output))
+    seconds, megabytes, processor_seconds = map(float, figures.split())
+    return Run(seconds, megabytes, processor_seconds, "\n".join(output))
 
 
 def levelset(*arguments: object) -> Run:
     return measure([LEVELSET, *map(str, arguments), "--summary", "-"])
 
 
-def fit_clicks(logs: Path, model: Path, columns: list[str], *more: object) -> Run:
+def fit_clicks(logs: Path | str, model: Path, columns: list[str], *more: object) -> Run:
     return levelset("fit", "--input", logs, *CLICKS, "--by", ",".join(columns), "--model", model, *more)
 
 

@@ -1,4 +1,4 @@
-"""What a tenfold growth in columns, values, named groups, patches or files costs."""
+"""What a tenfold growth in rows, columns, values, named groups, periods, patches or files costs."""
 
 import argparse
 import json
@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from common import Run, levelset
+from common import LOG_COLUMNS, Run, fit_clicks, levelset, synthetic_logs
 
 ROWS = 1_000_000
 ROLES = ["--label", "y", "--prediction", "p"]
@@ -28,6 +28,15 @@ def table(columns: int = 2, values: int = 10) -> pa.Table:
 def fit(folder: Path, rows: pa.Table, *flags: object) -> Run:
     pq.write_table(rows, folder / "rows.parquet", row_group_size=1 << 17)
     return levelset("fit", "--input", folder / "rows.parquet", *ROLES, "--model", folder / "model.json", *flags)
+
+
+def rows(folder: Path, count: int) -> Run:
+    return fit_clicks(synthetic_logs(folder.parent, count), folder / "model.json", LOG_COLUMNS)
+
+
+def periods(folder: Path, count: int) -> Run:
+    days = pa.array(np.arange(ROWS) * count // ROWS)
+    return fit(folder, table(5).append_column("day", days), "--by", "c0,c1,c2,c3,c4", "--time", "day")
 
 
 def columns(*flags: object) -> Callable[[Path, int], Run]:
@@ -64,6 +73,8 @@ def files(folder: Path, count: int) -> Run:
 
 def main() -> None:
     dimensions: dict[str, tuple[Callable[[Path, int], Run], list[int]]] = {
+        "rows": (rows, [10_000_000, 100_000_000]),
+        "periods": (periods, [100, 1000]),
         "columns, depth 1": (columns("--depth", 1), [10, 100]),
         "columns, depth 2": (columns(), [10, 100]),
         "columns, boost": (columns("--method", "boost"), [10, 100]),

@@ -1,4 +1,4 @@
-"""Whole runs from Parquet, each beside its peer in the same run. Figures are medians."""
+"""Whole runs, each beside its peer in the same run. Figures are medians."""
 
 import argparse
 import statistics
@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import duckdb
 import peers
+import slow_store
 from common import CLICKS, FEW_COLUMNS, LOG_COLUMNS, Run, Timing, fit_clicks, levelset, synthetic_logs
 from tasks import synthetic_tasks
 
@@ -22,11 +24,11 @@ def report(work: str, ours: Sequence[Timing], peer: str, theirs: Sequence[Timing
     print("|", " | ".join([work, *figures, remark]), "|", flush=True)
 
 
-def grouping_sets(logs: Path, columns: list[str]) -> str:
+def grouping_sets(files: Path, columns: list[str]) -> str:
     """A count and two sums for each (column, level); continuous columns are bucketed."""
     bucketed = {"age": "age // 8 AS age", "spend": "least(floor(spend / 10), 7)::INT AS spend"}
     selected = ", ".join(bucketed.get(column, column) for column in columns)
-    rows = f"SELECT {selected}, floor(p_click * 10)::INT AS level, p_click, click FROM '{logs}/*.parquet'"
+    rows = f"SELECT {selected}, floor(p_click * 10)::INT AS level, p_click, click FROM '{files}'"
     sets = ", ".join(f"({column}, level)" for column in columns)
     return f"SELECT {', '.join(columns)}, level, count(*), sum(p_click), sum(click) FROM ({rows}) GROUP BY GROUPING SETS ({sets})"
 
@@ -60,7 +62,7 @@ class Bench:
 
     def duckdb(self) -> None:
         def one_pass(columns: list[str]) -> Callable[[], Timing]:
-            return partial(peers.apart, peers.duckdb_query, grouping_sets(self.logs, columns))
+            return partial(peers.apart, peers.duckdb_query, grouping_sets(self.logs / "*.parquet", columns))
 
         for columns in (FEW_COLUMNS, LOG_COLUMNS):
             fit = partial(fit_clicks, self.logs, self.model, columns)
@@ -74,10 +76,28 @@ class Bench:
         apply, copying = partial(levelset, "apply", *files), partial(peers.apart, peers.duckdb_query, copy)
         self.compare(f"`apply`, {patches} patches", apply, "a DuckDB copy", copying)
 
-    def own(self) -> None:
+    def csv(self) -> None:
+        path = self.scratch / f"logs-{self.rows}.csv"
+        if not path.exists():
+            duckdb.sql(f"COPY (FROM '{self.logs}/*.parquet') TO '{path}'")
+        one_pass = partial(peers.apart, peers.duckdb_query, grouping_sets(path, LOG_COLUMNS))
+        self.compare("`span`, one CSV", partial(fit_clicks, path, self.model, LOG_COLUMNS), "a DuckDB pass", one_pass)
+
+    def s3(self) -> None:
+        with slow_store.serving(self.logs) as store:
+
+            def fit(delay: float) -> Run:
+                store.delay = delay
+                return fit_clicks(slow_store.URL, self.model, LOG_COLUMNS)
+
+            self.compare("`span`, S3 with 50 ms a request", partial(fit, 0.05), "none added", partial(fit, 0))
+
+    def quantile(self) -> None:
         span = partial(fit_clicks, self.logs, self.model, LOG_COLUMNS)
+        self.compare("quantile", self.latency("fit", QUANTILE), "a probability", span)
+
+    def pairs(self) -> None:
         quantile = self.latency("fit", QUANTILE)
-        self.compare("quantile", quantile, "a probability", span)
         pair = self.latency("fit", "--prediction latency_q90 --property quantile-cvar:0.9")
         self.compare("quantile-cvar", pair, "a quantile", quantile)
         pair = self.latency("fit", "--prediction latency_mean --property mean-variance")
@@ -89,7 +109,7 @@ class Bench:
         self.compare("`boost`", partial(span, "--method", "boost"), "`span`", span)
 
     def mcgrad(self) -> None:
-        for rows in (100_000, 1_000_000):
+        for rows in (rows for rows in (100_000, 1_000_000) if rows <= self.rows):
             task = synthetic_tasks(self.scratch, rows)[0]
             test = task.rows(task.test)
             theirs = [peers.apart(peers.mcgrad_fit, task, self.scratch) for _ in range(self.slow_repeats)]
@@ -115,17 +135,17 @@ class Bench:
 
 
 def main() -> None:
-    parts = {"duckdb": Bench.duckdb, "own": Bench.own, "boost": Bench.boost, "mcgrad": Bench.mcgrad, "hkrr": Bench.hkrr}
+    parts = ["duckdb", "csv", "s3", "quantile", "pairs", "boost", "mcgrad", "hkrr"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scratch", type=Path)
-    parser.add_argument("--against", nargs="+", choices=list(parts), default=list(parts))
+    parser.add_argument("--against", nargs="+", choices=parts, default=parts)
     parser.add_argument("--rows", type=int, default=20_000_000)
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--slow-repeats", type=int, default=3, help="for MCGrad and HKRR")
     args = parser.parse_args()
     print("| work | levelset | against | its time and memory | ratio | |")
     for name in args.against:
-        parts[name](Bench(args.scratch, args.rows, args.repeats, args.slow_repeats))
+        getattr(Bench(args.scratch, args.rows, args.repeats, args.slow_repeats), name)()
 
 
 if __name__ == "__main__":
