@@ -7,6 +7,7 @@ mod auto;
 mod cases;
 mod categories;
 mod checkpoints;
+mod classes;
 mod clouds;
 mod cluster;
 mod command_line;

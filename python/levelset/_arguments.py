@@ -18,7 +18,16 @@ from ._result import Stored
 FREELY_NAMED = {"group", "class_probability", "rule"}
 TAKE_MODELS = {"model", "against"}
 TAKE_ROWS = {"source", "labels"}
-WRITE_A_MODEL = {"fit", "conformal", "anomaly threshold", "anomaly context", "anomaly label", "anomaly rank", "match"}
+WRITE_A_MODEL = {
+    "fit",
+    "conformal",
+    "decide",
+    "anomaly threshold",
+    "anomaly context",
+    "anomaly label",
+    "anomaly rank",
+    "match",
+}
 
 
 @functools.cache
@@ -113,7 +122,13 @@ def _texts_of_model(url: str) -> Iterator[str]:
         elif isinstance(value, list):
             yield from (text for item in value for text in within(item))
         elif isinstance(value, dict):
-            yield from within([own for key, own in value.items() if key not in ("values", "rounds", "method", "kind")])
+            yield from within(
+                [
+                    own
+                    for key, own in value.items()
+                    if key not in ("values", "rounds", "steps", "components", "centres", "method", "kind")
+                ]
+            )
 
     try:
         yield from within(json.loads(_internal.read(url)))

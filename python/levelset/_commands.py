@@ -110,6 +110,12 @@ def online(rows: Any = None, **keywords: Unpack[_keywords.Online]) -> Result:
 
 
 @with_keywords
+def decide(rows: Any = None, **keywords: Unpack[_decision_keywords.Decide]) -> Model:
+    """Returns a model that meets a target by abstaining or by flagging. It adds `decision` and `abstain`."""
+    return model_of("decide", rows, keywords)
+
+
+@with_keywords
 def match(rows: Any = None, **keywords: Unpack[_decision_keywords.Match]) -> Model:
     """Calibrates the weights of pairs, so that no `rule` matches better. The model adds `calibrated` and `matched`."""
     return model_of("match", rows, keywords)

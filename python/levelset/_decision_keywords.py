@@ -1,9 +1,9 @@
-"""The keywords of the `anomaly` commands and of `match`, for type checkers and editors."""
+"""The keywords of the `anomaly` commands, `match` and `decide`, for type checkers and editors."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from ._keywords import Job, Named, Names, Path
+from ._keywords import Classes, Groups, Job, Named, Names, Path
 
 
 class Decision(Job, total=False):
@@ -55,3 +55,17 @@ class Match(Decision, total=False):
     categorical: Names | None
     rule: Named | None
     holdout: float
+
+
+class Decide(Decision, Classes, Groups, total=False):
+    prediction: str | None
+    label: str | None
+    confidence: Names | None
+    novelty: Names | None
+    accept: float | None
+    max_error: float | None
+    min_precision: float | None
+    min_recall: float | None
+    costs: Sequence[float] | str | None
+    gate: bool
+    seed: int

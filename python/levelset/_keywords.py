@@ -66,13 +66,20 @@ class Judged(Job, Groups, Weights, total=False):
     label_delay: int | None
 
 
-class Gated(Judged, total=False):
+class Classes(TypedDict, total=False):
+    class_probability: Named | None
+    class_probabilities: str | None
+    classes: str | Iterable[str | int] | None
+
+
+class Gated(Judged, Classes, total=False):
     risk_prediction: str | None
     gate: bool
     max_missing: float | None
 
 
 class Reported(Gated, total=False):
+    embedding: str | None
     property: str | None
     identification: str | None
     risk_score: str | None
@@ -88,7 +95,7 @@ class Output(TypedDict, total=False):
 
 
 class Fit(Reported, total=False):
-    method: Literal["span", "boost", "auto", "cell"]
+    method: Literal["span", "boost", "auto", "cell", "local", "quantized"]
     monotone: bool
     horizon: int | None
     tolerance: str | float | None

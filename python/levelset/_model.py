@@ -26,7 +26,7 @@ IN_MEMORY = {"prediction", "risk_prediction", "output_prefix", "where", "row_id"
 
 
 class Model(Stored):
-    """What `fit`, `conformal`, `anomaly.*` and `match` return, and `load` reads.
+    """What `fit`, `conformal`, `decide`, `anomaly.*` and `match` return, and `load` reads.
 
     It pickles, and threads may share it.
     Its `summary` is that of the job that made it. A model's file has none, so after `load` it is empty.
@@ -47,7 +47,7 @@ class Model(Stored):
         """Returns exactly what `apply` would add to this row, such as `{"calibrated": 0.23}`. Null is None.
 
         It takes microseconds if the row is a dict that has each of `inputs` as text, a number or None. Otherwise, as
-        for a model with SQL or a row with a date, it takes tens of them.
+        for a model with SQL, classes or an embedding, or a row with a date, it takes tens of them.
         """
         outputs = self._predictor.predict_one(row)
         if outputs is None:
@@ -120,8 +120,8 @@ class Model(Stored):
         if self._text:
             return super().__repr__()
         kind = json.loads(self._json)["kind"]
-        if kind in ("conformal", "matching") or kind.startswith("anomaly_"):
-            command = "match" if kind == "matching" else kind.replace("_", " ")
+        if kind not in ("span", "boost", "cell"):
+            command = {"matching": "match", "decision": "decide", "classes": "fit"}.get(kind, kind.replace("_", " "))
             return f"A model of `{command}`, which reads {', '.join(self.inputs) or 'no column'}."
         return repr(run("explain", None, {"model": self})[0])
 

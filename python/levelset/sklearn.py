@@ -31,7 +31,8 @@ __all__ = ["MulticalibratedClassifier", "MulticalibratedRegressor"]
 
 Floats = NDArray[np.float64]
 
-# The columns that are put beside those of X. An exported model reads the first.
+# The columns that are put beside those of X. An exported model reads the first: with more than
+# two classes, one for each, as `estimator_prediction_0` and so on.
 PREDICTION, LABEL, WEIGHT = "estimator_prediction", "estimator_label", "estimator_weight"
 
 PARAMETERS = """
@@ -41,14 +42,14 @@ PARAMETERS = """
         by: The columns of X that make groups, by name or position. Those of an array are named `x0`, `x1` and so on.
         categorical: The columns of `by` whose numbers are codes.
         group: Named groups, as SQL over the columns of X.
-        method: `span`, `boost`, `auto` or `cell`.
+        method: `span`, `boost`, `auto` or, but for many classes, `cell`.
         cv: The folds, as `cross_val_predict` takes them. Rows that are never in a test fold calibrate nothing.
         n_jobs: How many folds to fit at once.
         options: More keywords for `levelset.fit`.
 
     Attributes:
         estimator_: The fitted estimator.
-        models_: The levelset models. There is one, or with more than two classes one for each.
+        models_: A list of the one levelset model.
 """
 
 
@@ -79,7 +80,7 @@ class _Multicalibrated(MetaEstimatorMixin, BaseEstimator):
         return default if self.estimator is None else self.estimator
 
     def _scores(self, estimator: Any, X: Any) -> Floats:
-        """A column for each model."""
+        """One column, or with more than two classes one for each."""
         raise NotImplementedError
 
     def __sklearn_tags__(self) -> Any:
@@ -144,14 +145,13 @@ class _Multicalibrated(MetaEstimatorMixin, BaseEstimator):
                     self._name(one, keyword) for one in (columns if isinstance(columns, Iterable) else [columns])
                 ]
             keywords[keyword] = columns
-        keywords |= {"label": LABEL, "prediction": PREDICTION, "weight": None if weights is None else WEIGHT}
+        keywords |= {"label": LABEL, "weight": None if weights is None else WEIGHT}
+        logged = _logged(scores)
+        keywords |= {"prediction": PREDICTION} if len(logged) == 1 else {"class_probability": dict(enumerate(logged))}
         keywords |= self.options or {}
         texts = [str(text) for value in keywords.values() for text in _values(value)]
         rows = self._rows(X, len(scores), texts).with_columns({} if weights is None else {WEIGHT: weights.tobytes()})
-        self.models_: list[Model] = [
-            _commands.fit(rows.with_columns({PREDICTION: own.tobytes(), LABEL: label.tobytes()}), **keywords)
-            for own, label in zip(scores.T, labels.T, strict=True)
-        ]
+        self.models_: list[Model] = [_commands.fit(rows.with_columns({**logged, LABEL: labels.tobytes()}), **keywords)]
 
     def _name(self, column: object, keyword: str) -> str:
         """A number is a column's name if X has one of that name, and otherwise a position."""
@@ -183,18 +183,16 @@ class _Multicalibrated(MetaEstimatorMixin, BaseEstimator):
         rows = self._rows(X, len(scores), self.models_[0].inputs)
         # Only what the models read, since X may have a column of the output's name.
         rows = rows.select(list(filter(named_in(self.models_[0].inputs), rows.names)))
-        columns = []
-        for model, own in zip(self.models_, scores.T, strict=True):
-            extended, _ = model._calibrator.apply(rows.with_columns({PREDICTION: own.tobytes()}), 1)
-            columns.append(np.frombuffer(bytearray(extended.column("calibrated"))))
-        return np.column_stack(columns)
+        logged = _logged(scores)
+        extended, _ = self.models_[0]._calibrator.apply(rows.with_columns(logged), 1)
+        return np.column_stack([np.frombuffer(bytes(extended.column(name))) for name in extended.names[-len(logged) :]])
 
 
 class MulticalibratedClassifier(ClassifierMixin, _Multicalibrated):
     __doc__ = f"""Makes a classifier's probabilities true for every group.
 
     A classifier that has only a `decision_function` gets a logistic regression on that first. With more than two
-    classes, each is calibrated against the rest, and a row's probabilities are then scaled to sum to 1.
+    classes, a row's probabilities are calibrated together, and sum to 1.
     {PARAMETERS}"""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **fit_params: Any) -> Self:
@@ -213,17 +211,15 @@ class MulticalibratedClassifier(ClassifierMixin, _Multicalibrated):
         if not hasattr(self.estimator_, "predict_proba"):
             pairs = zip(scores.T, labels.T, strict=True)
             self._sigmoids = np.array([_sigmoid(own, label, weights) for own, label in pairs]).T
-        self._calibrate(X, self._probabilities(scores), labels, weights, "probability")
+        positions = labels[:, 0] if len(self.classes_) == 2 else labels.argmax(axis=1).astype(float)
+        self._calibrate(X, self._probabilities(scores), positions, weights, "probability")
         return self
 
     def predict_proba(self, X: Any) -> Floats:
         """A column for each of `classes_`."""
         X, scores = self._scored(X)
         chances = self._calibrated(X, self._probabilities(scores))
-        if len(self.classes_) == 2:
-            return np.column_stack([1 - chances, chances])
-        sums = chances.sum(axis=1, keepdims=True)
-        return np.asarray(np.divide(chances, sums, out=np.full_like(chances, 1 / len(self.classes_)), where=sums > 0))
+        return np.column_stack([1 - chances, chances]) if len(self.classes_) == 2 else chances
 
     def predict(self, X: Any) -> Any:
         """The likeliest class, after calibration."""
@@ -240,7 +236,15 @@ class MulticalibratedClassifier(ClassifierMixin, _Multicalibrated):
         return scores[:, 1:] if len(self.classes_) == 2 else scores
 
     def _probabilities(self, scores: Floats) -> Floats:
-        return scores if self._sigmoids is None else np.asarray(expit(self._sigmoids[0] * scores + self._sigmoids[1]))
+        if self._sigmoids is None:
+            return scores
+        chances = np.asarray(expit(self._sigmoids[0] * scores + self._sigmoids[1]))
+        if len(self.classes_) == 2:
+            return chances
+        # A fold may lack a class. A row that is in no fold stays NaN.
+        chances = np.where(np.isnan(chances), 0, np.maximum(chances, 1e-300))
+        sums = chances.sum(axis=1, keepdims=True)
+        return np.asarray(np.divide(chances, sums, out=np.full_like(chances, np.nan), where=sums > 0))
 
 
 class MulticalibratedRegressor(RegressorMixin, _Multicalibrated):
@@ -253,7 +257,7 @@ class MulticalibratedRegressor(RegressorMixin, _Multicalibrated):
         """`groups` goes to the splitter of `cv`, and `fit_params` to the estimator."""
         X, y, weights = self._check(X, y, sample_weight)
         y = y.astype(float)
-        self._calibrate(X, self._unseen_scores(X, y, weights, groups, fit_params), y[:, None], weights, "mean")
+        self._calibrate(X, self._unseen_scores(X, y, weights, groups, fit_params), y, weights, "mean")
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -262,6 +266,12 @@ class MulticalibratedRegressor(RegressorMixin, _Multicalibrated):
 
     def _scores(self, estimator: Any, X: Any) -> Floats:
         return np.asarray(estimator.predict(X), dtype=float).reshape(-1, 1)
+
+
+def _logged(scores: Floats) -> dict[str, list[Any] | bytes | None]:
+    """The scores as columns."""
+    names = [PREDICTION] if scores.shape[1] == 1 else [f"{PREDICTION}_{at}" for at in range(scores.shape[1])]
+    return {name: own.tobytes() for name, own in zip(names, scores.T, strict=True)}
 
 
 def _indexed(X: Any) -> Any:

@@ -3,7 +3,7 @@
 mod label;
 mod matching;
 mod scoring;
-mod stored;
+pub mod stored;
 
 use arrow::array::RecordBatch;
 use rand::{Rng, SeedableRng, rngs::StdRng};
@@ -31,7 +31,7 @@ fn readings(count: usize) -> RecordBatch {
 }
 
 /// With `rows` in `rows.parquet`, and again in four files under `logs/`, the last rows first.
-fn sandbox_with(rows: &RecordBatch) -> Sandbox {
+pub fn sandbox_with(rows: &RecordBatch) -> Sandbox {
     let (sandbox, quarter) = (Sandbox::new(), rows.num_rows() / 4);
     sandbox.parquet("rows.parquet", rows);
     (0..4)
@@ -41,14 +41,14 @@ fn sandbox_with(rows: &RecordBatch) -> Sandbox {
 
 /// What `model.json` makes of an input.
 #[track_caller]
-fn applied(sandbox: &Sandbox, flags: &str) -> RecordBatch {
+pub fn applied(sandbox: &Sandbox, flags: &str) -> RecordBatch {
     sandbox.ok(&format!("apply {flags} --model model.json --output out.parquet --overwrite"));
     sandbox.read("out.parquet")
 }
 
 /// The model of one file on one thread must be that of four files on two workers, and so must its output.
 #[track_caller]
-fn assert_the_same_on_workers(sandbox: &Sandbox, command: &str) {
+pub fn assert_the_same_on_workers(sandbox: &Sandbox, command: &str) {
     let workers = [Worker::start(sandbox, ""), Worker::start(sandbox, "")];
     let shared = format!("--input logs --threads 3 --workers {},{}", workers[0].address, workers[1].address);
     sandbox.ok(&format!("{command} --row-id id --input rows.parquet --threads 1 --model alone.json"));

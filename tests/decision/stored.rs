@@ -59,22 +59,27 @@ fn lists(value: &Value, at: String) -> Vec<String> {
     }
 }
 
+/// The sandbox has the model's rows in `rows.csv`.
+pub fn assert_damage_is_refused(sandbox: &Sandbox, model: &str) {
+    let model: Value = serde_json::from_str(model).unwrap();
+    let apply = |change: &dyn Fn(&mut Value)| {
+        let mut changed = model.clone();
+        change(&mut changed);
+        sandbox.write("model.json", changed.to_string());
+        sandbox.run(APPLY)
+    };
+    let newer = model["format_version"].as_u64().unwrap() + 1;
+    apply(&|model| model["format_version"] = json!(newer)).fails(2, &["upgrade levelset"]);
+    apply(&|model| model["more"] = json!(1)).fails(2, &["damaged"]);
+    for list in lists(&model, String::new()) {
+        let ended = apply(&|model| _ = model.pointer_mut(&list).unwrap().as_array_mut().unwrap().pop());
+        // A model of fewer classes is sound, but does not suit the rows.
+        let is_refused = ["damaged", "there are 2 classes"].iter().any(|words| ended.stderr.contains(words));
+        assert!(ended.status == Some(0) || is_refused, "{} {list}: {}", model["kind"], ended.stderr);
+    }
+}
+
 #[test]
 fn a_damaged_or_newer_model_is_refused_and_never_a_crash() {
-    for kind in KINDS {
-        let (sandbox, model) =
-            (sandbox_for(kind), serde_json::from_str::<Value>(&fixture(&format!("{kind}.json"))).unwrap());
-        let apply = |change: &dyn Fn(&mut Value)| {
-            let mut changed = model.clone();
-            change(&mut changed);
-            sandbox.write("model.json", changed.to_string());
-            sandbox.run(APPLY)
-        };
-        apply(&|model| model["format_version"] = json!(2)).fails(2, &["upgrade levelset"]);
-        apply(&|model| model["more"] = json!(1)).fails(2, &["damaged"]);
-        for list in lists(&model, String::new()) {
-            let ended = apply(&|model| _ = model.pointer_mut(&list).unwrap().as_array_mut().unwrap().pop());
-            assert!(ended.status == Some(0) || ended.stderr.contains("damaged"), "{kind} {list}: {}", ended.stderr);
-        }
-    }
+    KINDS.into_iter().for_each(|kind| assert_damage_is_refused(&sandbox_for(kind), &fixture(&format!("{kind}.json"))));
 }

@@ -74,6 +74,7 @@ def test_three_classes():
     errors = (pd.DataFrame(own.predict_proba(X) - np.eye(3)[y]) for own in (fitted.estimator_, fitted))
     before, after = (own.groupby(X.shop).mean().abs().max().max() for own in errors)
     assert after < before / 4
+    assert [model.summary["classes"] for model in fitted.models_] == [["0", "1", "2"]]
 
 
 def test_a_search_over_a_pipeline_of_arrays_finds_the_groups():

@@ -29,22 +29,40 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Flags, clap::Error> {
             .map_err(|error| wrong(format!("line {}: {}", line(&error), toml::de::Error::message(&error))))?;
         command = with_file(command, &file).map_err(wrong)?;
     }
-    let command = map_runnable(command, |name, subcommand| with_one_input(name, subcommand, &file));
+    let command = map_runnable(command, |name, subcommand| without_overruled(name, subcommand, &file));
     Flags::from_arg_matches(&command.try_get_matches_from(arguments)?)
 }
 
-/// Of `--input` and `--query`, the one from the more specific place is meant, and the other is dropped.
-fn with_one_input(name: &str, command: Command, file: &Table) -> Command {
+/// Of two alternatives, the one from the more specific place is meant, and the other is dropped.
+fn without_overruled(name: &str, command: Command, file: &Table) -> Command {
     let own = name.split(' ').try_fold(file, |table, word| table.get(word)?.as_table());
     let rank = |flag: &str| {
-        let in_table = own.is_some_and(|own| own.contains_key(flag));
-        [on_command_line(flag).is_some(), in_variable(flag).is_some(), in_table, file.contains_key(flag)]
+        let is_in = |table: &Table| table.contains_key(flag) || table.contains_key(&flag.replace('-', "_"));
+        let is_known = command.get_arguments().any(|known| known.get_long() == Some(flag));
+        let places =
+            [on_command_line(flag).is_some(), in_variable(flag).is_some(), own.is_some_and(is_in), is_in(file)];
+        places.map(|is_there| is_there && is_known)
     };
-    let dropped: &[&str] = match rank("query").cmp(&rank("input")) {
-        Ordering::Greater => &["input"],
-        Ordering::Less => &["query", "source"],
-        Ordering::Equal => &[],
+    let mut dropped: Vec<&str> = match rank("query").cmp(&rank("input")) {
+        Ordering::Greater => vec!["input"],
+        Ordering::Less => vec!["query", "source"],
+        Ordering::Equal => Vec::new(),
     };
+    let mut logged = [&["prediction"][..], &["class-probability"], &["class-probabilities", "classes"]]
+        .map(|flags| (flags, rank(flags[0])));
+    // Once only `conformal` took this flag, so a common key or a variable may be meant for it alone.
+    let [on_line, _, in_table, _] = logged[1].1;
+    let reads_model = !["fit", "decide"].contains(&name) && rank("model").contains(&true);
+    if name != "conformal" && !on_line && !in_table && (reads_model || logged[0].1.contains(&true)) {
+        logged[1].1 = [false; 4];
+        dropped.push("class-probability");
+    }
+    let best = logged.iter().map(|(_, rank)| *rank).max();
+    dropped.extend(logged.iter().filter(|(_, rank)| Some(*rank) < best).flat_map(|(flags, _)| *flags));
+    if name == "decide" {
+        let targets = ["accept", "max-error", "min-precision", "min-recall", "costs"];
+        dropped.extend(targets.iter().filter(|flag| targets.iter().any(|other| rank(other) > rank(flag))));
+    }
     let is_dropped = |flag: &Arg| flag.get_long().is_some_and(|long| dropped.contains(&long));
     command.mut_args(|flag| if is_dropped(&flag) { flag.required(false).env(None).default_value(None) } else { flag })
 }

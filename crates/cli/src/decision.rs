@@ -1,4 +1,4 @@
-//! The closing text that the `anomaly` commands and `match` share.
+//! The closing text that the `anomaly` commands, `match` and `decide` share.
 
 use levelset::DecisionSummary;
 use serde::Serialize;

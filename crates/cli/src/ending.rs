@@ -35,11 +35,11 @@ pub struct Outcome {
     pub gate_failed: bool,
     /// Standard output has rows, so `text` may not go there.
     pub has_used_stdout: bool,
-    /// The model that the command made.
+    /// The model that `conformal` made.
     pub model: Option<AnyModel>,
-    /// The same for an `anomaly` command or `match`, as the text of its file.
+    /// The same for an `anomaly` command, `match` or `decide`, as the text of its file.
     pub model_text: Option<String>,
-    /// All that a fit found.
+    /// All that a fit found, with its model.
     pub fit: Option<Box<FitSummary>>,
 }
 

@@ -2,7 +2,7 @@
 
 use comfy_table::{CellAlignment, Table, presets};
 use indicatif::HumanCount;
-use levelset::RowCounts;
+use levelset::{Example, RowCounts};
 use levelset_report::words;
 pub use levelset_report::words::{counted, rounded};
 use levelset_store::Location;
@@ -23,6 +23,19 @@ pub fn rows_read(rows: &RowCounts, files: usize) -> String {
         counted(files, "file", "files"),
         skipped.collect::<String>()
     )
+}
+
+/// A line for each cell of an embedding among these groups, with some of its rows. None if there is none.
+pub fn examples<'a>(groups: impl Iterator<Item = (&'a String, &'a [Example])>) -> Option<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for (name, rows) in groups.filter(|(_, rows)| !rows.is_empty()) {
+        let own = name.split(" and ").find(|condition| condition.starts_with("cell(")).unwrap_or(name);
+        let line = format!("Typical rows of {}: {}.", cell(own), printable(&words::examples(rows)));
+        if !lines.contains(&line) {
+            lines.push(line);
+        }
+    }
+    (!lines.is_empty()).then(|| lines.join("\n"))
 }
 
 /// A URL as messages spell it.

@@ -44,6 +44,7 @@ pub use crate::{
         online,
         prevalence::PrevalencePass,
         sample::sample_rows,
+        vectors::Vectors,
         write::{Staged, WritePass, warn_of_null_markers},
     },
     query::{joins::JoinRows, result::QuerySummary},
@@ -52,6 +53,7 @@ pub use crate::{
         conformal::Scoring,
         counts::RowCounts,
         decision::{
+            decide::Deciding,
             fields::{Field, Role},
             model::{DecisionModel, StoredModel},
             sample::Sample,

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use levelset_model::{Code, Column, Model, NULL_CODE};
+use levelset_model::{Code, Column, NULL_CODE};
 
-use crate::{Result, categories, expression, query::Query, rounds::Stage};
+use crate::{Result, branches::Region, categories, embedding::Embedded, expression, query::Query, rounds::Stage};
 
 /// Short, since every test repeats it.
 pub(crate) fn code_name(column: usize) -> String {
@@ -15,27 +15,43 @@ fn plain_name(column: usize) -> String {
     format!("_ls_plain{column}")
 }
 
-/// Defines each column's code. Only steps after the current one can use it.
-pub(crate) fn code(model: &Model, stages: &[Stage], query: &mut Query) -> Result<()> {
-    let values = read(model, stages, query)?;
-    query.next_step();
-    encode(model, stages, &values, query)
+/// Those of all their rules.
+pub(crate) fn regions(stages: &[Stage]) -> Vec<&Region> {
+    stages.iter().flat_map(|stage| &stage.rules).map(|rule| &rule.region).collect()
 }
 
-/// For each column that a patch names, the working column with its text, number or truth.
-fn read(model: &Model, stages: &[Stage], query: &mut Query) -> Result<BTreeMap<usize, String>> {
-    let named: BTreeSet<&usize> =
-        stages.iter().flat_map(|stage| &stage.rules).flat_map(|rule| rule.region.keys()).collect();
+/// Defines the code of each column that these regions name. Only steps after the current one can use it.
+pub(crate) fn code(
+    columns: &[Column],
+    embedded: Option<&Embedded>,
+    regions: &[&Region],
+    query: &mut Query,
+) -> Result<()> {
+    let values = read(columns, embedded, regions, query)?;
+    query.next_step();
+    encode(columns, regions, &values, query)
+}
+
+/// For each of those columns, the working column with its text, number or truth.
+fn read(
+    columns: &[Column],
+    embedded: Option<&Embedded>,
+    regions: &[&Region],
+    query: &mut Query,
+) -> Result<BTreeMap<usize, String>> {
+    let named: BTreeSet<&usize> = regions.iter().flat_map(|region| region.keys()).collect();
     let mut values = BTreeMap::new();
-    for (index, column) in model.columns.iter().enumerate().filter(|(index, _)| named.contains(index)) {
+    for (index, column) in columns.iter().enumerate().filter(|(index, _)| named.contains(index)) {
+        let derived = embedded.and_then(|embedded| embedded.column(column.name()));
         let sql = match column {
             Column::Numeric { name, .. } => {
-                expression::number(&expression::grouping(name), query).map_err(|error| error.at("--by", name))?
+                let own = || expression::number(&expression::grouping(name), query);
+                derived.map_or_else(own, Ok).map_err(|error| error.at("--by", name))?
             }
             Column::Categorical { name, values } => {
                 query.needs_time_zone |= categories::has_timestamps(values);
-                let value =
-                    expression::value(&expression::grouping(name), query).map_err(|error| error.at("--by", name))?;
+                let own = || expression::value(&expression::grouping(name), query);
+                let value = derived.map_or_else(own, Ok).map_err(|error| error.at("--by", name))?;
                 let text = query.dialect.to_text(&value);
                 if let Some(plain) = categories::plain_text(&text, values, query.dialect)? {
                     query.define(plain_name(index), plain);
@@ -53,11 +69,11 @@ fn read(model: &Model, stages: &[Stage], query: &mut Query) -> Result<BTreeMap<u
     Ok(values)
 }
 
-fn encode(model: &Model, stages: &[Stage], values: &BTreeMap<usize, String>, query: &mut Query) -> Result<()> {
+fn encode(columns: &[Column], regions: &[&Region], values: &BTreeMap<usize, String>, query: &mut Query) -> Result<()> {
     let dialect = query.dialect;
     for (&index, value) in values {
-        let column = &model.columns[index];
-        let sets = stages.iter().flat_map(|stage| &stage.rules).filter_map(|rule| rule.region.get(&index));
+        let column = &columns[index];
+        let sets = regions.iter().filter_map(|region| region.get(&index));
         // The codes that some patch tells from the one before. They and null stand for the codes that follow them.
         let starts: BTreeSet<Code> = sets
             .flat_map(|set| set.iter())

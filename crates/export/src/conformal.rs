@@ -40,7 +40,7 @@ pub(crate) fn columns(model: &ConformalModel, query: &mut Query) -> Result<Added
         Score::Classes { rule: ClassRule::Cumulative { .. }, .. } => return Err(cumulative_refusal()),
         Score::Given { .. } => vec![threshold],
     };
-    Ok(Added { columns: model.outputs().into_iter().zip(expressions).collect(), rounds })
+    Ok(Added { columns: model.outputs().into_iter().map(str::to_owned).zip(expressions).collect(), rounds })
 }
 
 pub(crate) fn adaptive_refusal() -> ExportError {
@@ -73,7 +73,7 @@ fn patched_threshold(model: &ConformalModel, patched: &Patched, query: &mut Quer
         rules: unlisted().map(rule).collect(),
         slopes: Vec::new(),
     });
-    coding::code(&fitted, &stages, query)?;
+    coding::code(&fitted.columns, None, &coding::regions(&stages), query)?;
     stages.pop();
 
     let inputs = Inputs { prediction: dialect.double(patched.start), risk: None };

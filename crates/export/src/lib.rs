@@ -5,9 +5,11 @@
 mod arithmetic;
 mod branches;
 mod categories;
+mod classes;
 mod coding;
 mod conformal;
 mod dialect;
+mod embedding;
 mod expression;
 mod functions;
 mod merging;
@@ -18,9 +20,10 @@ mod query;
 mod ranges;
 mod rounds;
 mod tracks;
+mod vectors;
 
 pub use dialect::Dialect;
-use levelset_model::AnyModel;
+use levelset_model::{AnyModel, Model, classes::ClassModel, conformal::ConformalModel};
 pub use onnx::{Onnx, OnnxInput, export_onnx};
 
 use crate::{outputs::Added, query::Query};
@@ -33,6 +36,23 @@ const VIEW_CHARACTERS: usize = 256 << 10;
 
 /// BigQuery documents no limit on nesting, but gives up planning at some depth.
 const MANY_STEPS: usize = 100;
+
+/// A model that can be exported.
+#[derive(Clone, Copy)]
+pub enum Exportable<'a> {
+    Fitted(&'a Model),
+    Conformal(&'a ConformalModel),
+    Classes(&'a ClassModel),
+}
+
+impl<'a> From<&'a AnyModel> for Exportable<'a> {
+    fn from(model: &'a AnyModel) -> Self {
+        match model {
+            AnyModel::Fitted(model) => Self::Fitted(model),
+            AnyModel::Conformal(model) => Self::Conformal(model),
+        }
+    }
+}
 
 pub struct Options {
     pub dialect: Dialect,
@@ -69,13 +89,14 @@ impl ExportError {
 type Result<T> = std::result::Result<T, ExportError>;
 
 /// Users' SQL is translated by recursion, so call this on a thread with a large stack.
-pub fn export(model: &AnyModel, options: &Options) -> Result<Exported> {
+pub fn export(model: Exportable, options: &Options) -> Result<Exported> {
     let mut query = Query::new(options)?;
     let Added { columns: outputs, rounds } = match model {
-        AnyModel::Fitted(model) => outputs::columns(model, &mut query)?,
-        AnyModel::Conformal(model) => conformal::columns(model, &mut query)?,
+        Exportable::Fitted(model) => outputs::columns(model, &mut query)?,
+        Exportable::Conformal(model) => conformal::columns(model, &mut query)?,
+        Exportable::Classes(model) => classes::columns(model, &mut query)?,
     };
-    let prefixed = |(name, sql): (&str, String)| (format!("{}{name}", options.output_prefix), sql);
+    let prefixed = |(name, sql): (String, String)| (format!("{}{name}", options.output_prefix), sql);
     let (columns, expressions): (Vec<_>, Vec<_>) = outputs.into_iter().map(prefixed).unzip();
     let sql = query.render(&columns, &expressions)?;
     let zone = query.needs_time_zone.then(|| TIME_ZONE.to_owned());

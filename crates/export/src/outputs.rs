@@ -3,7 +3,9 @@
 use levelset_model::Model;
 
 use crate::{
-    Result, coding, merging,
+    Result, coding,
+    embedding::Embedded,
+    merging,
     query::Query,
     rounds,
     tracks::{self, Inputs, Track},
@@ -11,17 +13,25 @@ use crate::{
 
 pub(crate) struct Added {
     /// Each one's name and SQL. They may use any working column.
-    pub columns: Vec<(&'static str, String)>,
+    pub columns: Vec<(String, String)>,
     pub rounds: usize,
 }
 
 pub(crate) fn columns(model: &Model, query: &mut Query) -> Result<Added> {
     let stages = merging::merge(model, rounds::resolve(model)?);
+    let embedded = model.embedding.as_deref().map(|own| Embedded::new(own, query)).transpose()?;
     let inputs = tracks::read(model, query)?;
-    coding::code(model, &stages, query)?;
+    coding::code(&model.columns, embedded.as_ref(), &coding::regions(&stages), query)?;
     let mut tracks = tracks::start(model, &inputs, query);
     rounds::advance(model, &stages, &mut tracks, query);
-    Ok(Added { columns: ends(model, &inputs, &tracks, query), rounds: stages.len() })
+    let if_valid = |(name, sql): (&str, String)| match &embedded {
+        Some(embedded) => (name.to_owned(), format!("CASE WHEN {} THEN {sql} END", embedded.is_valid)),
+        None => (name.to_owned(), sql),
+    };
+    Ok(Added {
+        columns: ends(model, &inputs, &tracks, query).into_iter().map(if_valid).collect(),
+        rounds: stages.len(),
+    })
 }
 
 fn ends(model: &Model, inputs: &Inputs, tracks: &[Track], query: &mut Query) -> Vec<(&'static str, String)> {

@@ -37,8 +37,13 @@ pub(crate) fn finite(flag: &str, text: &str, query: &mut Query) -> Result<String
 /// A flag's probability, or null. What rounding has put just outside 0 to 1 is brought back.
 pub(crate) fn probability(flag: &str, text: &str, query: &mut Query) -> Result<String> {
     let value = expression::number(text, query).map_err(|error| error.at(flag, text))?;
-    let [least, most] = [-ROUNDING, 1.0 + ROUNDING].map(|end| query.dialect.double(end));
-    Ok(format!("CASE WHEN {value} BETWEEN {least} AND {most} THEN {} END", query.dialect.clamp(&value, (0.0, 1.0))))
+    Ok(as_probability(&value, query.dialect))
+}
+
+/// The same for any double.
+pub(crate) fn as_probability(value: &str, dialect: Dialect) -> String {
+    let [least, most] = [-ROUNDING, 1.0 + ROUNDING].map(|end| dialect.double(end));
+    format!("CASE WHEN {value} BETWEEN {least} AND {most} THEN {} END", dialect.clamp(value, (0.0, 1.0)))
 }
 
 pub(crate) fn read(model: &Model, query: &mut Query) -> Result<Inputs> {

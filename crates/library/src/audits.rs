@@ -1,12 +1,14 @@
 //! The audit of logged predictions or of a model, which `audit` and every report rest on.
 
-use levelset_engine::{Dataset, DatasetSpec, RowCounts, Runner, Scoring};
+use levelset_engine::{Dataset, DatasetSpec, RowCounts, Runner, Scoring, Vectors};
 use levelset_methods::{
     Method,
     audit::{Audit, AuditReport, Promise},
+    classes::ClassAudit,
 };
 use levelset_model::{
-    AnyModel, Model,
+    AnyModel, Fitted, Model,
+    classes::ClassModel,
     conformal::{ConformalModel, Thresholds},
 };
 use levelset_store::{InputFile, Result};
@@ -39,7 +41,11 @@ pub(crate) fn audit(
 ) -> Result<Audited> {
     let flat;
     let (earlier, judged) = match model {
-        None => (None, Judged::Logged),
+        None => spec
+            .vectors
+            .through
+            .as_ref()
+            .map_or((None, Judged::Logged), |own| (Some(Judged::Logged), Judged::Classes(own))),
         Some(AnyModel::Fitted(model)) => (Some(Judged::Logged), Judged::Output(model)),
         Some(AnyModel::Conformal(model)) => {
             flat = with_one_threshold(model);
@@ -47,25 +53,29 @@ pub(crate) fn audit(
         }
     };
     let earlier = earlier.map(|judged| examine(spec, files, judged, None, runner)).transpose()?;
-    let earlier = earlier.as_ref().map(|(audit, _)| audit);
-    let (audit, rows) = examine(spec, files, judged, earlier, runner)?;
+    let earlier = earlier.as_ref();
+    let audit = examine(spec, files, judged, earlier, runner)?;
     let (report, before) =
         (audit.report(earlier, most_groups), earlier.map(|audit| audit.report(None, GROUPS_OF_THE_OTHER)));
     runner.interrupt.check()?;
-    Ok(Audited { files: files.len(), rows, report, before })
+    Ok(Audited { files: files.len(), rows: audit.rows, report, before })
 }
 
 /// The audits of a fit's input and of its output, over all rows. The first lists `most_groups`, as both find them.
 pub(crate) fn audit_fit(
     spec: &DatasetSpec,
     files: &[InputFile],
-    model: &Model,
+    model: &Fitted,
     most_groups: usize,
     runner: &Runner,
 ) -> Result<[AuditReport; 2]> {
     let spec = of_all_rows(spec);
-    let (input, _) = examine(&spec, files, Judged::Logged, None, runner)?;
-    let (output, _) = examine(&spec, files, Judged::Output(model), Some(&input), runner)?;
+    let input = examine(&spec, files, Judged::Logged, None, runner)?;
+    let judged = match model {
+        Fitted::Values(model) => Judged::Output(model),
+        Fitted::Classes(model) => Judged::Classes(model),
+    };
+    let output = examine(&spec, files, judged, Some(&input), runner)?;
     Ok([input.report(Some(&output), most_groups), output.report(None, GROUPS_OF_THE_OTHER)])
 }
 
@@ -74,6 +84,30 @@ enum Judged<'a> {
     Logged,
     Output(&'a Model),
     Answers(&'a ConformalModel),
+    Classes(&'a ClassModel),
+}
+
+/// The sums of one audit.
+struct Examined {
+    /// For class probabilities, it is of the top label.
+    audit: Audit,
+    classes: Option<ClassAudit>,
+    rows: RowCounts,
+    vectors: Vectors,
+}
+
+impl Examined {
+    fn report(&self, counterpart: Option<&Self>, most_groups: usize) -> AuditReport {
+        let mut report = self.audit.report(counterpart.map(|other| &other.audit), most_groups);
+        if let Some(classes) = &self.classes {
+            classes.join(&mut report, counterpart.and_then(|other| other.classes.as_ref()), most_groups);
+        }
+        if let Some(examples) = &self.vectors.examples {
+            let groups = report.groups.iter_mut().chain(report.risk.iter_mut().flat_map(|risk| &mut risk.groups));
+            groups.filter(|group| group.figures.fails).for_each(|group| group.examples = examples.of(&group.name));
+        }
+        report
+    }
 }
 
 /// Split conformal on the same rows, where the model knows that threshold and is not that already.
@@ -93,20 +127,30 @@ fn examine(
     spec: &DatasetSpec,
     files: &[InputFile],
     judged: Judged,
-    earlier: Option<&Audit>,
+    earlier: Option<&Examined>,
     runner: &Runner,
-) -> Result<(Audit, RowCounts)> {
-    let (through, answering) = match judged {
-        Judged::Logged => (None, None),
-        Judged::Output(model) => (Some(model), None),
-        Judged::Answers(model) => (None, Some(model)),
+) -> Result<Examined> {
+    let (through, answering, of_classes) = match judged {
+        Judged::Logged => (None, None, None),
+        Judged::Output(model) => (Some(model), None, None),
+        Judged::Answers(model) => (None, Some(model), None),
+        Judged::Classes(model) => (None, None, Some(model.clone())),
     };
+    let vectors = Vectors { through: of_classes, ..earlier.map_or(&spec.vectors, |earlier| &earlier.vectors).clone() };
+    let spec = DatasetSpec { vectors, ..spec.clone() };
     let (mut dataset, profile) =
-        Dataset::open_as(spec, files, through, answering.map(Scoring::auditing), runner, |_| None)?;
+        Dataset::open_as(&spec, files, through, answering.map(Scoring::auditing), runner, |_| None)?;
     if let Some(earlier) = earlier {
         // Under a split key the sample depends on the predictions, and with it the buckets.
-        dataset.edit_resolved(|resolved| earlier.lend_groups(resolved));
+        dataset.edit_resolved(|resolved| earlier.audit.lend_groups(resolved));
         dataset.stage = "summing the model's output";
     }
-    Ok((Audit::new(dataset.resolved.clone(), &profile, answering.map(Promise::of), &mut dataset)?, dataset.rows))
+    let mut audit = Audit::new(dataset.resolved.clone(), &profile, answering.map(Promise::of), &mut dataset)?;
+    let vectors = dataset.vectors.clone();
+    let components = vectors.cells.as_ref().map_or(0, |cells| cells.width());
+    let classes = vectors.classes.as_ref().map(|classes| {
+        audit.is_of_top_label = true;
+        ClassAudit::new(&classes.names, components, (dataset.resolved.clone(), &profile), &dataset)
+    });
+    Ok(Examined { classes: classes.transpose()?, audit, rows: dataset.rows, vectors })
 }

@@ -41,16 +41,18 @@ pub use levelset_export::OnnxInput;
 pub use levelset_lakehouse::TableVersion;
 pub use levelset_matching::{MatchHoldout, MatchReport, RuleWeight};
 pub use levelset_methods::{
-    FitReport, Tolerance,
+    FitReport, MethodName, Tolerance,
     audit::{AuditReport, Verdict},
     compare::{ComparisonReport, ErrorUnit, Outcome},
     conformal::{ConformalReport, Plan},
+    decide::DecideReport,
+    embedding::Example,
     explain::Explanation,
     monitor::{Alarm, Figure, MonitorReport, PeriodFigures},
     prevalence::{Estimate, ValueEstimate},
 };
 pub use levelset_model::{
-    AnyModel, Kind, Link, Model, PropertyName, WeightKind,
+    AnyModel, Fitted, Kind, Link, Model, PropertyName, WeightKind,
     conformal::{Class, Coverage},
 };
 pub use levelset_store::{PartitionCounts, PassedOver, Reason};
@@ -68,6 +70,7 @@ pub use crate::{
         },
         decision::{
             context::AnomalyContextConfig,
+            decide::DecideConfig,
             label::{AnomalyLabelConfig, LabelStrategy},
             matching::MatchConfig,
             rank::AnomalyRankConfig,
@@ -90,6 +93,7 @@ pub use crate::{
         worker::WorkerConfig,
     },
     config::{
+        classes::ClassConfig,
         groups::GroupConfig,
         input::{CatalogOption, InputConfig},
         output::OutputConfig,

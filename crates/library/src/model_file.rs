@@ -5,11 +5,14 @@ use std::ops::RangeInclusive;
 use levelset_engine::{DecisionModel, StoredModel, warn_of_null_markers};
 use levelset_methods::ResolvedConfig;
 use levelset_model::{
-    AnyModel, Model, ModelError,
+    AnyModel, Fitted, Model, ModelError,
+    classes::ClassModel,
     conformal::Score,
     period::{Period, is_numbered},
 };
 use levelset_store::{Error, Location, Result};
+
+use crate::config::classes::{ClassConfig, NO_PREDICTION};
 
 const MAX_MODEL_BYTES: u64 = 256 << 20;
 const NO_RISK: &str = "--risk-prediction needs a model that was fitted with one";
@@ -22,20 +25,37 @@ pub(crate) fn load_any_model(location: &Location) -> Result<AnyModel> {
     load("--model", location, AnyModel::from_json)
 }
 
+pub(crate) fn load_fitted(location: &Location) -> Result<Fitted> {
+    load("--model", location, Fitted::from_json)
+}
+
+/// A model of `fit` or of `conformal`.
+pub(crate) enum Calibration {
+    Classes(Box<ClassModel>),
+    Other(AnyModel),
+}
+
+pub(crate) fn load_calibration(location: &Location) -> Result<Calibration> {
+    load("--model", location, |bytes| match AnyModel::from_json(bytes) {
+        Err(_) if ClassModel::is_kind_of(bytes) => Ok(Calibration::Classes(Box::new(ClassModel::from_json(bytes)?))),
+        model => model.map(Calibration::Other),
+    })
+}
+
 /// A model of any command.
 pub(crate) fn load_stored(location: &Location) -> Result<StoredModel> {
     read("--model", location, StoredModel::from_json)
 }
 
 /// The model that `--against` names. None if there is no such file yet.
-pub(crate) fn load_serving(location: &Location) -> Result<Option<Model>> {
+pub(crate) fn load_serving(location: &Location) -> Result<Option<Fitted>> {
     let exists = location.stat().map_err(|error| error.at("--against"))?.is_some();
-    exists.then(|| load("--against", location, Model::from_json)).transpose()
+    exists.then(|| load("--against", location, Fitted::from_json)).transpose()
 }
 
 /// The periods of a job's rows that a model was fitted on. None if the job has no time, or the model records none.
-pub(crate) fn seen_periods(name: &str, model: &Model, job: &ResolvedConfig) -> Result<Option<RangeInclusive<Period>>> {
-    let Some((seen, time)) = model.periods.as_ref().zip(job.config.time.as_ref()) else { return Ok(None) };
+pub(crate) fn seen_periods(name: &str, model: &Fitted, job: &ResolvedConfig) -> Result<Option<RangeInclusive<Period>>> {
+    let Some((seen, time)) = model.periods().zip(job.config.time.as_ref()) else { return Ok(None) };
     let range = seen.range_in(time.period);
     match job.periods.first().filter(|(own, _)| is_numbered(*own) != is_numbered(*range.start())) {
         Some(&(own, _)) => Err(Error::invalid(format!(
@@ -57,7 +77,7 @@ pub(crate) fn publishable(json: String) -> Result<String> {
     if json.len() as u64 > MAX_MODEL_BYTES {
         return Err(refuse(&format_args!("it is over {} MiB", MAX_MODEL_BYTES >> 20)));
     }
-    warn_of_null_markers(AnyModel::from_json(json.as_bytes()).map_err(|error| refuse(&error))?.columns());
+    warn_of_null_markers(StoredModel::from_json(json.as_bytes()).map_err(|error| refuse(&error))?.columns());
     Ok(json)
 }
 
@@ -89,11 +109,11 @@ pub(crate) fn redirect_stored(
 ) -> Result<()> {
     match model {
         StoredModel::Calibration(model) => redirect(model, prediction, risk),
-        StoredModel::Decision(_) if risk.is_some() => Err(Error::invalid(NO_RISK)),
-        StoredModel::Decision(model) => {
-            prediction.iter().for_each(|given| model.logged().clone_from(given));
-            Ok(())
-        }
+        _ if risk.is_some() => Err(Error::invalid(NO_RISK)),
+        StoredModel::Classes(model) => ClassConfig::default().redirect(&mut model.classes, prediction),
+        StoredModel::Decision(model) => prediction.iter().try_for_each(|given| {
+            model.logged().map(|own| own.clone_from(given)).ok_or_else(|| Error::invalid(NO_PREDICTION))
+        }),
     }
 }
 
@@ -101,6 +121,9 @@ fn load<T>(flag: &str, location: &Location, parse: fn(&[u8]) -> std::result::Res
     read(flag, location, |bytes| {
         parse(bytes).map_err(|error| match DecisionModel::command_of(bytes) {
             Some(command) => Error::invalid(format!("it is a model of `{command}`, which only `apply` takes")),
+            None if ClassModel::from_json(bytes).is_ok() => {
+                Error::invalid("it is a model of class probabilities, which this command does not take")
+            }
             None => Error::invalid(error),
         })
     })

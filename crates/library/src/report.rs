@@ -2,7 +2,7 @@
 
 use levelset_engine::{DatasetSpec, RowCounts, Runner};
 use levelset_methods::{FitReport, monitor::MonitorReport};
-use levelset_model::{AnyModel, Model, PropertyName, Roles, conformal::ConformalModel};
+use levelset_model::{AnyModel, Fitted, PropertyName, Roles, conformal::ConformalModel};
 use levelset_report::{Input, MOST_BYTES, MOST_GROUPS, Story};
 use levelset_store::{Error, InputFile, Location, Result};
 
@@ -39,7 +39,7 @@ impl Page {
         spec: &DatasetSpec,
         files: &[InputFile],
         rows: RowCounts,
-        (model, fit): (&Model, &FitReport),
+        (model, fit): (&Fitted, &FitReport),
         runner: &Runner,
     ) -> Result<()> {
         let [before, after] = audits::audit_fit(spec, files, model, MOST_GROUPS, runner)?;
@@ -104,9 +104,9 @@ fn is_replaceable(target: &Location) -> Result<bool> {
 }
 
 /// The page of a fit, without audits.
-pub(crate) fn fit_page(files: usize, rows: RowCounts, model: &Model, fit: &FitReport) -> String {
+pub(crate) fn fit_page(files: usize, rows: RowCounts, model: &Fitted, fit: &FitReport) -> String {
     levelset_report::page(
-        &rows_read(&model.property, &model.roles, files, rows),
+        &rows_read(&model.property(), &model.roles(), files, rows),
         Story::Fit { fit, model, audits: None },
     )
 }

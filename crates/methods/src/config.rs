@@ -79,6 +79,29 @@ pub enum Learner {
     Boost,
 }
 
+/// What made a model, as a summary names it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum MethodName {
+    Span,
+    Boost,
+    Cell,
+    Local,
+    Quantized,
+}
+
+impl From<Learner> for MethodName {
+    fn from(learner: Learner) -> Self {
+        if learner == Learner::Boost { Self::Boost } else { Self::Span }
+    }
+}
+
+impl std::fmt::Display for MethodName {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
 /// The settings of the methods that shift predictions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ShiftConfig {

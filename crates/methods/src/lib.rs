@@ -10,14 +10,17 @@
 //! The engine is the aggregator for files and workers, and [`memory`] is the one for rows in memory.
 //!
 //! The modules are layers, and each imports only from those before it: `stats`, `config`, `rows`, `profile`,
-//! `aggregate`, and then the methods in `fit`, `audit`, `conformal`, `prevalence` and `monitor`. The crate is a part of
-//! the `levelset` program, not a stable API.
+//! `aggregate`, and then the methods in `fit`, `audit`, `conformal`, `prevalence`, `monitor`, `classes` and `decide`.
+//! The crate is a part of the `levelset` program, not a stable API.
 
 mod aggregate;
 pub mod audit;
+pub mod classes;
 pub mod compare;
 mod config;
 pub mod conformal;
+pub mod decide;
+pub mod embedding;
 mod error;
 pub mod explain;
 mod fit;
@@ -32,8 +35,9 @@ mod stats;
 pub use aggregate::{
     encoder::Encoder,
     statistic::{Aggregator, Statistic},
+    vectors::{Adder, SampleVectors, VectorAggregator, VectorRows, VectorStatistic, VectorSums},
 };
-pub use config::{Feature, FeatureKind, Learner, Method, MethodConfig, ShiftConfig, TimeConfig, Tolerance};
+pub use config::{Feature, FeatureKind, Learner, Method, MethodConfig, MethodName, ShiftConfig, TimeConfig, Tolerance};
 pub use error::MethodError;
 pub use fit::{
     boost::influence::ColumnImportance,

@@ -46,6 +46,12 @@ impl Column {
         }
     }
 
+    pub(crate) fn name_mut(&mut self) -> &mut String {
+        match self {
+            Column::Categorical { name, .. } | Column::Numeric { name, .. } | Column::Group { name, .. } => name,
+        }
+    }
+
     /// How many different codes its rows can have, null included.
     pub fn code_count(&self) -> usize {
         match self {

@@ -123,6 +123,16 @@ impl Condition {
         Ok((index, codes.ok_or_else(|| format!("a patch names a value or edge that its column lacks: {self:?}"))?))
     }
 
+    /// None for a named group.
+    pub(crate) fn column_mut(&mut self) -> Option<&mut String> {
+        match self {
+            Condition::Values { column, .. }
+            | Condition::Except { column, .. }
+            | Condition::Interval { column, .. } => Some(column),
+            Condition::Member { .. } | Condition::Outsider { .. } => None,
+        }
+    }
+
     fn position(&self, columns: &[Column]) -> Option<usize> {
         let (name, is_group) = match self {
             Condition::Values { column, .. }

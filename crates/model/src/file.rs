@@ -1,11 +1,14 @@
 //! The model and its JSON file. `docs/model-format.md` describes the format.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::{
-    Column, Level, ModelError, Part, Predictor, PropertyName, Round, Scale, Support,
+    Column, Condition, Level, ModelError, Part, Predictor, PropertyName, Round, Scale, Support,
     conformal::{ConformalModel, ConformalPredictor},
+    embedding::{Derived, Embedding},
     period::SeenPeriods,
 };
 
@@ -15,8 +18,11 @@ pub const FORMAT_VERSION: u64 = 1;
 /// The format version of a model that has [`Model::periods`].
 pub const FORMAT_VERSION_WITH_PERIODS: u64 = 2;
 
-/// The format version of a model that has a patch with a slope, or is [`Model::monotone`]. It is the newest.
+/// The format version of a model that has a patch with a slope, or is [`Model::monotone`].
 pub const FORMAT_VERSION_WITH_SLOPES: u64 = 3;
+
+/// The format version of a model that has an embedding, or is of class probabilities. It is the newest.
+pub const FORMAT_VERSION_WITH_VECTORS: u64 = 4;
 
 /// The method that made a model, which decides how a row's level becomes its output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,7 +73,7 @@ pub struct RiskPart {
 /// file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Model<C = Column, R = Round, S = Support> {
+pub struct Model<C = Column, R = Round, S = Support, E = Arc<Embedding>> {
     pub format_version: u64,
     pub kind: Kind,
     /// Its rounds keep the order of levels, and `calibrated` is the value of the last level, so that it does too.
@@ -81,6 +87,9 @@ pub struct Model<C = Column, R = Round, S = Support> {
     pub scale: Scale,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub risk: Option<RiskPart>,
+    /// It gives some of the columns, if the fit had `--embedding`. [`Embedding::arrays`] makes their arrays.
+    #[serde(default = "Option::default", skip_serializing_if = "Option::is_none")]
+    pub embedding: Option<E>,
     pub columns: Vec<C>,
     pub rounds: Vec<R>,
     #[serde(default = "Option::default", skip_serializing_if = "Option::is_none")]
@@ -106,11 +115,25 @@ impl Model {
     pub fn with_least_version(self) -> Self {
         let has_slopes = self.rounds.iter().flat_map(|round| &round.patches).any(|patch| patch.slope != 0.0);
         let format_version = match self.periods {
+            _ if self.embedding.is_some() => FORMAT_VERSION_WITH_VECTORS,
             _ if has_slopes || self.monotone => FORMAT_VERSION_WITH_SLOPES,
             Some(_) => FORMAT_VERSION_WITH_PERIODS,
             None => FORMAT_VERSION,
         };
         Self { format_version, ..self }
+    }
+
+    /// The same model with another name for its embedding, so that its columns differ from another model's.
+    pub fn with_embedding_named(mut self, name: String) -> Self {
+        let Some(embedding) = self.embedding.take() else { return self };
+        let conditions = self.rounds.iter_mut().flat_map(|round| &mut round.patches).flat_map(|patch| &mut patch.when);
+        for column in conditions.filter_map(Condition::column_mut).chain(self.columns.iter_mut().map(Column::name_mut))
+        {
+            if let Some(derived) = embedding.derived(column) {
+                *column = Derived::name(derived, &name);
+            }
+        }
+        Self { embedding: Some(Arc::new(Embedding { name, ..Arc::unwrap_or_clone(embedding) })), ..self }
     }
 
     /// Whether a part's output is the value of its last level, brought inside the clamp. `cell` has its own rule.
@@ -135,6 +158,7 @@ impl Model {
             scale: self.scale.clone(),
             risk: self.risk.clone(),
             support: lines(self.support.as_slice()).pop(),
+            embedding: lines(self.embedding.as_slice()).pop(),
             columns: lines(&self.columns),
             rounds: self.rounds.iter().map(round_lines).collect(),
         };
@@ -153,16 +177,29 @@ impl Model {
         if self.risk.is_some() != self.property.risk().is_some() {
             return Err(ModelError::Damaged("its property and its parts do not agree".into()));
         }
-        if self.periods.as_ref().is_some_and(|seen| seen.range_in(seen.period).is_empty()) {
-            return Err(ModelError::Damaged("its first and last period are not two periods in order".into()));
-        }
         if !self.scale.is_sound() || self.risk.as_ref().is_some_and(|risk| !risk.scale.is_sound()) {
             return Err(ModelError::Damaged("its scale's step, origin and clamp do not agree".into()));
         }
-        if let Some(column) = self.columns.iter().find(|column| !column.is_sound()) {
-            return Err(ModelError::Damaged(format!("column `{}` is too long or out of order", column.name())));
-        }
+        check_inputs(&self.columns, self.embedding.as_deref(), self.periods.as_ref())?;
         Predictor::for_model(self).map(drop)
+    }
+}
+
+/// The checks that models of values and of classes share.
+pub(crate) fn check_inputs(
+    columns: &[Column],
+    embedding: Option<&Embedding>,
+    periods: Option<&SeenPeriods>,
+) -> Result<(), ModelError> {
+    if periods.is_some_and(|seen| seen.range_in(seen.period).is_empty()) {
+        return Err(ModelError::Damaged("its first and last period are not two periods in order".into()));
+    }
+    if embedding.is_some_and(|embedding| !embedding.is_sound(columns)) {
+        return Err(ModelError::Damaged("its embedding's components, cells and columns do not agree".into()));
+    }
+    match columns.iter().find(|column| !column.is_sound()) {
+        Some(column) => Err(ModelError::Damaged(format!("column `{}` is too long or out of order", column.name()))),
+        None => Ok(()),
     }
 }
 
@@ -190,7 +227,10 @@ impl AnyModel {
                 let model = serde_json::from_slice(bytes).map_err(damaged)?;
                 ConformalPredictor::new(&model).map(|_| AnyModel::Conformal(Box::new(model)))
             }
-            version @ FORMAT_VERSION..=FORMAT_VERSION_WITH_SLOPES => {
+            FORMAT_VERSION_WITH_VECTORS if head.kind == "classes" => {
+                Err(ModelError::Damaged("it is a model of classes, which `ClassModel` and `RowPredictor` read".into()))
+            }
+            version @ FORMAT_VERSION..=FORMAT_VERSION_WITH_VECTORS => {
                 let model: Model = serde_json::from_slice(bytes)
                     .map_err(|error| ModelError::Damaged(format!("{error}, for format version {version}")))?;
                 model.check().map(|()| AnyModel::Fitted(Box::new(model)))

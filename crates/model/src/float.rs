@@ -27,9 +27,39 @@ pub fn ln(value: f64) -> f64 {
     k * LN_2 + s * (2.0 + s2 * (odd + s2 * even))
 }
 
+/// The exponential, as exact and as reproducible as [`ln`]. Values beyond ±700 count as ±700.
+#[inline(always)]
+pub fn exp(value: f64) -> f64 {
+    // The first part of ln 2 is short, so that its multiples are exact.
+    const LN_2_HEAD: f64 = 0.693_147_180_369_123_8;
+    const LN_2_TAIL: f64 = 1.908_214_929_270_587_7e-10;
+    let value = value.clamp(-700.0, 700.0);
+    let rounded = value * (1.0 / LN_2) + ROUNDER;
+    let k = rounded - ROUNDER;
+    let r = value - k * LN_2_HEAD - k * LN_2_TAIL;
+    let r2 = r * r;
+    let even = 1.0 / 720.0 + r2 * (1.0 / 40_320.0 + r2 * (1.0 / 3_628_800.0 + r2 * (1.0 / 479_001_600.0)));
+    let odd = 1.0 / 5040.0 + r2 * (1.0 / 362_880.0 + r2 * (1.0 / 39_916_800.0));
+    let (even, odd) = (0.5 + r2 * (1.0 / 24.0 + r2 * even), 1.0 / 6.0 + r2 * (1.0 / 120.0 + r2 * odd));
+    (1.0 + (r + r2 * (even + r * odd))) * f64::from_bits(rounded.to_bits().wrapping_add(1023) << 52)
+}
+
+/// To six significant digits, which keeps a file of many weights small.
+pub fn shortened(value: f64) -> f64 {
+    format!("{value:.5e}").parse().unwrap_or(value)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_exponential_agrees_with_libm() {
+        for value in (-70_000..70_000).map(|step| f64::from(step) / 100.3) {
+            let expected = libm::exp(value);
+            assert!((exp(value) - expected).abs() <= 4.0 * f64::EPSILON * expected, "{value}");
+        }
+    }
 
     #[test]
     fn the_logarithm_agrees_with_libm() {

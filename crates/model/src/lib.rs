@@ -4,12 +4,16 @@
 //! [`Model`] and [`Predictor`]. The rest is a part of the `levelset` program, not a stable API.
 
 pub mod category;
+pub mod classes;
 mod codebook;
 mod condition;
 pub mod conformal;
+pub mod embedding;
 mod file;
+mod fitted;
 pub mod float;
 pub mod grid;
+pub mod lanes;
 pub mod limits;
 mod masks;
 mod one_level;
@@ -28,9 +32,10 @@ mod support;
 pub use codebook::{Code, Coder, Column, MAX_VALUES, NULL_CODE};
 pub use condition::{Condition, describe_group};
 pub use file::{
-    AnyModel, FORMAT_VERSION, FORMAT_VERSION_WITH_PERIODS, FORMAT_VERSION_WITH_SLOPES, Kind, Model, RiskPart, Roles,
-    WeightKind,
+    AnyModel, FORMAT_VERSION, FORMAT_VERSION_WITH_PERIODS, FORMAT_VERSION_WITH_SLOPES, FORMAT_VERSION_WITH_VECTORS,
+    Kind, Model, RiskPart, Roles, WeightKind,
 };
+pub use fitted::Fitted;
 pub use patch::{Patch, SLOPE_STEPS, rise};
 pub use predict::{Inputs, PartOutput, Predictions, Predictor};
 pub use property::{Property, PropertyName, Risk};
@@ -44,7 +49,7 @@ pub use support::Support;
 pub enum ModelError {
     #[error("it is damaged, or not a levelset model: {0}")]
     Damaged(String),
-    #[error("it has format version {0}, and this levelset reads up to {FORMAT_VERSION_WITH_SLOPES}; upgrade levelset")]
+    #[error("it has format version {0}, and this levelset reads up to {FORMAT_VERSION_WITH_VECTORS}; upgrade levelset")]
     Newer(u64),
     #[error("it is a model of `conformal`, and this needs one of `fit`")]
     Conformal,

@@ -1,10 +1,14 @@
 //! Predicting for one row at a time, as a service does.
 
+use std::sync::Arc;
+
 use arrow::{array::Float64Array, util::display::array_value_to_string};
 
 use crate::{
     AnyModel, Code, Coder, Column, Inputs, ModelError, NULL_CODE, Predictor, RoundTables,
+    classes::{ClassModel, ClassPredictor, ClassSource},
     conformal::{Answers, ClassRule, ConformalInputs, ConformalPredictor, SUM_SLACK, Score},
+    embedding::{Derived, Embedding},
     limits::{LARGEST, is_probability},
 };
 
@@ -19,6 +23,14 @@ pub enum Value<'a> {
     Number(f64),
     /// A category. Dates are spelt `2025-03-01`, and times `2025-03-01T09:30:00`.
     Text(&'a str),
+    /// An embedding, or all classes' probabilities in the model's order.
+    Numbers(&'a [f64]),
+}
+
+impl<'a> From<&'a [f64]> for Value<'a> {
+    fn from(values: &'a [f64]) -> Self {
+        Self::Numbers(values)
+    }
 }
 
 impl From<bool> for Value<'_> {
@@ -61,6 +73,8 @@ pub enum Output {
     Text(String),
     /// A prediction set.
     Classes(Vec<String>),
+    /// Each class's probability, in the order of [`RowPredictor::classes`].
+    Numbers(Vec<f64>),
 }
 
 /// What a model says of one row: the name and the value of each column that `apply` would add.
@@ -104,7 +118,8 @@ pub struct RowPredictor {
     inputs: Vec<String>,
     /// The positions among the inputs of the logged values, and of the columns that make groups.
     logged: Vec<usize>,
-    features: Vec<(usize, Coder)>,
+    features: Vec<(usize, Coder, Option<Derived>)>,
+    embedding: Option<(usize, Arc<Embedding>)>,
     are_probabilities: bool,
     outputs: Vec<&'static str>,
     rule: Rule,
@@ -113,12 +128,25 @@ pub struct RowPredictor {
 enum Rule {
     Fitted(Predictor, Vec<RoundTables>),
     Conformal { predictor: ConformalPredictor, score: Score, attributes: Vec<String> },
+    Classes { predictor: ClassPredictor, names: Vec<String>, is_vector: bool },
 }
 
 impl RowPredictor {
     /// Reads a model of `fit` or of `conformal`.
     pub fn from_json(bytes: &[u8]) -> Result<Self, ModelError> {
-        Self::new(&AnyModel::from_json(bytes)?)
+        match AnyModel::from_json(bytes) {
+            Err(_) if ClassModel::is_kind_of(bytes) => Self::of_classes(&ClassModel::from_json(bytes)?),
+            model => Self::new(&model?),
+        }
+    }
+
+    /// Its one output is `calibrated`, whether the classes have a column each or share a list.
+    fn of_classes(model: &ClassModel) -> Result<Self, ModelError> {
+        let (names, is_vector) =
+            (model.classes.names.clone(), matches!(model.classes.probabilities, ClassSource::Vector(_)));
+        let rule = Rule::Classes { predictor: ClassPredictor::new(model)?, names, is_vector };
+        let logged = model.classes.inputs().iter().collect();
+        Ok(Self { outputs: vec!["calibrated"], ..Self::reading(logged, &model.columns, model.embedding.clone(), rule) })
     }
 
     /// Makes ready a model that has been read.
@@ -140,6 +168,15 @@ impl RowPredictor {
                 (logged, !score.classes().is_empty(), Rule::Conformal { predictor, score, attributes })
             }
         };
+        let embedding = if let AnyModel::Fitted(model) = model { model.embedding.clone() } else { None };
+        Ok(Self {
+            are_probabilities,
+            outputs: model.outputs(),
+            ..Self::reading(logged, model.columns(), embedding, rule)
+        })
+    }
+
+    fn reading(logged: Vec<&String>, columns: &[Column], embedding: Option<Arc<Embedding>>, rule: Rule) -> Self {
         let mut inputs: Vec<String> = Vec::new();
         let mut position = |text: &str| {
             inputs.iter().position(|known| known == text).unwrap_or_else(|| {
@@ -148,12 +185,22 @@ impl RowPredictor {
             })
         };
         let logged = logged.into_iter().map(|text| position(text)).collect();
-        let feature = |column: &Column| match column {
-            Column::Group { sql, .. } => (position(sql), Coder::new(column)),
-            _ => (position(column.name()), Coder::new(column)),
+        let feature = |column: &Column| {
+            let derived = embedding.as_ref().and_then(|own| Some((&own.source, own.derived(column.name())?)));
+            match (column, derived) {
+                (Column::Group { sql, .. }, _) => (position(sql), Coder::new(column), None),
+                (_, Some((source, derived))) => (position(source), Coder::new(column), Some(derived)),
+                _ => (position(column.name()), Coder::new(column), None),
+            }
         };
-        let features = model.columns().iter().map(feature).collect();
-        Ok(Self { inputs, logged, features, are_probabilities, outputs: model.outputs(), rule })
+        let features = columns.iter().map(feature).collect();
+        let embedding = embedding.map(|own| (position(&own.source), own));
+        Self { inputs, logged, features, embedding, are_probabilities: true, outputs: Vec::new(), rule }
+    }
+
+    /// The classes of a model of class probabilities. Other models have none.
+    pub fn classes(&self) -> &[String] {
+        if let Rule::Classes { names, .. } = &self.rule { names } else { &[] }
     }
 
     /// The names that a row must have. This crate runs no SQL, so where the fit had an expression, such as a group's
@@ -177,9 +224,18 @@ impl RowPredictor {
             found.map(|(_, value)| *value).ok_or_else(|| RowError::Missing(name.clone()))
         };
         let values = self.inputs.iter().map(value).collect::<Result<Vec<_>, _>>()?;
-        let logged = self.logged.iter().map(|&at| self.logged_value(at, values[at])).collect::<Result<Vec<_>, _>>()?;
-        let code = |(at, coder): &(usize, Coder)| Ok(vec![self.code(*at, coder, values[*at])?]);
-        let codes = self.features.iter().map(code).collect::<Result<_, _>>()?;
+        let (logged, components) = (self.logged_values(&values)?, self.components(&values)?);
+        let embedding = self.embedding.as_ref().filter(|_| components.first().is_some_and(|first| !first.is_nan()));
+        let cells: Vec<usize> = embedding.iter().flat_map(|(_, own)| own.cells_of(&components)).collect();
+        let code = |(at, coder, derived): &(usize, Coder, Option<Derived>)| {
+            let value = match *derived {
+                None => values[*at],
+                Some(Derived::Component(index)) => Value::Number(components[index]),
+                Some(Derived::Cell(resolution)) => cells.get(resolution).map(|&cell| cell as i64).into(),
+            };
+            Ok(vec![self.code(*at, coder, value)?])
+        };
+        let codes: Vec<_> = self.features.iter().map(code).collect::<Result<_, _>>()?;
         let outputs = match &self.rule {
             Rule::Fitted(predictor, rounds) => {
                 let (predictions, risks) = logged.split_at(1);
@@ -190,6 +246,13 @@ impl RowPredictor {
                 std::iter::once(predicted.values).chain(predicted.risks).map(output).collect()
             }
             Rule::Conformal { predictor, score, attributes } => answer(predictor, score, attributes, &logged, codes)?,
+            Rule::Classes { .. } if !has_sound_sum(&logged)? => Vec::new(),
+            Rule::Classes { predictor, .. } => {
+                let [mut columns, components] =
+                    [logged, components].map(|values| Vec::from_iter(values.into_iter().map(|value| vec![value])));
+                predictor.predict(&mut columns, &codes, &components);
+                vec![Output::Numbers(columns.concat())]
+            }
         };
         let outputs = outputs.into_iter().chain(std::iter::repeat(Output::Null));
         Ok(Prediction(self.outputs.iter().copied().zip(outputs).collect()))
@@ -199,6 +262,33 @@ impl RowPredictor {
         RowError::Invalid(self.inputs[input].clone(), wanted)
     }
 
+    fn logged_values(&self, values: &[Value]) -> Result<Vec<f64>, RowError> {
+        let Rule::Classes { names, is_vector: true, .. } = &self.rule else {
+            return self.logged.iter().map(|&at| self.logged_value(at, values[at])).collect();
+        };
+        match (self.logged[0], values[self.logged[0]]) {
+            (_, Value::Null) => Ok(vec![f64::NAN]),
+            (at, Value::Numbers(all)) if all.len() == names.len() => {
+                all.iter().map(|&one| self.logged_value(at, Value::Number(one))).collect()
+            }
+            (at, _) => Err(self.invalid(at, "a list with a number for each class")),
+        }
+    }
+
+    /// Of the row's embedding. NaN stands for null.
+    fn components(&self, values: &[Value]) -> Result<Vec<f64>, RowError> {
+        let Some((at, embedding)) = &self.embedding else { return Ok(Vec::new()) };
+        match values[*at] {
+            Value::Null => Ok(vec![f64::NAN; embedding.width()]),
+            Value::Numbers(all) if all.len() == embedding.length() && all.iter().all(|one| one.abs() <= LARGEST) => {
+                let mut components = vec![Vec::new(); embedding.width()];
+                embedding.project(all, &mut components);
+                Ok(components.concat())
+            }
+            _ => Err(self.invalid(*at, "a list of finite numbers as long as the fit's")),
+        }
+    }
+
     /// NaN stands for null.
     fn number(&self, input: usize, value: Value) -> Result<f64, RowError> {
         match value {
@@ -206,7 +296,7 @@ impl RowPredictor {
             Value::Bool(truth) => Ok(f64::from(truth)),
             Value::Integer(whole) => Ok(whole as f64),
             Value::Number(number) => Ok(number),
-            Value::Text(_) => Err(self.invalid(input, "a number")),
+            Value::Text(_) | Value::Numbers(_) => Err(self.invalid(input, "a number")),
         }
     }
 
@@ -230,6 +320,7 @@ impl RowPredictor {
                 let number = self.number(input, value)?;
                 edges.partition_point(|&edge| edge <= number) as Code + 1
             }
+            (Coder::Categorical(_), Value::Numbers(_)) => return Err(self.invalid(input, "a single value")),
             (Coder::Categorical(categories), Value::Text(text)) => categories.code_of(text),
             (Coder::Categorical(categories), Value::Bool(truth)) => categories.code_of(&truth.to_string()),
             (Coder::Categorical(categories), Value::Integer(whole)) => categories.code_of(&whole.to_string()),
@@ -242,6 +333,16 @@ impl RowPredictor {
     }
 }
 
+/// False if a probability is null.
+fn has_sound_sum(probabilities: &[f64]) -> Result<bool, RowError> {
+    match probabilities.iter().sum::<f64>() {
+        sum if (sum - 1.0).abs() > SUM_SLACK => {
+            Err(RowError::Invalid("the sum of the classes' probabilities".to_owned(), "1"))
+        }
+        sum => Ok(!sum.is_nan()),
+    }
+}
+
 /// The outputs that are left off the end are null.
 fn answer(
     predictor: &ConformalPredictor,
@@ -250,12 +351,8 @@ fn answer(
     logged: &[f64],
     codes: Vec<Vec<Code>>,
 ) -> Result<Vec<Output>, RowError> {
-    match score {
-        _ if logged.iter().any(|value| value.is_nan()) => return Ok(Vec::new()),
-        Score::Classes { .. } if (logged.iter().sum::<f64>() - 1.0).abs() > SUM_SLACK => {
-            return Err(RowError::Invalid("the sum of the classes' probabilities".to_owned(), "1"));
-        }
-        _ => {}
+    if logged.iter().any(|value| value.is_nan()) || (!score.classes().is_empty() && !has_sound_sum(logged)?) {
+        return Ok(Vec::new());
     }
     let values: Vec<Vec<f64>> = logged.iter().map(|&value| vec![value]).collect();
     let output =

@@ -77,6 +77,11 @@ macro_rules! loops {
                 }
                 state
             }
+
+            $(#[target_feature(enable = $features)])?
+            pub fn run<T>(work: impl FnOnce() -> T) -> T {
+                work()
+            }
         }
     };
 }
@@ -125,6 +130,11 @@ pub trait Wide: ExactSizeIterator + Sized {
 }
 
 impl<I: ExactSizeIterator> Wide for I {}
+
+/// Runs a closure at the widest width. It must be marked `#[inline(always)]`, as must all that it calls.
+pub fn widely<T>(work: impl FnOnce() -> T) -> T {
+    widest!(run(work))
+}
 
 /// Begins to bring a value into the cache, if there is one at this position.
 #[inline(always)]

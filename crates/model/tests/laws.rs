@@ -138,6 +138,7 @@ proptest! {
             periods: None,
             scale: Scale { link: Link::Logit, origin: 0.0, step: 1.0 / 1024.0, clamp: (1e-12, 1.0 - 1e-12) },
             risk: None,
+            embedding: None,
             support: None,
             columns: columns(),
             rounds: rounds.into_iter().map(|(max_shift, patches)| Round { part: Part::First, max_shift, patches }).collect(),

@@ -17,7 +17,7 @@ use crate::{
 
 #[pyclass(frozen)]
 pub struct Predictor {
-    /// None for the models of `anomaly` and `match`, whose rows all go through a [`Calibrator`].
+    /// None for the models of classes and of decisions, whose rows all go through a [`Calibrator`].
     predictor: Option<RowPredictor>,
     /// The columns and expressions that the model reads.
     #[pyo3(get)]
@@ -39,10 +39,10 @@ impl Predictor {
                 let predictor = RowPredictor::new(&model).map_err(|error| refuse(&error))?;
                 (predictor.inputs().to_vec(), Some(predictor), false)
             }
-            StoredModel::Decision(model) => {
-                let inputs = model.fields().into_iter().map(|field| field.text).collect();
-                (inputs, None, matches!(*model, DecisionModel::Matching(_)))
+            StoredModel::Classes(_) => {
+                (RowPredictor::from_json(json).map_err(|error| refuse(&error))?.inputs().to_vec(), None, false)
             }
+            StoredModel::Decision(model) => (model.inputs(), None, matches!(*model, DecisionModel::Matching(_))),
         };
         let keys = inputs.iter().map(|name| PyString::intern(py, name).unbind()).collect();
         Ok(Self { predictor, inputs, needs_all_rows, keys })

@@ -163,6 +163,11 @@ pub fn to_python<'py>(py: Python<'py>, pieces: &[&ArrayRef]) -> PyResult<Bound<'
             let sets = pieces().flat_map(|piece| piece.as_list::<i32>().iter());
             Vec::from_iter(sets.map(|set| set.as_ref().map(texts))).into_bound_py_any(py)
         }
+        Some(DataType::List(item)) if *item.data_type() == DataType::Float64 => {
+            let lists = pieces().flat_map(|piece| piece.as_list::<i32>().iter());
+            Vec::from_iter(lists.map(|list| Some(list?.as_primitive::<Float64Type>().values().to_vec())))
+                .into_bound_py_any(py)
+        }
         other => Err(invalid(format_args!("no model adds a column of {other:?}"))),
     }
 }

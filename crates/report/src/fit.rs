@@ -2,7 +2,7 @@
 
 use askama::Template;
 use levelset_methods::{FitReport, GroupGaps, RoundCheck};
-use levelset_model::Model;
+use levelset_model::Fitted;
 
 use crate::{
     chart::{Chart, Mark, Series, Tone},
@@ -62,7 +62,7 @@ fn unseen(fit: &FitReport) -> &'static str {
 
 impl FitView {
     /// It `lists_groups` on a page that has no audit to do so.
-    pub fn new(fit: &FitReport, model: &Model, lists_groups: bool) -> Self {
+    pub fn new(fit: &FitReport, model: &Fitted, lists_groups: bool) -> Self {
         let tile = |title: String, value: String, before: Option<f64>| Tile {
             title,
             value,
@@ -111,7 +111,10 @@ impl FitView {
         let group = |group: &GroupGaps| {
             let gaps = [group.gap_before, group.gap_after, group.holdout_gap_before, group.holdout_gap_after];
             let gaps = gaps.map(|gap| gap.map(words::signed).unwrap_or_default());
-            (words::name(&group.name), [words::count(group.rows)].into_iter().chain(gaps).collect())
+            (
+                words::name(&words::group(&group.name, &group.class)),
+                [words::count(group.rows)].into_iter().chain(gaps).collect(),
+            )
         };
         Self {
             groups: fit.worst_groups.iter().filter(|_| lists_groups).map(group).collect(),
@@ -127,7 +130,10 @@ impl FitView {
                 (Chart::by_round(vec![line], "root mean square change", fit.rounds_kept), are_falling)
             }),
             importance: importance.map(|column| (words::name(&column.column), 100.0 * column.share)).collect(),
-            patches: patches::largest(model),
+            patches: match model {
+                Fitted::Values(model) => patches::largest(model),
+                Fitted::Classes(model) => patches::of_classes(model),
+            },
         }
     }
 }

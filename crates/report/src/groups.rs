@@ -37,12 +37,16 @@ impl GroupTable {
         let columns = columns(part.listed, part.other.map(|(when, _)| when));
         let has_curves = words::levels_name(part.listed).is_some();
         let folded = |group: &GroupAudit| {
-            [words::name(&group.name), words::count(group.figures.rows), signed(group.figures.gap)]
+            [
+                words::name(&words::group(&group.name, &group.class)),
+                words::count(group.figures.rows),
+                signed(group.figures.gap),
+            ]
         };
         let row = |group: &GroupAudit| {
             let curves = part.curves(&group.figures, group.counterpart.as_ref());
             Row {
-                name: words::name(&group.name),
+                name: words::name(&words::group(&group.name, &group.class)),
                 fails: group.figures.fails,
                 cells: columns.iter().map(|column| (column.cell)(group)).collect(),
                 curves: has_curves
@@ -56,7 +60,7 @@ impl GroupTable {
     }
 }
 
-fn facts(GroupAudit { figures, counterpart, .. }: &GroupAudit, part: &Part) -> Vec<(String, String)> {
+fn facts(GroupAudit { figures, counterpart, examples, .. }: &GroupAudit, part: &Part) -> Vec<(String, String)> {
     let gap = |figures: &Figures| {
         let [low, high] = figures.gap_interval.map(|end| end.map_or("any".to_owned(), signed));
         format!("{} ({low} to {high})", signed(figures.gap))
@@ -65,6 +69,7 @@ fn facts(GroupAudit { figures, counterpart, .. }: &GroupAudit, part: &Part) -> V
     let (audit, when) = (part.listed, part.other.map(|(when, _)| when));
     let fact = |title: &str, text: String| (title.to_owned(), text);
     let mut facts = vec![fact("Rows", words::count(figures.rows))];
+    facts.extend((!examples.is_empty()).then(|| fact("Typical rows of its cell", words::examples(examples))));
     facts.push(match figures.coverage {
         Some(coverage) => fact("Coverage", rounded(coverage, 3)),
         None => {

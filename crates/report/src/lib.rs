@@ -16,7 +16,7 @@ mod patches;
 pub mod words;
 
 use levelset_methods::{FitReport, audit::AuditReport};
-use levelset_model::{Model, PropertyName, Roles, conformal::ConformalModel};
+use levelset_model::{Fitted, PropertyName, Roles, conformal::ConformalModel};
 
 pub use columns::{Column, columns};
 pub use page::page;
@@ -43,5 +43,5 @@ pub enum Story<'a> {
     /// With `before`, `audit` is of a model's output, and its groups' counterparts are from `before`.
     Audit { audit: &'a AuditReport, before: Option<&'a AuditReport>, is_of_calibration_rows: bool },
     /// The audits are from before and after the fit. The counterparts of the first's groups are from the second.
-    Fit { fit: &'a FitReport, model: &'a Model, audits: Option<[&'a AuditReport; 2]> },
+    Fit { fit: &'a FitReport, model: &'a Fitted, audits: Option<[&'a AuditReport; 2]> },
 }

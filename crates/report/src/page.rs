@@ -86,6 +86,12 @@ pub fn page(input: &Input, story: Story) -> String {
     let mut notes: Vec<&String> = fit.iter().flat_map(|(fit, _)| &fit.notes).collect();
     notes.extend(parts.iter().take(1).flat_map(|part| &part.listed.notes));
     let heading = |part: &Part| {
+        if !part.listed.classes.is_empty() {
+            return Some(format!(
+                "{} classes; a figure that names none is of the top label",
+                part.listed.classes.len()
+            ));
+        }
         let risk = input.property.risk()?;
         Some(match part.listed.name {
             Some(name) if risk.side() == 0.0 => format!("The {name}, given the first part"),

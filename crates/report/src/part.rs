@@ -108,6 +108,8 @@ impl<'a> Part<'a> {
                 tile("gap over all rows", |audit| Some(words::signed(audit.overall.gap))),
                 listed.loss_name.and_then(|name| tile(name, |audit| Some(rounded(audit.loss?, 4)))),
                 tile("multicalibration error", |audit| Some(rounded(audit.multicalibration_error, 3))),
+                tile("local calibration error", |audit| Some(rounded(audit.local?.lce, 3))),
+                tile("the same, if calibrated", |audit| Some(rounded(audit.local?.lce_if_calibrated, 3))),
                 tile("Kuiper MCE, in σ", |audit| Some(format!("{:.1}", audit.mce_z))),
             ],
         });

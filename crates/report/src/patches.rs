@@ -2,7 +2,11 @@
 
 use std::cmp::Reverse;
 
-use levelset_model::{Level, Link, Model, Part, Patch, Scale, describe_group};
+use levelset_model::{
+    Level, Link, Model, Part, Patch, Scale,
+    classes::{ClassModel, Move, Step},
+    describe_group,
+};
 
 use crate::words;
 
@@ -45,6 +49,38 @@ pub(crate) fn largest(model: &Model) -> Vec<Told> {
         })
     };
     [Part::First, Part::Risk].into_iter().flat_map(of_part).collect()
+}
+
+/// The steps for all rows, and the first patches, which had the most evidence.
+pub(crate) fn of_classes(model: &ClassModel) -> Vec<Told> {
+    let scaled = |by: f64| format!("multiply the logits by {}", words::brief(by, 3));
+    let change = |change: Move| match change {
+        Move::Scale(by) => scaled(by),
+        Move::Shift { class, from, below, by } => {
+            let within = from.or(below).map(|_| format!(", where its probability is {}", words::levels(from, below)));
+            let (class, factor) = (words::name(&model.classes.names[class]), words::brief(by.exp(), 3));
+            format!("multiply the odds of class {class} by {factor}{}", within.unwrap_or_default())
+        }
+    };
+    let told = |(round, step): (usize, &Step)| {
+        let told = |when, change: String| Told {
+            group: words::clipped(&describe_group(when, &model.columns), 240),
+            change: format!(": {change}."),
+            round,
+        };
+        let for_all = match step {
+            Step::Patches(patches) => return patches.iter().map(|own| told(&own.when, change(own.change))).collect(),
+            Step::Scale(by) => scaled(*by),
+            Step::Mix(_) => return Vec::new(),
+            Step::Vector { .. } => "scale and shift each class's logit".to_owned(),
+            Step::Matrix(_) => "mix the classes' logits by a matrix".to_owned(),
+            Step::Trees(trees) => format!("add the shifts of {}", words::counted(trees.len(), "tree", "trees")),
+            Step::Network(_) => "add the shifts of a network on the embedding".to_owned(),
+            Step::Quantized(_) => "map the probabilities by the embedding's codewords".to_owned(),
+        };
+        vec![told(&[], for_all)]
+    };
+    (1..).zip(&model.steps).flat_map(told).take(SHOWN).collect()
 }
 
 /// How far it moves a row that stands one unit of the link scale from its pivot, or on the identity scale, about one

@@ -1,6 +1,9 @@
 //! Numbers and findings as people read them, in the page and in the terminal.
 
-use levelset_methods::audit::{AuditReport, Figures, Shortage, Verdict};
+use levelset_methods::{
+    audit::{AuditReport, Figures, Shortage, Verdict},
+    embedding::Example,
+};
 
 const NAME_CHARS: usize = 120;
 
@@ -51,6 +54,19 @@ pub(crate) fn name(text: &str) -> String {
     clipped(text, NAME_CHARS)
 }
 
+/// A group's name, with the class that its figures are of.
+pub fn group(name: &str, class: &Option<String>) -> String {
+    class.as_ref().map_or(name.to_owned(), |class| format!("{name}, class {class}"))
+}
+
+/// Where to find a few rows.
+pub fn examples(examples: &[Example]) -> String {
+    let place = |Example { id, file, row }: &Example| {
+        name(&id.as_ref().map_or_else(|| format!("row {row} of {file}"), |id| format!("id {id}")))
+    };
+    examples.iter().map(place).collect::<Vec<_>>().join(", ")
+}
+
 pub fn verdict(verdict: Verdict) -> &'static str {
     match verdict {
         Verdict::Pass => "pass",
@@ -97,6 +113,8 @@ pub fn finding(audit: &AuditReport) -> String {
     let (tested, tolerance) = (counted(part.groups_tested, "group", "groups"), brief(part.tolerance, 3));
     let off = match part.promise {
         Some(promise) => format!("short of coverage {} by more than {tolerance}", promise.target_coverage),
+        // Each class has a tolerance of its own.
+        None if !part.classes.is_empty() => "off, for a class or for the top label".to_owned(),
         None => format!("off by more than {tolerance}"),
     };
     match (audit.verdict, part.groups.first()) {
@@ -120,7 +138,7 @@ pub fn finding(audit: &AuditReport) -> String {
                     format!("too {direction}{place}, with a gap of {}", signed(range.gap))
                 }
             };
-            let (failing, worst) = (count(part.groups_failing as u64), name(&worst.name));
+            let (failing, worst) = (count(part.groups_failing as u64), name(&group(&worst.name, &worst.class)));
             format!("{subject}{failing} of {tested} {verb} {off}{causes}. The clearest is {worst}: {detail}.")
         }
         (Verdict::InsufficientData, _) => {

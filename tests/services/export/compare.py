@@ -42,6 +42,8 @@ def difference(got: object, wanted: object) -> float:
     """Relative for numbers above 1. Nulls and sets are the same or infinitely far apart."""
     if isinstance(got, float) and isinstance(wanted, float) and not math.isnan(got):
         return abs(got - wanted) / max(1, abs(wanted))
+    if isinstance(got, list) and isinstance(wanted, list) and len(got) == len(wanted):
+        return max(map(difference, got, wanted), default=0.0)
     return 0.0 if got == wanted else math.inf
 
 
@@ -60,11 +62,11 @@ def check(name: str, scratch: Path, runners: dict[str, engines.Engine]) -> bool:
     added = json.loads(levelset("apply", *flags, "--summary", "-"))["columns"]
     expected = pq.read_table(output)
     stored = json.loads(model.read_text())
-    rounds = stored.get("method", {}).get("multivalid", stored).get("rounds", [])
+    rounds = stored.get("method", {}).get("multivalid", stored).get("rounds", stored.get("steps", []))
     assert bool(rounds) != (name in models.WITHOUT_ROUNDS), f"{name} has {len(rounds)} rounds"
-    print(f"{name}: {sum(len(one['patches']) for one in rounds)} patches in {len(rounds)} rounds")
+    print(f"{name}: {sum(len(one.get('patches', [])) for one in rounds)} patches in {len(rounds)} rounds")
     # A filter that keeps every row, and that an engine may try to push through every step.
-    is_kept = "id >= 0" if added == ["prediction_set"] else f"coalesce(q.{added[0]}, 0) > -1e99"
+    is_kept = "id >= 0" if added == ["prediction_set"] or "classes" in stored else f"coalesce(q.{added[0]}, 0) > -1e99"
     is_right = True
     for dialect in DIALECTS:
         sql = levelset("export", "--model", model, "--sql", dialect, "--table", "order", "--column", "a + b")

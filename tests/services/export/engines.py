@@ -59,6 +59,7 @@ class Transpiled(DuckDb):
 class Postgres:
     TYPES = {"double": "float8", "float": "float4", "string": "text", "int64": "int8", "bool": "bool"}
     TYPES |= {"date32[day]": "date", "timestamp[us]": "timestamp", "decimal128(38, 9)": "numeric(38, 9)"}
+    TYPES |= {"list<element: double>": "float8[]"}
 
     def __init__(self, rows: Path, port: int) -> None:
         self.connection = psycopg.connect(host="127.0.0.1", port=port, user="tests", dbname="postgres", autocommit=True)
@@ -92,8 +93,17 @@ class ZetaSql:
         for index, field in enumerate(table.schema):
             kind, cast = self.KINDS.get(str(field.type), "STRING"), self.CASTS.get(str(field.type))
             builder.add_column(f"c{index}", types.TypeKind[f"TYPE_{kind}"])
-            columns.append((table[index].cast("string") if cast else table[index]).to_pylist())
             name = field.name.replace("`", "\\`")
+            if str(field.type).startswith("list"):
+                spelt = [
+                    own and ",".join("" if one is None else repr(one) for one in own)
+                    for own in table[index].to_pylist()
+                ]
+                columns.append(spelt)
+                items = f"SELECT SAFE_CAST(x AS FLOAT64) FROM UNNEST(SPLIT(c{index})) AS x WITH OFFSET o ORDER BY o"
+                selected.append(f"IF(c{index} IS NULL, NULL, ARRAY({items})) AS `{name}`")
+                continue
+            columns.append((table[index].cast("string") if cast else table[index]).to_pylist())
             selected.append(f"CAST(c{index} AS {cast}) AS `{name}`" if cast else f"c{index} AS `{name}`")
         language = types.LanguageOptions.maximum_features()
         language.product_mode = types.ProductMode.PRODUCT_EXTERNAL

@@ -11,6 +11,13 @@ Json = dict[str, Any]
 CLICK = ["--label", "y", "--prediction", "p"]
 SPEND = ["--label", "spend", "--prediction", "amount", "--by", "shop,Flag,user:age"]
 ODD_NAMES = f"shop,select,größe,user:age,model.score,Flag,is-new,{ODD}"
+SETS = ["--label", "kind", *(f"--class-probability={name}=p{index}" for index, name in enumerate(CLASSES))]
+LISTED = [
+    "--label",
+    "CASE WHEN kind = 'it''s' THEN 0 WHEN kind = 'a, b' THEN 2 ELSE 1 END",
+    "--class-probabilities",
+    "chances",
+]
 
 FITTED = {
     "span": [*CLICK, "--by", ODD_NAMES, "--categorical", "select,größe"],
@@ -34,9 +41,11 @@ FITTED = {
     "mad": [*SPEND, "--property", "median-mad", "--risk-prediction", "spread"],
     "cvar": [*SPEND, "--property", "quantile-cvar:0.9", "--risk-prediction", "tail"],
     "cell-pair": [*SPEND, "--property", "mean-variance", "--method", "cell", "--levels", "10", "--alpha", "1e-5"],
+    "embedding": [*CLICK, "--by", "Flag", "--embedding", "vector", "--method", "boost"],
+    "classes": [*SETS, "--by", "shop,Flag,user:age", "--group", "new=is-new"],
+    "class-trees": [*LISTED, "--by", "shop,Flag", "--embedding", "vector", "--method", "boost"],
+    "class-network": [*LISTED, "--embedding", "vector", "--method", "local", "--tolerance", "1"],
 }
-
-SETS = ["--label", "kind", *(f"--class-probability={name}=p{index}" for index, name in enumerate(CLASSES))]
 
 CONFORMAL = {
     "intervals": [*SPEND, "--group", "new=is-new"],

@@ -59,6 +59,12 @@ def make(count: int, seed: int, is_new: bool = False) -> pa.Table:
     kind = (rng.random(count)[:, None] * leaning.sum(axis=1, keepdims=True) > leaning.cumsum(axis=1)).sum(axis=1)
     if is_new:
         chances[:3] = [[0.5, 0.2, 0.2], [1.5, -0.5, 0], [1, 0, 0]]
+    # Its clusters tell the effect, and so the label, and the kind.
+    embedding = rng.normal(size=(count, 3)) / 2 + np.column_stack([effect, 2 * (kind == 0) * flag, code])
+    vectors, listed = embedding.tolist(), chances.tolist()
+    if is_new:
+        vectors[20:23], listed[23:26] = [None, [1.0, 2.0], [1.0, None, 3.0]], [None, [0.5, 0.5], [1.0, None, 0.0]]
+        vectors[26] = [1.0, np.inf, 3.0]
     start = datetime.datetime(2024, 1, 29, 9, 30)
     moments = [start + datetime.timedelta(days=int(days), hours=int(days)) for days in day]
     return pa.table(
@@ -90,6 +96,8 @@ def make(count: int, seed: int, is_new: bool = False) -> pa.Table:
             "tail": gaps(amount + spread - 2),
             "y": (rng.random(count) < 1 / (1 + np.exp(-logit - effect))).astype(int),
             "spend": spend,
+            "vector": vectors,
+            "chances": listed,
             "kind": [CLASSES[index] for index in kind],
             **{f"p{index}": gaps(chances[:, index]) for index in range(3)},
         }

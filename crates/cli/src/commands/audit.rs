@@ -7,7 +7,7 @@ use levelset_report::{columns, words};
 use crate::{
     ending::Outcome,
     job::JobCommand,
-    text::{cell, printable, rows_read, table},
+    text::{cell, examples, printable, rounded, rows_read, table},
 };
 
 pub const EXAMPLES: &str = "\
@@ -39,7 +39,12 @@ fn text(summary: &AuditSummary) -> String {
     let report = &summary.report;
     let mut parts = vec![format!("{}.", rows_read(&summary.rows, summary.files))];
     parts.extend(report.parts().map(groups));
+    parts.extend(examples(report.groups.iter().take(GROUPS_SHOWN).map(|group| (&group.name, &group.examples[..]))));
     let mut lines: Vec<String> = report.notes.iter().map(|note| printable(note)).collect();
+    lines.extend(report.local.map(|local| {
+        let [own, least] = [local.lce, local.lce_if_calibrated].map(|error| rounded(error, 3));
+        format!("The local calibration error is {own}; calibrated predictions would give about {least}.")
+    }));
     let verdict =
         |report: &AuditReport| format!("{}. {}", words::verdict(report.verdict), printable(&words::finding(report)));
     lines.extend(summary.before.iter().map(|before| format!("{}: {}", words::earlier(before), verdict(before))));
@@ -55,7 +60,11 @@ fn groups(report: &AuditReport) -> String {
         ["group"].into_iter().chain(columns.iter().map(|column| &*column.title)).chain(["folded"]).collect();
     let row = |group: &GroupAudit| {
         let cells = columns.iter().map(|column| (column.cell)(group).1);
-        [cell(&group.name)].into_iter().chain(cells).chain([group.folded_count.to_string()]).collect()
+        [cell(&words::group(&group.name, &group.class))]
+            .into_iter()
+            .chain(cells)
+            .chain([group.folded_count.to_string()])
+            .collect()
     };
     let subject = report.name.map(|name| format!(" for the {name}")).unwrap_or_default();
     let listed = table(&header, report.groups.iter().take(GROUPS_SHOWN).map(row));

@@ -2,16 +2,15 @@
 
 use comfy_table::Table;
 use indicatif::HumanCount;
-use levelset::{AnyModel, Error, FitConfig, FitMethod, FitSummary, InputConfig, Job};
-use levelset_methods::{CellReport, FitReport, GroupGaps, Holdout, Learner};
-
-use levelset_model::Kind;
+use levelset::{Error, FitConfig, FitMethod, FitSummary, InputConfig, Job};
+use levelset_methods::{CellReport, FitReport, GroupGaps, Holdout};
+use levelset_report::words;
 
 use crate::{
     comparison,
     ending::Outcome,
     job::JobCommand,
-    text::{cell, counted, place, printable, rounded, rows_read, signed, table},
+    text::{cell, counted, examples, place, printable, rounded, rows_read, signed, table},
 };
 
 pub const EXAMPLES: &str = "\
@@ -25,6 +24,8 @@ Examples:
       --by carrier,month --group 'red-eye=hour < 6' --split-by day --model q90.json
   levelset fit --input pnl.parquet --property quantile-cvar:0.975 --label loss --prediction var \\
       --risk-prediction es --by desk,regime --model risk.json
+  levelset fit --input intents.parquet --label intent --class-probabilities probabilities --by language \\
+      --embedding sentence --method auto --model intents.json
   levelset fit --input s3://logs/clicks --workers levelset-workers:7400 --state s3://jobs/state \\
       --label 'clicks > 0' --prediction p_click --by country,device --model s3://jobs/model.json";
 
@@ -47,8 +48,7 @@ impl JobCommand for FitConfig {
     fn run(&self, job: Job) -> Result<Outcome, Error> {
         let summary = job.fit(self)?;
         let outcome = Outcome::new(&summary, text(&summary, self), !summary.model_written);
-        let model = Some(AnyModel::Fitted(Box::new(summary.model.clone())));
-        Ok(Outcome { model, fit: Some(Box::new(summary)), ..outcome })
+        Ok(Outcome { fit: Some(Box::new(summary)), ..outcome })
     }
 }
 
@@ -56,15 +56,14 @@ fn text(summary: &FitSummary, config: &FitConfig) -> String {
     let report = &summary.report;
     let mut parts = vec![
         format!("{}.", rows_read(&summary.rows, summary.files)),
-        format!("Worst groups in the input (gap: {}):\n{}", report.gap, groups(&report.worst_groups, report)),
+        format!("Worst groups in the input (gap: {}):\n{}", report.gap, groups(&report.worst_groups)),
     ];
     parts.extend(report.risk.as_ref().map(|risk| {
-        format!(
-            "The same for the {} (gap: predicted minus observed):\n{}",
-            risk.name,
-            groups(&risk.worst_groups, report)
-        )
+        format!("The same for the {} (gap: predicted minus observed):\n{}", risk.name, groups(&risk.worst_groups))
     }));
+    parts.extend(examples(
+        report.worst_groups.iter().take(GROUPS_SHOWN).map(|group| (&group.name, &group.examples[..])),
+    ));
     parts.push(losses(report).to_string());
     parts.extend(summary.against.iter().flat_map(comparison::tables));
     let mut lines = Vec::from_iter(choice(report).filter(|_| config.method == FitMethod::Auto));
@@ -101,16 +100,14 @@ fn text(summary: &FitSummary, config: &FitConfig) -> String {
 
 /// What `auto` chose, and on what grounds.
 fn choice(report: &FitReport) -> Option<String> {
-    let name = |is_boost: bool| if is_boost { "boost" } else { "span" };
     let losses = report.cross_validation.iter().flat_map(|folds| &folds.losses);
-    let losses: Vec<String> =
-        losses.map(|one| format!("{} {}", name(one.method == Learner::Boost), rounded(one.loss, 5))).collect();
+    let losses: Vec<String> = losses.map(|one| format!("{} {}", one.method, rounded(one.loss, 5))).collect();
     let grounds = if losses.is_empty() {
         String::new()
     } else {
         format!(" (cross-validated {}: {})", report.loss, losses.join(", "))
     };
-    (report.patches > 0).then(|| format!("auto chose {}{grounds}.", name(report.method == Kind::Boost)))
+    (report.patches > 0).then(|| format!("auto chose {}{grounds}.", report.method))
 }
 
 fn cell_bounds(cell: &CellReport) -> String {
@@ -121,11 +118,15 @@ fn cell_bounds(cell: &CellReport) -> String {
     )
 }
 
-fn groups(worst: &[GroupGaps], report: &FitReport) -> Table {
-    let columns = if report.holdout.rows > 0 { 6 } else { 4 };
+fn groups(worst: &[GroupGaps]) -> Table {
+    let columns = if worst.iter().any(|group| group.holdout_gap_before.is_some()) { 6 } else { 4 };
     let rows = worst.iter().take(GROUPS_SHOWN).map(|group| {
         let gaps = [group.gap_before, group.gap_after, group.holdout_gap_before, group.holdout_gap_after].map(signed);
-        [cell(&group.name), HumanCount(group.rows).to_string()].into_iter().chain(gaps).take(columns).collect()
+        [cell(&words::group(&group.name, &group.class)), HumanCount(group.rows).to_string()]
+            .into_iter()
+            .chain(gaps)
+            .take(columns)
+            .collect()
     });
     table(&["group", "rows", "gap before", "after", "held out: before", "after"][..columns], rows)
 }

@@ -6,6 +6,7 @@ mod audit;
 mod compare;
 mod completions;
 mod conformal;
+mod decide;
 mod explain;
 mod export;
 mod fit;
@@ -18,8 +19,8 @@ mod worker;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use levelset::{
-    ApplyConfig, AuditConfig, CompareConfig, ConformalConfig, Error, ExplainConfig, FitConfig, MatchConfig,
-    MonitorConfig, OnlineConfig, PrevalenceConfig,
+    ApplyConfig, AuditConfig, CompareConfig, ConformalConfig, DecideConfig, Error, ExplainConfig, FitConfig,
+    MatchConfig, MonitorConfig, OnlineConfig, PrevalenceConfig,
 };
 
 use crate::{
@@ -75,6 +76,9 @@ pub enum Command {
     /// Fit prediction intervals or sets that hold for every group
     #[command(after_help = conformal::EXAMPLES)]
     Conformal(Box<JobFlags<ConformalConfig>>),
+    /// Choose which rows to act on and which to pass on, for a share, an error, a precision, a recall or a cost
+    #[command(after_help = decide::EXAMPLES)]
+    Decide(Box<JobFlags<DecideConfig>>),
     /// Calibrate each row from the rows before it
     #[command(after_help = online::EXAMPLES)]
     Online(Box<JobFlags<OnlineConfig>>),
@@ -113,6 +117,7 @@ impl Command {
             Command::Export(flags) => &**flags,
             Command::Prevalence(flags) => &**flags,
             Command::Conformal(flags) => &**flags,
+            Command::Decide(flags) => &**flags,
             Command::Online(flags) => &**flags,
             Command::Properties(flags) => &**flags,
             Command::Worker(flags) => &**flags,

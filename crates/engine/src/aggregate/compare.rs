@@ -12,6 +12,7 @@ use crate::{
     exec::function::Merge,
     expr::formula,
     rows::{
+        classes::View,
         counts::RowCounts,
         observe::{Observations, ObserveSpec},
     },
@@ -30,6 +31,10 @@ impl CompareLosses {
         let (mut observe, columns) = (observe.clone(), comparison.models().flat_map(|model| &model.columns));
         observe.scan.schema = WireSchema(as_model_knows(&observe.scan.schema.0, columns));
         observe.scan.features = comparison.features();
+        observe.scan.embeddings.extend(comparison.embeddings());
+        if let Some(classes) = &mut observe.classes {
+            classes.view = View::Likelihoods(comparison.class_models().cloned().collect());
+        }
         Self { observe, comparison: comparison.clone() }
     }
 }

@@ -14,4 +14,5 @@ pub mod score_counts;
 pub mod select;
 pub mod statistic;
 pub mod survey;
+pub mod vectors;
 pub mod write;

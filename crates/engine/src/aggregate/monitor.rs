@@ -1,6 +1,9 @@
 //! Either of the monitor's passes: over the periods, or over each group in each period.
 
-use levelset_methods::monitor::{MonitorPartial, MonitorPass, MonitorRequest};
+use levelset_methods::{
+    VectorRows,
+    monitor::{MonitorPartial, MonitorPass, MonitorRequest},
+};
 use levelset_store::Result;
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +15,7 @@ use crate::{
     exec::function::Merge,
     expr::formula,
     rows::{
+        classes::losses_and_entropies,
         counts::RowCounts,
         observe::{Observations, ObserveSpec},
     },
@@ -45,7 +49,9 @@ impl Aggregation for WatchRows {
             &observations.projection().clone(),
             Self::Partial::default,
             move |(counts, sums), _, slice| {
-                pass.add(sums, &observations.rows(slice, counts)?);
+                let VectorRows { rows, numbers, .. } = observations.vector_rows(slice, counts)?;
+                let classes = self.observe.classes.as_ref().map(|spec| spec.classes.names.len());
+                pass.add_with_losses(sums, &rows, classes.map(|classes| losses_and_entropies(&numbers[..=classes])));
                 formula::check(self.request.property())
             },
         )

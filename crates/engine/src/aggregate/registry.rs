@@ -1,7 +1,9 @@
 //! How a worker finds a pass from its name.
 
 use bytes::Bytes;
-use levelset_methods::{Statistic, StatisticVisitor, visit_statistics};
+use levelset_methods::{
+    SampleVectors, Statistic, StatisticVisitor, classes::SumClasses, decide::CountDecisions, visit_statistics,
+};
 use levelset_store::{Error, Result};
 
 use super::{
@@ -18,6 +20,7 @@ use super::{
     select::SelectRows,
     statistic::SumRows,
     survey::{SurveyFiles, SurveyPieces},
+    vectors::{FindShapes, SampleEmbedding, SumVectors},
     write::WriteRows,
 };
 use crate::exec::{function::Stages, node::Plan, wire};
@@ -56,6 +59,11 @@ impl Request {
         search.offer::<SampleFields>();
         search.offer::<CountScores>();
         search.offer::<SelectRows>();
+        search.offer::<FindShapes>();
+        search.offer::<SampleEmbedding>();
+        search.offer::<SumVectors<SampleVectors>>();
+        search.offer::<SumVectors<SumClasses>>();
+        search.offer::<SumVectors<CountDecisions>>();
         visit_statistics(&mut search);
         search.found.ok_or_else(|| Error::bug(format!("there is no pass `{:.80}`", self.name)))?(self, job, share)
     }

@@ -4,21 +4,26 @@ use std::sync::Arc;
 
 use levelset_methods::{
     Aggregator, Feature, FeatureKind, KeptTexts, Method, MethodConfig, MethodError, Profile, ResolvedConfig, Statistic,
-    TimeConfig,
+    TimeConfig, VectorAggregator, VectorStatistic, VectorSums,
     compare::{self, Comparison, ComparisonReport},
 };
 use levelset_model::{Model, PropertyName, Roles, Round, patch_count};
 use levelset_store::{Error, InputFile, Result, Table};
 use serde::Serialize;
 
-use super::source::Source;
+use super::{
+    source::Source,
+    vectors::{Explorer, Vectors},
+};
 use crate::{
     aggregate::{
         aggregation::MANY_GROUPS, compare::CompareLosses, job::Update, profile::ProfileRows, statistic::SumRows,
+        vectors::SumVectors,
     },
     exec::wire,
     expr::formula,
     rows::{
+        classes::View,
         conformal::Scoring,
         counts::RowCounts,
         observe::{Observations, ObserveSpec},
@@ -50,6 +55,24 @@ pub struct DatasetSpec {
     pub holdout_where: Option<String>,
     pub time: Option<TimeConfig>,
     pub seed: u64,
+    #[serde(flatten)]
+    pub vectors: Vectors,
+}
+
+impl DatasetSpec {
+    /// Its vectors, with all that the rows must tell of them.
+    pub(super) fn settled_vectors(&self, source: &Source, driver: &Driver) -> Result<Vectors> {
+        let is_by_hash = self.holdout_where.is_none() && self.roles.split_by.is_none();
+        let (holdout, holdout_where) = (if is_by_hash { self.holdout } else { 0.0 }, self.holdout_where.clone());
+        self.vectors.clone().settled(&Explorer {
+            options: &self.source,
+            source,
+            driver,
+            holdout,
+            holdout_where,
+            seed: self.seed,
+        })
+    }
 }
 
 /// Profiled rows, wherever they are held. A method asks it for sums.
@@ -61,6 +84,8 @@ pub struct Dataset<'a> {
     /// A column of the input that seems to hold dates.
     pub date_column: Option<String>,
     pub resolved: Arc<ResolvedConfig>,
+    /// Those of the spec, with their classes and cells.
+    pub vectors: Vectors,
     /// What the progress bar says of the next passes.
     pub stage: &'static str,
     /// None until the job has been given `resolved`.
@@ -92,7 +117,9 @@ impl<'a> Dataset<'a> {
         let DatasetSpec { property, roles, method, depth, holdout, holdout_where, time, seed, .. } = spec.clone();
         let features = features(spec, &source.table)?;
         let date_column = date_column(&source.table.schema);
-        let scan = ScanSpec::new(&spec.source, &source.table, &roles, &property, features.clone());
+        let vectors = spec.settled_vectors(&source, &driver)?;
+        let mut scan = ScanSpec::new(&spec.source, &source.table, &roles, &property, features);
+        let features = vectors.extend(&mut scan, &method);
         let mut observe = ObserveSpec {
             scan,
             roles: roles.clone(),
@@ -103,6 +130,8 @@ impl<'a> Dataset<'a> {
             seed,
             through: through.cloned(),
             scoring,
+            classes: vectors.class_spec(View::TopLabel),
+            deciding: vectors.deciding.clone(),
         };
         Observations::new(&observe, Some(&source.table))?;
         let has_row_ids = spec.source.row_id.is_some();
@@ -140,7 +169,7 @@ impl<'a> Dataset<'a> {
         let resolved = Arc::new(ResolvedConfig::new(&config, &profile).map_err(Error::invalid)?);
         driver.job.cache.set_aside(driver.job.budget.for_search(resolved.memory_need().search, MANY_GROUPS));
         let (table, stage) = (source.table, "summing");
-        Ok((Self { driver, table, observe, date_column, rows, resolved, stage, rounds_sent: None }, profile))
+        Ok((Self { driver, table, observe, date_column, rows, resolved, vectors, stage, rounds_sent: None }, profile))
     }
 
     /// Edits the resolved config. Call it before that is shared or any sum is asked for.
@@ -199,6 +228,23 @@ impl Aggregator for Dataset<'_> {
 
     fn aggregate<S: Statistic>(&mut self, rounds: &[Round], statistic: &S) -> std::result::Result<S::Partial, Failure> {
         self.sum(rounds, statistic.clone()).map_err(Failure)
+    }
+}
+
+impl VectorAggregator for Dataset<'_> {
+    type Error = Failure;
+
+    fn row_count(&self) -> u64 {
+        self.rows.used
+    }
+
+    fn sum_vectors<S: VectorStatistic>(&self, statistic: S) -> std::result::Result<VectorSums, Failure> {
+        self.driver.run(self.stage, SumVectors(statistic)).map_err(Failure)
+    }
+
+    fn expect_sample(&self, bytes: usize) {
+        let job = &self.driver.job;
+        job.cache.set_aside(job.budget.for_search(bytes, "its sample of long vectors"));
     }
 }
 

@@ -8,4 +8,5 @@ pub mod online;
 pub mod prevalence;
 pub mod sample;
 pub mod source;
+pub mod vectors;
 pub mod write;

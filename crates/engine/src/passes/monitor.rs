@@ -1,7 +1,7 @@
 //! The monitor's passes, which also see the rows that have no label.
 
 use levelset_methods::{
-    MethodConfig, MethodError,
+    Feature, FeatureKind, MethodConfig, MethodError,
     monitor::{self, MonitorOptions, MonitorReport, MonitorRequest},
 };
 use levelset_model::{AnyModel, period::Period};
@@ -15,6 +15,7 @@ use crate::{
     aggregate::monitor::WatchRows,
     expr::formula,
     rows::{
+        classes::{LIKELIEST_CLASS, View},
         conformal::Scoring,
         counts::RowCounts,
         observe::{Observations, ObserveSpec},
@@ -40,8 +41,14 @@ pub fn monitor(
         Some(AnyModel::Conformal(model)) => (None, Some(Scoring::auditing(model))),
         None => (None, None),
     };
+    let vectors = spec.settled_vectors(&source, &driver)?;
+    let mut scan = ScanSpec::new(&spec.source, &source.table, &roles, &property, features);
+    let mut features = vectors.extend(&mut scan, &method);
+    features.extend(
+        vectors.classes.iter().map(|_| Feature { name: LIKELIEST_CLASS.into(), kind: FeatureKind::Categorical }),
+    );
     let observe = ObserveSpec {
-        scan: ScanSpec::new(&spec.source, &source.table, &roles, &property, features.clone()),
+        scan,
         roles: roles.clone(),
         holdout_where: None,
         time: time.clone(),
@@ -50,6 +57,8 @@ pub fn monitor(
         seed,
         through,
         scoring,
+        classes: vectors.class_spec(View::ByLikeliest),
+        deciding: None,
     };
     Observations::new(&observe, Some(&source.table))?;
     let has_row_ids = spec.source.row_id.is_some();
@@ -72,6 +81,10 @@ pub fn monitor(
             _ => Ok(partial),
         }
     };
-    let report = monitor::monitor(&config, options, &|period| unit.name(period as Period), run).map_err(Error::from)?;
+    let mut report =
+        monitor::monitor(&config, options, &|period| unit.name(period as Period), run).map_err(Error::from)?;
+    if let Some(examples) = &vectors.examples {
+        report.alarms.iter_mut().for_each(|alarm| alarm.examples = examples.of(&alarm.name));
+    }
     Ok((rows, report))
 }

@@ -66,7 +66,8 @@ impl PrevalencePass<'_> {
             Binder::new(&table.schema, Some(table)).inspect("--per", per, Use::Category)?;
             features.push(Feature { name: per.clone(), kind: FeatureKind::Categorical });
         }
-        let scan = ScanSpec::new(self.source, table, &roles, &model.property, features);
+        let embeddings = Vec::from_iter(model.embedding.clone());
+        let scan = ScanSpec { embeddings, ..ScanSpec::new(self.source, table, &roles, &model.property, features) };
         let is_sampling = self.weight.is_some() && self.weights_are == WeightKind::Sampling;
         let observe = ObserveSpec {
             scan,
@@ -78,6 +79,8 @@ impl PrevalencePass<'_> {
             seed: 0,
             through: None,
             scoring: None,
+            classes: None,
+            deciding: None,
         };
         Observations::new(&observe, Some(table))?;
         Ok(CountPrevalence {

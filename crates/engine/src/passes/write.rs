@@ -62,9 +62,7 @@ impl WritePass<'_> {
     pub fn run(&self, model: StoredModel, files: &[InputFile], runner: &Runner) -> Result<Staged> {
         let (source, driver) = Source::open(self.source, files, runner)?;
         self.output.check_capacity(&source.chunks, self.source.filter.is_some())?;
-        if let StoredModel::Calibration(model) = &model
-            && !source.chunks.iter().all(Chunk::is_delimited)
-        {
+        if !source.chunks.iter().all(Chunk::is_delimited) {
             warn_of_null_markers(model.columns());
         }
         let spec = self.spec(model, &source.table)?;

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::{ArrayRef, RecordBatch},
+    array::{ArrayRef, Float64Array, RecordBatch},
+    buffer::NullBuffer,
     datatypes::{Field, FieldRef, Schema},
 };
 use levelset_store::{
@@ -118,4 +119,11 @@ impl AppendSpec {
         let typed = columns.iter().enumerate().map(|(position, column)| self.typed(position, column));
         Ok(RecordBatch::try_new(self.schema.0.clone(), typed.collect::<Result<_>>()?)?)
     }
+}
+
+/// NaN becomes null.
+pub(crate) fn nullable(values: Vec<f64>) -> ArrayRef {
+    let has_nan = values.iter().fold(false, |any, value| any | value.is_nan());
+    let present: Option<NullBuffer> = has_nan.then(|| values.iter().map(|value| !value.is_nan()).collect());
+    Arc::new(Float64Array::new(values.into(), present))
 }

@@ -1,10 +1,7 @@
 //! What a model makes of a slice of rows.
 
-use std::sync::Arc;
-
 use arrow::{
-    array::{ArrayRef, Float64Array},
-    buffer::NullBuffer,
+    array::ArrayRef,
     datatypes::{DataType, Field},
 };
 use levelset_model::{AnyModel, Inputs, Predictor, RoundTables};
@@ -12,13 +9,15 @@ use levelset_store::{Error, PartFormat, Result, Table};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    append::AppendSpec,
+    append::{AppendSpec, nullable},
+    classes::{self, ClassScorer},
     conformal::{Answerer, answer_fields},
     counts::RowCounts,
     decision::{
         anomaly::{AnomalyScorer, output_fields},
+        decide::DecisionScorer,
         fields::plain_scan,
-        model::StoredModel,
+        model::{DecisionModel, StoredModel},
     },
 };
 use crate::scan::{
@@ -67,6 +66,8 @@ enum Ready {
     Fitted(Predictor, Vec<RoundTables>),
     Conformal(Box<Answerer>),
     Anomaly(Box<AnomalyScorer>),
+    Classes(Box<ClassScorer>, PartFormat),
+    Decision(Box<DecisionScorer>),
 }
 
 /// The columns that `apply` adds for this model, before their prefix.
@@ -76,6 +77,7 @@ pub(crate) fn added_fields(model: &StoredModel, format: PartFormat) -> Vec<Field
             model.outputs().into_iter().map(|name| Field::new(name, DataType::Float64, true)).collect()
         }
         StoredModel::Calibration(AnyModel::Conformal(model)) => answer_fields(model, format),
+        StoredModel::Classes(model) => classes::output_fields(model, format),
         StoredModel::Decision(model) => output_fields(model),
     }
 }
@@ -84,7 +86,7 @@ pub(crate) fn added_fields(model: &StoredModel, format: PartFormat) -> Vec<Field
 pub(crate) fn scan_for(model: &StoredModel, source: &SourceOptions, table: &Table) -> ScanSpec {
     match model {
         StoredModel::Calibration(model) => ScanSpec::for_any_model(model, source, table),
-        StoredModel::Decision(_) => plain_scan(source, table),
+        StoredModel::Classes(_) | StoredModel::Decision(_) => plain_scan(source, table),
     }
 }
 
@@ -97,8 +99,7 @@ impl Calibrator {
         copies: bool,
         table: Option<&Table>,
     ) -> Result<Self> {
-        let columns = if let StoredModel::Calibration(model) = model { model.columns() } else { &[] };
-        let mut binder = Binder::new(&as_model_knows(&spec.schema.0, columns), table);
+        let mut binder = Binder::new(&as_model_knows(&spec.schema.0, model.columns()), table);
         if copies {
             binder.bind_all(format)?;
         }
@@ -107,9 +108,18 @@ impl Calibrator {
                 let (predictor, rounds) = Predictor::for_model(model).map_err(Error::invalid)?;
                 (Ready::Fitted(predictor, rounds), Scan::new(spec, binder)?)
             }
+            StoredModel::Classes(model) => {
+                let scorer = ClassScorer::new(model, &mut binder)?;
+                (Ready::Classes(Box::new(scorer), format), Scan::without_prediction(spec, binder)?)
+            }
             StoredModel::Decision(model) => {
-                let scorer = AnomalyScorer::new(model, &mut binder)?;
-                (Ready::Anomaly(Box::new(scorer)), Scan::without_prediction(spec, binder)?)
+                let ready = match &**model {
+                    DecisionModel::Decision(model) => {
+                        Ready::Decision(Box::new(DecisionScorer::new(model, &mut binder)?))
+                    }
+                    model => Ready::Anomaly(Box::new(AnomalyScorer::new(model, &mut binder)?)),
+                };
+                (ready, Scan::without_prediction(spec, binder)?)
             }
             StoredModel::Calibration(AnyModel::Conformal(model)) => {
                 let answerer = Answerer::new(model, format, &mut binder)?;
@@ -137,6 +147,14 @@ impl Calibrator {
                 let (columns, unseen) = answerer.columns(&mut checker, &features)?;
                 (columns, 0, unseen)
             }
+            Ready::Classes(scorer, format) => {
+                let (columns, unseen) = scorer.columns(&mut checker, *format)?;
+                (columns, 0, unseen)
+            }
+            Ready::Decision(scorer) => {
+                let (columns, unseen) = scorer.columns(&mut checker)?;
+                (columns.into(), 0, unseen)
+            }
             Ready::Anomaly(scorer) => {
                 let mut rows = RowCounts::default();
                 let (columns, unseen) = scorer.columns(&mut checker, &mut rows)?;
@@ -147,19 +165,16 @@ impl Calibrator {
         let mut invalid = checker.invalid;
         invalid.sort_unstable();
         invalid.dedup();
-        // A row with an answer may still have no selected attribute.
-        let answers = columns.iter().take(if matches!(self.model, Ready::Fitted(..)) { columns.len() } else { 1 });
-        let nulls = answers.map(|column| column.null_count()).max().unwrap_or(0);
+        // A row with an answer may still have no selected attribute, and one that abstains has no decision.
+        let answers = match self.model {
+            Ready::Fitted(..) => &columns[..],
+            Ready::Decision(_) => &columns[1..],
+            _ => &columns[..1],
+        };
+        let nulls = answers.iter().map(|column| column.null_count()).max().unwrap_or(0);
         let mut rows = RowCounts::default();
         rows.add(slice.len() as u64, (nulls - invalid.len()) as u64, 0, invalid.len() as u64);
         counts.merge(&Calibrated { rows, clamped, unseen });
         Ok(columns)
     }
-}
-
-/// NaN becomes null.
-pub(crate) fn nullable(values: Vec<f64>) -> ArrayRef {
-    let has_nan = values.iter().fold(false, |any, value| any | value.is_nan());
-    let present: Option<NullBuffer> = has_nan.then(|| values.iter().map(|value| !value.is_nan()).collect());
-    Arc::new(Float64Array::new(values.into(), present))
 }

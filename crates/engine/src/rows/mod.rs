@@ -2,6 +2,7 @@
 
 pub mod append;
 pub mod calibrate;
+pub mod classes;
 pub mod conformal;
 pub mod counts;
 pub mod decision;

@@ -4,20 +4,23 @@ use arrow::{
     array::{Array, ArrayRef, AsArray, BooleanArray},
     datatypes::Int32Type,
 };
-use levelset_methods::{Feature, RowPeriods, Rows, TimeConfig, mix};
+use levelset_methods::{Feature, RowPeriods, Rows, TimeConfig, VectorRows, mix};
 use levelset_model::{Inputs, Model, Predictor, Roles, RoundTables, WeightKind, period::Period, simd::Wide};
 use levelset_store::{Error, Result, Table};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{
+    classes::{ClassReader, ClassSpec},
     conformal::{Scorer, Scoring},
     counts::RowCounts,
+    decision::decide::{Deciding, DecisionReader},
     time::PeriodReader,
 };
 use crate::scan::{
     binding::{Binder, Bound, Use, as_model_knows},
     check::{Checker, keep, keep_columns},
+    features::Features,
     inputs::{Scan, ScanSpec},
     projection::Projection,
     slice::Slice,
@@ -40,11 +43,17 @@ pub(crate) struct ObserveSpec {
     pub through: Option<Model>,
     /// Conformal scores then stand in for the labels.
     pub scoring: Option<Scoring>,
+    /// The rows' labels and predictions are then made of class probabilities.
+    pub classes: Option<ClassSpec>,
+    /// Or they are those of `decide`.
+    pub deciding: Option<Deciding>,
 }
 
 enum Outcome {
     Label(Bound),
     Score(Box<Scorer>),
+    Classes(Box<ClassReader>),
+    Decision(Box<DecisionReader>),
 }
 
 pub(crate) struct Observations {
@@ -68,15 +77,22 @@ impl Observations {
         let stored = spec.through.iter().flat_map(|model| &model.columns);
         let stored = stored.chain(spec.scoring.iter().flat_map(Scoring::columns));
         let mut binder = Binder::new(&as_model_knows(&spec.scan.schema.0, stored), table);
-        let outcome = match &spec.scoring {
-            None => Outcome::Label(binder.bind("--label", &spec.roles.label, Use::Number)?),
-            Some(scoring) => Outcome::Score(Box::new(Scorer::new(scoring, &mut binder)?)),
+        let outcome = match (&spec.scoring, &spec.classes, &spec.deciding) {
+            (Some(scoring), ..) => Outcome::Score(Box::new(Scorer::new(scoring, &mut binder)?)),
+            (_, Some(classes), _) => {
+                Outcome::Classes(Box::new(ClassReader::new(classes, &spec.roles.label, &mut binder)?))
+            }
+            (.., Some(deciding)) => Outcome::Decision(Box::new(DecisionReader::new(deciding, &mut binder)?)),
+            _ => Outcome::Label(binder.bind("--label", &spec.roles.label, Use::Number)?),
         };
+        let has_prediction = matches!(outcome, Outcome::Label(_));
         let mut optional =
             |flag, text: &Option<String>, usage| text.as_ref().map(|text| binder.bind(flag, text, usage)).transpose();
         let mut scan = spec.scan.clone();
         scan.features.extend(spec.through.iter().flat_map(|model| &model.columns).map(Feature::of));
         scan.features.extend(spec.scoring.iter().flat_map(Scoring::columns).map(Feature::of));
+        let of_model = spec.through.iter().filter_map(|model| model.embedding.clone());
+        scan.embeddings.extend(of_model.filter(|own| !spec.scan.embeddings.contains(own)));
         Ok(Self {
             outcome,
             weight: optional("--weight", &spec.roles.weight, Use::Number)?,
@@ -89,11 +105,7 @@ impl Observations {
             seed: spec.seed,
             through: spec.through.as_ref().map(Predictor::for_model).transpose().map_err(Error::invalid)?,
             own_features: spec.scan.features.len(),
-            scan: if spec.scoring.is_some() {
-                Scan::without_prediction(&scan, binder)
-            } else {
-                Scan::new(&scan, binder)
-            }?,
+            scan: if has_prediction { Scan::new(&scan, binder) } else { Scan::without_prediction(&scan, binder) }?,
         })
     }
 
@@ -104,13 +116,30 @@ impl Observations {
 
     /// The usable rows of a slice. All its rows are added to `counts`.
     pub fn rows(&self, slice: &Slice, counts: &mut RowCounts) -> Result<Rows> {
+        Ok(self.read(slice, counts, false)?.rows)
+    }
+
+    /// The same with the numbers of classes or of decisions. Other rows have none.
+    pub fn vector_rows(&self, slice: &Slice, counts: &mut RowCounts) -> Result<VectorRows> {
+        self.read(slice, counts, matches!(self.outcome, Outcome::Classes(_) | Outcome::Decision(_)))
+    }
+
+    fn read(&self, slice: &Slice, counts: &mut RowCounts, has_numbers: bool) -> Result<VectorRows> {
         let mut checker = self.scan.checker(slice);
-        let mut features = self.scan.features(&mut checker)?;
-        let of_model = features.split_off(self.own_features);
-        let (labels, predictions) = match &self.outcome {
-            Outcome::Label(label) => (self.labels(label, &mut checker)?, self.scan.predictions(&mut checker)?),
-            Outcome::Score(scorer) => scorer.read(&mut checker, &of_model)?,
+        let Features { arrays: mut features, components } = self.scan.feature_reader.read(&mut checker)?;
+        let (of_model, mut numbers) = (features.split_off(self.own_features), Vec::new());
+        let identities = match self.split_by.is_none() || has_numbers {
+            true => checker.identities(self.seed)?,
+            false => Vec::new(),
         };
+        let [labels, predictions] = match &self.outcome {
+            Outcome::Label(label) => [self.labels(label, &mut checker)?, self.scan.predictions(&mut checker)?],
+            Outcome::Score(scorer) => scorer.read(&mut checker, &of_model)?.into(),
+            Outcome::Classes(reader) => reader.read(&mut checker, &mut features, &mut numbers)?,
+            Outcome::Decision(reader) => reader.read(&mut checker, &identities, &mut numbers)?,
+        };
+        numbers.extend(components);
+        let (numbers, own_identities) = if has_numbers { (numbers, identities.clone()) } else { Default::default() };
         let mut rows = Rows {
             labels,
             predictions,
@@ -119,7 +148,7 @@ impl Observations {
             features,
             units: match &self.split_by {
                 Some(key) => self.key_hashes(&key.categories(slice)?),
-                None => checker.identities(self.seed)?,
+                None => identities,
             },
             held_out: self
                 .holdout_where
@@ -156,7 +185,7 @@ impl Observations {
         let is_any_missing = roles.iter().any(|values| values.iter().any_wide(|value| value.is_nan()));
         if checker.invalid.is_empty() && !is_any_missing && !weights.iter().any_wide(|&weight| weight == 0.0) {
             counts.add(slice.len() as u64, 0, 0, 0);
-            return Ok(rows);
+            return Ok(VectorRows { rows, numbers, identities: own_identities });
         }
         let mut usable = vec![true; slice.len()];
         checker.invalid.iter().for_each(|&row| usable[row] = false);
@@ -176,7 +205,7 @@ impl Observations {
             mark_skipped(&mut rows.predictions, &std::mem::replace(&mut usable, has_period));
         }
         let kept = BooleanArray::from(usable);
-        Ok(Rows {
+        let rows = Rows {
             predictions: keep(&rows.predictions, &kept),
             risks: rows.risks.map(|risks| keep(&risks, &kept)),
             labels: keep(&rows.labels, &kept),
@@ -185,7 +214,9 @@ impl Observations {
             units: keep(&rows.units, &kept),
             held_out: rows.held_out.map(|held_out| keep(&held_out, &kept)),
             periods: rows.periods.map(|periods| RowPeriods { values: keep(&periods.values, &kept), ..periods }),
-        })
+        };
+        let identities = if has_numbers { keep(&own_identities, &kept) } else { Vec::new() };
+        Ok(VectorRows { rows, numbers: numbers.iter().map(|own| keep(own, &kept)).collect(), identities })
     }
 
     fn labels(&self, label: &Bound, checker: &mut Checker) -> Result<Vec<f64>> {

@@ -60,6 +60,14 @@ impl<'a> Driver<'a> {
         self.run_items(stage, request, sizes)
     }
 
+    /// The same over the first chunk alone. A query's parts cannot be told apart so, and are all read.
+    pub fn run_on_first_chunk<A: Aggregation>(&self, stage: &str, request: A) -> Result<A::Partial> {
+        match self.job.query() {
+            Ok(_) => self.run(stage, request),
+            Err(_) => self.run_items(stage, request, [self.job.table()?.chunks[0].rows].into()),
+        }
+    }
+
     /// Runs a pass over items of these sizes, of which there is at least one.
     pub fn run_items<A: Aggregation>(&self, stage: &str, request: A, sizes: Arc<[u64]>) -> Result<A::Partial> {
         let Runner { executor, observer, .. } = self.runner;

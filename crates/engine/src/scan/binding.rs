@@ -23,6 +23,8 @@ pub(crate) enum Use {
     Number,
     Category,
     Predicate,
+    /// Several numbers for each row.
+    Vector,
 }
 
 /// Binds flags, and collects what a scan must give for them.
@@ -113,6 +115,10 @@ impl<'a> Binder<'a> {
             }
         };
         match values::plain_type(&bound.data_type) {
+            other if usage == Use::Vector && (other.is_primitive() || *other == DataType::Boolean) => {
+                Err(Error::invalid(format!("it holds {other}, not lists; to make one of columns, write [a, b, c]")))
+            }
+            _ if usage == Use::Vector => Ok((bound, item)),
             nested if nested.is_nested() => Err(Error::invalid(format!(
                 "it holds {nested}, not single values; choose one, as in a.field, a[2] or a['label']"
             ))),

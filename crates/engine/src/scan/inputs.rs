@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Float64Array};
-use levelset_methods::{Feature, FeatureKind};
-use levelset_model::{AnyModel, Model, PropertyName, Roles, limits::LARGEST};
+use arrow::array::ArrayRef;
+use levelset_methods::Feature;
+use levelset_model::{AnyModel, Model, PropertyName, Roles, embedding::Embedding, limits::LARGEST};
 use levelset_store::{Result, Table, WireSchema};
 use serde::{Deserialize, Serialize};
 
 use super::{
     binding::{Binder, Bound, Use, as_model_knows},
     check::Checker,
+    features::FeatureReader,
     options::SourceOptions,
     projection::Projection,
     slice::Slice,
@@ -26,6 +27,8 @@ pub(crate) struct ScanSpec {
     pub risk_prediction: Option<String>,
     pub is_probability: bool,
     pub features: Vec<Feature>,
+    /// Those that give some of the features.
+    pub embeddings: Vec<Arc<Embedding>>,
 }
 
 impl ScanSpec {
@@ -45,6 +48,7 @@ impl ScanSpec {
             risk_prediction: roles.risk_prediction.clone(),
             is_probability: property.is_probability(),
             features,
+            embeddings: Vec::new(),
         }
     }
 
@@ -52,7 +56,8 @@ impl ScanSpec {
     pub fn for_model(model: &Model, source: &SourceOptions, table: &Table) -> Self {
         let features = model.columns.iter().map(Feature::of).collect();
         let schema = WireSchema(as_model_knows(&table.schema, &model.columns));
-        Self { schema, ..Self::new(source, table, &model.roles, &model.property, features) }
+        let embeddings = Vec::from_iter(model.embedding.clone());
+        Self { schema, embeddings, ..Self::new(source, table, &model.roles, &model.property, features) }
     }
 
     /// The same for a model of either kind.
@@ -72,7 +77,7 @@ pub(crate) struct Scan {
     prediction: Option<Bound>,
     risk_prediction: Option<Bound>,
     row_id: Option<Bound>,
-    features: Vec<(Bound, Use)>,
+    pub feature_reader: FeatureReader,
     skip_invalid: bool,
     pub is_probability: bool,
 }
@@ -93,21 +98,13 @@ impl Scan {
             .map(|text| binder.bind("--risk-prediction", text, Use::Number))
             .transpose()?;
         let row_id = spec.row_id.as_ref().map(|text| binder.bind("--row-id", text, Use::Category)).transpose()?;
-        let feature = |feature: &Feature| {
-            let (flag, text, usage) = match &feature.kind {
-                FeatureKind::Categorical => ("--by", &feature.name, Use::Category),
-                FeatureKind::Numeric => ("--by", &feature.name, Use::Number),
-                FeatureKind::Group { sql } => ("--group", sql, Use::Predicate),
-            };
-            Ok((binder.bind(flag, text, usage)?, usage))
-        };
-        let features = spec.features.iter().map(feature).collect::<Result<_>>()?;
+        let feature_reader = FeatureReader::new(&spec.features, &spec.embeddings, &mut binder)?;
         Ok(Self {
             projection: binder.projection,
             prediction: None,
             risk_prediction,
             row_id,
-            features,
+            feature_reader,
             skip_invalid: spec.skip_invalid,
             is_probability: spec.is_probability,
         })
@@ -153,18 +150,6 @@ impl Scan {
 
     /// Typed as [`levelset_model::Coder::encode`] asks.
     pub fn features(&self, checker: &mut Checker) -> Result<Vec<ArrayRef>> {
-        let slice = checker.slice;
-        let feature = |(bound, usage): &(Bound, Use)| -> Result<ArrayRef> {
-            Ok(match usage {
-                Use::Category => bound.categories(slice)?,
-                Use::Predicate => Arc::new(bound.test(slice)?),
-                Use::Number => {
-                    let mend =
-                        |_: &str| format!(". If its values are categories, fit with --categorical '{}'", bound.text);
-                    Arc::new(Float64Array::from(checker.numbers(bound, |_| true, |_| String::new(), mend)?))
-                }
-            })
-        };
-        self.features.iter().map(feature).collect()
+        Ok(self.feature_reader.read(checker)?.arrays)
     }
 }

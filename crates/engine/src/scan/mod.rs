@@ -3,6 +3,7 @@
 pub mod binding;
 pub mod check;
 mod dictionary;
+pub mod features;
 pub mod form;
 pub mod inputs;
 pub mod options;
@@ -13,3 +14,5 @@ pub mod pruning;
 mod row_id;
 pub mod slice;
 pub mod table;
+mod vector_forms;
+pub mod vectors;

@@ -1,7 +1,8 @@
 //! Building a graph by writing formulas: each operation on a [`Tensor`] adds a node.
 
-use std::{cell::RefCell, ops};
+use std::{cell::RefCell, collections::HashMap, ops};
 
+use levelset_model::lanes::Affine;
 use prost::Message;
 
 use super::proto::{Attribute, Element, GraphProto, ModelProto, NodeProto, OperatorSet, TensorProto, ValueInfo};
@@ -20,6 +21,8 @@ pub(super) struct Graph {
     proto: RefCell<GraphProto>,
     names: RefCell<Vec<String>>,
     inputs: RefCell<Vec<(usize, Element)>>,
+    /// Of the inputs that have a vector for each row.
+    lengths: RefCell<HashMap<usize, usize>>,
 }
 
 /// Mostly a value for each row. A constant has one value, which ONNX spreads over the rows.
@@ -58,6 +61,18 @@ impl Graph {
         let tensor = self.tensor(Some(name));
         self.inputs.borrow_mut().push((tensor.id, element));
         tensor
+    }
+
+    /// An input of shape [N, length].
+    pub fn vectors(&self, name: &str, length: usize) -> Tensor<'_> {
+        let tensor = self.input(name, Element::Double);
+        self.lengths.borrow_mut().insert(tensor.id, length);
+        tensor
+    }
+
+    /// None for an input of single values.
+    pub fn length(&self, input: Tensor) -> Option<usize> {
+        self.lengths.borrow().get(&input.id).copied()
     }
 
     pub fn inputs(&self) -> Vec<(Tensor<'_>, Element)> {
@@ -99,6 +114,20 @@ impl Graph {
         self.constant(Element::Double, &[values.len()], values.iter().flat_map(|value| value.to_le_bytes()).collect())
     }
 
+    pub fn matrix(&self, rows: usize, columns: usize, entry: impl Fn(usize, usize) -> f64) -> Tensor<'_> {
+        let bytes = (0..rows * columns).flat_map(|at| entry(at / columns, at % columns).to_le_bytes());
+        self.constant(Element::Double, &[rows, columns], bytes.collect())
+    }
+
+    /// From K tensors of shape [N] to one of [N, K].
+    pub fn stack<'g>(&'g self, columns: impl IntoIterator<Item = Tensor<'g>>) -> Tensor<'g> {
+        self.node(
+            "Concat",
+            &Vec::from_iter(columns.into_iter().map(Tensor::as_column)),
+            vec![Attribute::integer("axis", 1)],
+        )
+    }
+
     pub fn integers(&self, values: &[i32]) -> Tensor<'_> {
         self.constant(Element::Int32, &[values.len()], values.iter().flat_map(|value| value.to_le_bytes()).collect())
     }
@@ -124,7 +153,8 @@ impl Graph {
     }
 
     pub fn encode(&self, doc_string: String) -> Vec<u8> {
-        let describe = |(tensor, element): (Tensor, Element)| ValueInfo::of_rows(&tensor.name(), element, None);
+        let describe =
+            |(tensor, element): (Tensor, Element)| ValueInfo::of_rows(&tensor.name(), element, self.length(tensor));
         let input = self.inputs().into_iter().map(describe).collect();
         let graph = Some(GraphProto { name: "levelset".to_owned(), input, ..self.proto.take() });
         let set = |(domain, version): (&str, i64)| OperatorSet { domain: domain.to_owned(), version };
@@ -176,6 +206,25 @@ impl<'g> Tensor<'g> {
     /// From [N, K] to [N].
     pub fn row_sums(self) -> Self {
         self.graph.node("ReduceSum", &[self, self.graph.last_axis()], vec![Attribute::integer("keepdims", 0)])
+    }
+
+    /// From [N, K] to these of its columns.
+    pub fn columns(self, chosen: impl IntoIterator<Item = usize>) -> Self {
+        let chosen = self.graph.integers(&Vec::from_iter(chosen.into_iter().map(|at| at as i32)));
+        self.graph.node("Gather", &[self, chosen], vec![Attribute::integer("axis", 1)])
+    }
+
+    /// From [N, K] to one of its columns, as [N].
+    pub fn column(self, at: usize) -> Self {
+        self.columns([at]).with("Squeeze", self.graph.last_axis())
+    }
+
+    /// Each row through a map.
+    pub fn affine(self, map: &Affine) -> Self {
+        let weights = self
+            .graph
+            .matrix(map.inputs(), map.offsets.len(), |input, output| map.weights[output * map.inputs() + input]);
+        self.with("MatMul", weights) + self.graph.doubles(&map.offsets)
     }
 
     /// How many of the rising `edges` are at or under each value, as `Int32`.

@@ -1,5 +1,6 @@
 //! A model as an ONNX graph in float64, with an input for each column and an output for each that `apply` adds.
 
+mod classes;
 mod expression;
 mod graph;
 mod inputs;
@@ -7,7 +8,8 @@ mod proto;
 mod rounds;
 
 use levelset_model::{
-    AnyModel, Column, Model,
+    Column, Model,
+    classes::ClassSource,
     conformal::{ClassRule, ConformalModel, SUM_SLACK, Score, Thresholds},
 };
 use serde::Serialize;
@@ -16,10 +18,10 @@ use self::{
     expression::{NULL, Translator},
     graph::{Graph, OWN, Operand, Tensor},
     inputs::Reader,
-    proto::{Attribute, Element},
+    proto::Element,
 };
 use crate::{
-    ExportError, Result,
+    ExportError, Exportable, Result,
     conformal::{adaptive_refusal, cumulative_refusal},
 };
 
@@ -43,39 +45,72 @@ pub struct OnnxInput {
     /// `double` or `string`.
     #[serde(rename = "type")]
     pub element: &'static str,
+    /// How many numbers each row has, if it has a list of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub length: Option<usize>,
 }
 
 /// `columns` has names as the user's table spells them. Users' SQL is translated by recursion, so call this on a thread
 /// with a large stack.
-pub fn export_onnx(model: &AnyModel, columns: &[String], output_prefix: &str) -> Result<Onnx> {
+pub fn export_onnx(model: Exportable, columns: &[String], output_prefix: &str) -> Result<Onnx> {
     let graph = Graph::default();
-    let mut reader = Reader { translator: Translator { graph: &graph, columns }, computed_outside: Vec::new() };
-    reader.declare(model.columns())?;
+    let (own_columns, embedding, names) = match model {
+        Exportable::Fitted(model) => {
+            let names = ["calibrated"].into_iter().chain(model.risk.as_ref().map(|_| "calibrated_risk"));
+            (&model.columns, model.embedding.as_deref(), names.map(str::to_owned).collect())
+        }
+        Exportable::Conformal(model) => {
+            (&model.columns, None, model.outputs().into_iter().map(str::to_owned).collect())
+        }
+        Exportable::Classes(model) => (&model.columns, model.embedding.as_deref(), model.classes.outputs()),
+    };
+    let outputs: Vec<String> = names.iter().map(|name| format!("{output_prefix}{name}")).collect();
+    let translator = Translator { graph: &graph, columns };
+    let mut reader = Reader { translator, computed_outside: Vec::new(), embedding, embedded: None };
+    reader.declare(own_columns)?;
+    let mut order = None;
     let (values, rounds) = match model {
-        AnyModel::Fitted(model) => fitted(model, &mut reader)?,
-        AnyModel::Conformal(model) => conformal(model, &mut reader)?,
+        Exportable::Fitted(model) => fitted(model, &mut reader)?,
+        Exportable::Conformal(model) => conformal(model, &mut reader)?,
+        Exportable::Classes(model) => (vec![classes::probabilities(model, &mut reader)?], model.steps.len()),
     };
     // A value that depends on no input is still given for each row.
-    let shape = graph.inputs().first().map(|(input, _)| input.map("Shape"));
-    let values = values.into_iter().map(|value| shape.map_or(value, |shape| value.with("Expand", shape)));
-    let outputs: Vec<String> = model.outputs().iter().map(|name| format!("{output_prefix}{name}")).collect();
-    let mut notes = Vec::from_iter(reader.computed_outside.iter().map(|text| {
-        format!("`{text}` has no form in ONNX, so it is an input of that name, for you to compute. True is 1 and false is 0.")
-    }));
+    let shape = graph
+        .inputs()
+        .into_iter()
+        .find(|(input, _)| graph.length(*input).is_none())
+        .map(|(input, _)| input.map("Shape"));
+    let for_each_row = values.iter().map(|value| shape.map_or(*value, |shape| value.with("Expand", shape)));
     match model {
-        AnyModel::Conformal(model) if !model.score.classes().is_empty() => {
-            let members: Vec<Tensor> = values.map(Tensor::as_column).collect();
-            let set = graph.node("Concat", &members, vec![Attribute::integer("axis", 1)]);
-            graph.output(&outputs[0], set, Element::Bool, Some(members.len()));
-            let classes: Vec<&str> = model.score.classes().iter().map(|class| class.name.as_str()).collect();
-            notes.push(format!("A set has a truth value for each class, in this order: {}.", classes.join(", ")));
+        Exportable::Classes(model) if matches!(model.classes.probabilities, ClassSource::Vector(_)) => {
+            graph.output(&outputs[0], values[0], Element::Double, Some(model.classes.names.len()));
+            order = Some(format!(
+                "A row has a probability for each class, in this order: {}.",
+                model.classes.names.join(", ")
+            ));
         }
-        _ => outputs.iter().zip(values).for_each(|(name, value)| graph.output(name, value, Element::Double, None)),
+        Exportable::Classes(_) => outputs
+            .iter()
+            .zip(0..)
+            .for_each(|(name, at)| graph.output(name, values[0].column(at), Element::Double, None)),
+        Exportable::Conformal(model) if !model.score.classes().is_empty() => {
+            graph.output(&outputs[0], graph.stack(for_each_row), Element::Bool, Some(values.len()));
+            let classes: Vec<&str> = model.score.classes().iter().map(|class| class.name.as_str()).collect();
+            order = Some(format!("A set has a truth value for each class, in this order: {}.", classes.join(", ")));
+        }
+        _ => {
+            outputs.iter().zip(for_each_row).for_each(|(name, value)| graph.output(name, value, Element::Double, None))
+        }
     }
+    let outside = reader.computed_outside.iter().map(|text| {
+        format!("`{text}` has no form in ONNX, so it is an input of that name, for you to compute. True is 1 and false is 0.")
+    });
+    let notes: Vec<String> = outside.chain(order).collect();
 
     let input = |(input, element): (Tensor, Element)| OnnxInput {
         name: input.name(),
         element: if element == Element::Text { "string" } else { "double" },
+        length: graph.length(input),
     };
     let inputs: Vec<OnnxInput> = graph.inputs().into_iter().map(input).collect();
     check_names(&inputs, &outputs)?;
@@ -104,6 +139,9 @@ fn codes<'g>(columns: &[Column], reader: &mut Reader<'g>) -> Result<Vec<Tensor<'
 fn fitted<'g>(model: &Model, reader: &mut Reader<'g>) -> Result<(Vec<Tensor<'g>>, usize)> {
     let mut prediction = reader.logged(&model.roles.prediction, model.property.is_probability())?;
     let (codes, graph) = (codes(&model.columns, reader)?, prediction.graph);
+    if let Some(is_valid) = reader.has_valid_embedding()? {
+        prediction = is_valid.choose(prediction, f64::NAN);
+    }
     let Some((risk, part)) = model.property.risk().zip(model.risk.as_ref()) else {
         let (values, rounds) = rounds::predict(model, &[prediction], &codes)?;
         return Ok((vec![prediction.is_null().choose(f64::NAN, values[0])], rounds));

@@ -16,9 +16,11 @@ use crate::{
     audits::{self, Audited},
     config::{
         check,
-        groups::{GroupConfig, with_groups_of},
+        classes::ClassConfig,
+        groups::GroupConfig,
         input::InputConfig,
-        judged, missing,
+        judged::Judged,
+        missing,
         roles::{PropertyConfig, RoleConfig},
         time::PeriodConfig,
         tolerance,
@@ -49,10 +51,17 @@ pub struct AuditConfig {
     #[serde(flatten)]
     #[cfg_attr(feature = "clap", command(flatten))]
     pub property: PropertyConfig,
+    /// Class probabilities, in place of the prediction.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub classes: ClassConfig,
     /// The groups to look at.
     #[serde(flatten)]
     #[cfg_attr(feature = "clap", command(flatten))]
     pub groups: GroupConfig,
+    /// A list of numbers for each row, in which groups are found: a column, or a SQL expression.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "X", help_heading = "Groups"))]
+    pub embedding: Option<String>,
     /// With a time, only a gap that lasts through the periods' luck fails.
     #[serde(flatten)]
     #[cfg_attr(feature = "clap", command(flatten))]
@@ -88,7 +97,9 @@ impl Default for AuditConfig {
             model: None,
             roles: RoleConfig::default(),
             property: PropertyConfig::default(),
+            classes: ClassConfig::default(),
             groups: GroupConfig::default(),
+            embedding: None,
             time: PeriodConfig::default(),
             tolerance: None,
             gate: false,
@@ -167,11 +178,10 @@ impl AuditConfig {
     fn resolve(&self) -> Result<(DatasetSpec, Option<AnyModel>)> {
         check::within("--max-groups", Some(self.max_groups), 1..=100_000)?;
         missing::check(self.max_missing)?;
-        let (property, roles, model) = judged::resolve(self.model.as_deref(), &self.roles, &self.property)?;
-        let method = Method::Audit { tolerance: tolerance::resolve(self.tolerance)? };
-        let mut spec = self.groups.dataset(&self.input, property, roles, method)?;
+        let Self { input, model, roles, property, classes, groups, embedding, .. } = self;
+        let judged = Judged { input, model, roles, property, classes, groups, embedding };
+        let (mut spec, model) = judged.resolve(Method::Audit { tolerance: tolerance::resolve(self.tolerance)? })?;
         (spec.time, spec.seed) = (self.time.resolve(None)?, self.seed);
-        let spec = model.iter().fold(spec, |spec, model| with_groups_of(spec, model.columns()));
         Ok((spec, model))
     }
 }

@@ -6,7 +6,7 @@ use levelset_methods::{
     Method, Tolerance,
     compare::{Comparison, ComparisonReport, Contender, Outcome},
 };
-use levelset_model::{Model, PropertyName};
+use levelset_model::{Fitted, PropertyName};
 use levelset_store::{Error, Places, Result};
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +15,7 @@ use crate::config::parse;
 use crate::{
     config::{
         check::{location, refuse_if},
+        classes::ClassConfig,
         groups::{GroupConfig, with_groups_of},
         input::InputConfig,
         missing,
@@ -23,7 +24,7 @@ use crate::{
     },
     input_summary::InputSummary,
     job::{Context, Job},
-    model_file::{load_model, seen_periods},
+    model_file::{load_fitted, seen_periods},
 };
 
 const MAX_MODELS: usize = 20;
@@ -47,6 +48,10 @@ pub struct CompareConfig {
     /// The logged second part of a pair [default: the fit's]
     #[cfg_attr(feature = "clap", arg(long, value_name = "X"))]
     pub risk_prediction: Option<String>,
+    /// Class probabilities, in place of those that the models were fitted on.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub classes: ClassConfig,
     /// The groups to look at.
     #[serde(flatten)]
     #[cfg_attr(feature = "clap", command(flatten))]
@@ -101,7 +106,7 @@ fn compare(config: &CompareConfig, context: &Context) -> Result<CompareSummary> 
     let files = spec.source.prune(context.list(&spec.source, Places::default())?)?;
     let (dataset, _) = Dataset::open(&spec, &files, None, &context.runner)?;
 
-    let unrecorded = models.iter().filter(|(_, model)| model.periods.is_none());
+    let unrecorded = models.iter().filter(|(_, model)| model.periods().is_none());
     let mut notes: Vec<String> = unrecorded.map(|(name, _)| records_no_periods(name)).collect();
     let seen = models.iter().filter_map(|(name, model)| seen_periods(name, model, &dataset.resolved).transpose());
     let seen = seen.collect::<Result<_>>()?;
@@ -135,37 +140,55 @@ fn records_no_periods(name: &str) -> String {
 
 impl CompareConfig {
     /// Each model with its name, reading the predictions that this config names.
-    fn load(&self) -> Result<Vec<(String, Model)>> {
+    fn load(&self) -> Result<Vec<(String, Fitted)>> {
         refuse_if(self.model.is_empty(), "--model is needed")?;
         refuse_if(self.model.len() > MAX_MODELS, &format!("compare takes at most {MAX_MODELS} models"))?;
         let load = |url: &String| {
             let url = location("--model", url)?;
-            let mut model = load_model(&url)?;
-            model.roles.prediction = self.roles.prediction.clone().unwrap_or(model.roles.prediction);
-            model.roles.risk_prediction =
-                model.roles.risk_prediction.map(|own| self.risk_prediction.clone().unwrap_or(own));
+            let mut model = load_fitted(&url)?;
+            match &mut model {
+                Fitted::Classes(model) => self.classes.redirect(&mut model.classes, &self.roles.prediction)?,
+                Fitted::Values(model) => {
+                    refuse_if(
+                        self.classes.resolve(&None)?.is_some(),
+                        &format!("{url} is not a model of class probabilities"),
+                    )?;
+                    let own = &mut model.roles;
+                    own.prediction = self.roles.prediction.clone().unwrap_or(own.prediction.clone());
+                    own.risk_prediction =
+                        own.risk_prediction.take().map(|own| self.risk_prediction.clone().unwrap_or(own));
+                }
+            }
             Ok((url.to_string(), model))
         };
         self.model.iter().map(load).collect()
     }
 
-    fn resolve(&self, models: &[(String, Model)]) -> Result<DatasetSpec> {
+    fn resolve(&self, models: &[(String, Fitted)]) -> Result<DatasetSpec> {
         let (last_name, last) = &models[models.len() - 1];
-        if let Some((name, other)) = models.iter().find(|(_, model)| model.property != last.property) {
+        if let Some((name, other)) = models.iter().find(|(_, model)| model.property() != last.property()) {
             return Err(Error::invalid(format!(
                 "{name} is for `{}`, and {last_name} for `{}`, so their losses do not compare",
-                other.property, last.property
+                other.property(),
+                last.property()
             )));
         }
-        let is_stray = self.risk_prediction.is_some() && last.risk.is_none();
+        let names = |model: &Fitted| model.classes().map(|classes| classes.names.clone());
+        if let Some((name, _)) = models.iter().find(|(_, model)| names(model) != names(last)) {
+            let why = "do not have the same classes in the same order, so their losses do not compare";
+            return Err(Error::invalid(format!("{name} and {last_name} {why}")));
+        }
+        let is_stray = self.risk_prediction.is_some() && last.property().risk().is_none();
         refuse_if(is_stray, "--risk-prediction needs models of a pair")?;
-        let mut roles = self.roles.resolve(Some(&last.roles))?;
+        let mut roles = self.roles.resolve(Some(&last.roles()))?;
         roles.risk_prediction = self.risk_prediction.clone().or(roles.risk_prediction);
         // The rows are profiled as for an audit, which has the same groups.
         let method = Method::Audit { tolerance: Tolerance::default() };
-        let mut spec =
-            with_groups_of(self.groups.dataset(&self.input, last.property.clone(), roles, method)?, &last.columns);
-        let recorded = models.iter().rev().find_map(|(_, model)| model.periods.as_ref());
+        let spec = self.groups.dataset(&self.input, last.property(), roles, method)?;
+        let mut spec = with_groups_of(spec, last.columns(), last.embedding());
+        // No rows are shown, so none need be sampled.
+        (spec.vectors.classes, spec.vectors.examples) = (last.classes().cloned(), Some(Default::default()));
+        let recorded = models.iter().rev().find_map(|(_, model)| model.periods());
         let periods = PeriodConfig {
             time: self.time.time.clone().or(recorded.map(|seen| seen.time.clone())),
             period: self.time.period.or(recorded.map(|seen| seen.period)),

@@ -1,13 +1,16 @@
 //! `export`: a model as a SQL query or an ONNX graph.
 
-use levelset_export::{Dialect, Exported, OnnxInput, Options, export_onnx};
+use levelset_export::{Dialect, Exportable, Exported, OnnxInput, Options, export_onnx};
 use levelset_store::{Error, Listing, Places, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    config::check::{self, location, refuse_if},
+    config::{
+        check::{self, location, refuse_if},
+        classes::ClassConfig,
+    },
     job::Job,
-    model_file::{load_any_model, redirect},
+    model_file::{Calibration, load_calibration, redirect},
 };
 
 /// What [`Job::export`] translates. It needs `model`, and `sql` with `table`, or `onnx`.
@@ -75,15 +78,25 @@ fn export(config: &ExportConfig) -> Result<ExportSummary> {
     let dialect = (!config.sql.is_empty()).then(|| config.sql.parse::<Dialect>());
     let dialect = dialect.transpose().map_err(|hint| check::invalid("--sql", &config.sql, hint))?;
     let url = location("--model", &config.model)?;
-    let mut model = load_any_model(&url)?;
-    redirect(&mut model, &config.prediction, &config.risk_prediction)?;
+    let mut loaded = load_calibration(&url)?;
+    let model = match &mut loaded {
+        Calibration::Classes(model) => {
+            refuse_if(config.risk_prediction.is_some(), "a model of class probabilities takes no --risk-prediction")?;
+            ClassConfig::default().redirect(&mut model.classes, &config.prediction)?;
+            Exportable::Classes(model)
+        }
+        Calibration::Other(model) => {
+            redirect(model, &config.prediction, &config.risk_prediction)?;
+            Exportable::from(&*model)
+        }
+    };
     let (columns, output_prefix) = (config.column.clone(), config.output_prefix.clone().unwrap_or_default());
 
     let mut summary = ExportSummary::default();
     if let Some(dialect) = dialect {
         let options = Options { dialect, table: config.table.clone(), columns, output_prefix: output_prefix.clone() };
         let Exported { sql, columns, rounds, warnings } =
-            levelset_export::export(&model, &options).map_err(Error::invalid)?;
+            levelset_export::export(model, &options).map_err(Error::invalid)?;
         summary = ExportSummary { dialect: dialect.to_string(), columns, rounds, notes: warnings, sql, ..summary };
     }
     if let Some(target) = &config.onnx {
@@ -92,7 +105,7 @@ fn export(config: &ExportConfig) -> Result<ExportSummary> {
             .reads("the model", [&url])
             .writes("--onnx", [&target])
             .check_against(&mut Listing::default())?;
-        let onnx = export_onnx(&model, &config.column, &output_prefix).map_err(Error::invalid)?;
+        let onnx = export_onnx(model, &config.column, &output_prefix).map_err(Error::invalid)?;
         target.put(onnx.bytes.into()).map_err(|error| error.at("--onnx"))?;
         summary.notes.extend(onnx.notes);
         summary = ExportSummary { columns: onnx.columns, rounds: onnx.rounds, inputs: Some(onnx.inputs), ..summary };

@@ -16,9 +16,11 @@ use crate::config::parse;
 use crate::{
     config::{
         check,
-        groups::{GroupConfig, with_groups_of},
+        classes::ClassConfig,
+        groups::GroupConfig,
         input::InputConfig,
-        judged, missing,
+        judged::Judged,
+        missing,
         roles::{PropertyConfig, RoleConfig},
         time::PeriodConfig,
     },
@@ -47,10 +49,17 @@ pub struct MonitorConfig {
     #[serde(flatten)]
     #[cfg_attr(feature = "clap", command(flatten))]
     pub property: PropertyConfig,
+    /// Class probabilities, in place of the prediction.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub classes: ClassConfig,
     /// The groups to watch.
     #[serde(flatten)]
     #[cfg_attr(feature = "clap", command(flatten))]
     pub groups: GroupConfig,
+    /// A list of numbers for each row, in which groups are found: a column, or a SQL expression.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "X", help_heading = "Groups"))]
+    pub embedding: Option<String>,
     /// How rows fall into periods.
     #[serde(flatten)]
     #[cfg_attr(feature = "clap", command(flatten))]
@@ -89,7 +98,9 @@ impl Default for MonitorConfig {
             model: None,
             roles: RoleConfig::default(),
             property: PropertyConfig::default(),
+            classes: ClassConfig::default(),
             groups: GroupConfig::default(),
+            embedding: None,
             time: PeriodConfig::default(),
             recent: 1,
             history: None,
@@ -165,11 +176,10 @@ impl MonitorConfig {
     fn resolve(&self) -> Result<(DatasetSpec, Option<AnyModel>, MonitorOptions)> {
         missing::check(self.max_missing)?;
         let time = self.time.resolve(None)?.ok_or_else(|| Error::invalid("--time is needed"))?;
-        let (property, roles, model) = judged::resolve(self.model.as_deref(), &self.roles, &self.property)?;
+        let Self { input, model, roles, property, classes, groups, embedding, .. } = self;
+        let judged = Judged { input, model, roles, property, classes, groups, embedding };
+        let (spec, model) = judged.resolve(Method::Audit { tolerance: Default::default() })?;
         let options = self.options(&time, matches!(model, Some(AnyModel::Conformal(_))))?;
-        let spec =
-            self.groups.dataset(&self.input, property, roles, Method::Audit { tolerance: Default::default() })?;
-        let spec = model.iter().fold(spec, |spec, model| with_groups_of(spec, model.columns()));
         Ok((DatasetSpec { time: Some(time), seed: self.seed, ..spec }, model, options))
     }
 

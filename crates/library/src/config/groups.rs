@@ -1,10 +1,10 @@
 //! Which groups a job looks at.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
-use levelset_engine::DatasetSpec;
+use levelset_engine::{DatasetSpec, Vectors};
 use levelset_methods::Method;
-use levelset_model::{Column, PropertyName, Roles};
+use levelset_model::{Column, PropertyName, Roles, embedding::Embedding};
 use levelset_store::{Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -80,18 +80,30 @@ impl GroupConfig {
             holdout_where: None,
             time: None,
             seed: 0,
+            vectors: Vectors::default(),
         })
     }
 }
 
-/// Takes a model's `--by` columns unless `spec` has its own, and the named groups that it does not define itself.
-pub(crate) fn with_groups_of(mut spec: DatasetSpec, columns: &[Column]) -> DatasetSpec {
+/// Takes a model's `--by` columns and embedding unless `spec` has its own, and the named groups that it does not define
+/// itself. An embedding that both have keeps the model's cells.
+pub(crate) fn with_groups_of(
+    mut spec: DatasetSpec,
+    columns: &[Column],
+    embedding: Option<&Arc<Embedding>>,
+) -> DatasetSpec {
     let has_own_columns = !spec.by.is_empty();
+    if let Some(cells) = embedding
+        && spec.vectors.embedding.as_ref().map_or(!has_own_columns, |own| *own == cells.source)
+    {
+        (spec.vectors.embedding, spec.vectors.cells) = (Some(cells.source.clone()), Some(cells.clone()));
+    }
     for column in columns {
         let name = column.name().to_owned();
         match column {
             Column::Group { .. } if spec.group.iter().any(|(own, _)| *own == name) => {}
             Column::Group { sql, .. } => spec.group.push((name, sql.clone())),
+            _ if embedding.is_some_and(|embedding| embedding.derived(&name).is_some()) => {}
             _ if has_own_columns && !spec.by.contains(&name) => {}
             _ => {
                 spec.categorical.extend(matches!(column, Column::Categorical { .. }).then(|| name.clone()));

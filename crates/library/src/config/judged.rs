@@ -1,27 +1,65 @@
 //! What an audit or a monitor judges: logged predictions, a model's output, or a conformal model's coverage.
 
+use levelset_engine::{DatasetSpec, Vectors};
+use levelset_methods::Method;
 use levelset_model::{
     AnyModel, Model, PropertyName, Roles,
     conformal::{ConformalModel, ConformalRoles, Score},
 };
 use levelset_store::{Error, Result};
 
-use super::roles::{PropertyConfig, RoleConfig};
-use crate::model_file::load_any_model;
+use super::{
+    classes::ClassConfig,
+    groups::{GroupConfig, with_groups_of},
+    input::InputConfig,
+    roles::{PropertyConfig, RoleConfig},
+};
+use crate::model_file::{Calibration, load_calibration};
 
-/// Loads the model, if there is one, and takes from it what is not given.
-pub(crate) fn resolve(
-    url: Option<&str>,
-    given: &RoleConfig,
-    asked: &PropertyConfig,
-) -> Result<(PropertyName, Roles, Option<AnyModel>)> {
-    let mut model = url.map(|url| load_any_model(&url.parse()?)).transpose()?;
-    let (property, roles) = match &mut model {
-        Some(AnyModel::Conformal(model)) => of_coverage(given, asked, model)?,
-        Some(AnyModel::Fitted(model)) => of_predictions(given, asked, Some(model))?,
-        None => of_predictions(given, asked, None)?,
-    };
-    Ok((property, roles, model))
+/// The fields of a config that say what is judged, and in which groups.
+pub(crate) struct Judged<'a> {
+    pub input: &'a InputConfig,
+    pub model: &'a Option<String>,
+    pub roles: &'a RoleConfig,
+    pub property: &'a PropertyConfig,
+    pub classes: &'a ClassConfig,
+    pub groups: &'a GroupConfig,
+    pub embedding: &'a Option<String>,
+}
+
+impl Judged<'_> {
+    /// Loads the model, if there is one, and takes from it what is not given. One of classes goes into the spec.
+    pub fn resolve(&self, method: Method) -> Result<(DatasetSpec, Option<AnyModel>)> {
+        let Self { roles: given, property: asked, .. } = *self;
+        let mut vectors = Vectors { embedding: self.embedding.clone(), ..Vectors::default() };
+        let mut model = None;
+        match self.model.as_ref().map(|url| load_calibration(&url.parse()?)).transpose()? {
+            Some(Calibration::Classes(mut own)) => {
+                self.classes.redirect(&mut own.classes, &given.prediction)?;
+                (vectors.classes, vectors.through) = (Some(own.classes.clone()), Some(*own));
+            }
+            Some(Calibration::Other(own)) if self.classes.resolve(&None)?.is_none() => model = Some(own),
+            Some(_) => return Err(Error::invalid("this model is not one that `fit` made of class probabilities")),
+            None => vectors.classes = self.classes.resolve(&given.prediction)?,
+        }
+        let (property, roles) = match (&mut model, &vectors.classes) {
+            (_, Some(classes)) => {
+                asked.check_for_classes()?;
+                let known = vectors.through.as_ref().map(|own| own.all_roles());
+                asked.resolve(given.with_classes(Some(classes)).resolve(known.as_ref())?, None)?
+            }
+            (Some(AnyModel::Conformal(model)), _) => of_coverage(given, asked, model)?,
+            (Some(AnyModel::Fitted(model)), _) => of_predictions(given, asked, Some(model))?,
+            (None, None) => of_predictions(given, asked, None)?,
+        };
+        let (columns, embedding) = match (&model, &vectors.through) {
+            (Some(AnyModel::Fitted(own)), _) => (own.columns.clone(), own.embedding.clone()),
+            (_, Some(own)) => (own.columns.clone(), own.embedding.clone()),
+            _ => (model.iter().flat_map(AnyModel::columns).cloned().collect(), None),
+        };
+        let spec = DatasetSpec { vectors, ..self.groups.dataset(self.input, property, roles, method)? };
+        Ok((with_groups_of(spec, &columns, embedding.as_ref()), model))
+    }
 }
 
 /// Fields that name other columns change the model's own.

@@ -1,6 +1,7 @@
 //! The parts of a config that several commands share.
 
 pub(crate) mod check;
+pub(crate) mod classes;
 pub(crate) mod groups;
 pub(crate) mod input;
 pub(crate) mod judged;

@@ -76,6 +76,16 @@ pub(crate) fn check_weights(kind: WeightKind, weight: &Option<String>) -> Result
 }
 
 impl PropertyConfig {
+    /// Fails if it asks for anything but probabilities.
+    pub(crate) fn check_for_classes(&self) -> Result<()> {
+        let Self { property, risk_prediction, identification, risk_score } = self;
+        let is_other = property.as_ref().is_some_and(|name| !name.trim().eq_ignore_ascii_case("probability"));
+        match is_other || [risk_prediction, identification, risk_score].iter().any(|flag| flag.is_some()) {
+            true => Err(Error::invalid("classes have probabilities; leave out --property and its flags")),
+            false => Ok(()),
+        }
+    }
+
     /// The property, and `roles` with the logged risk.
     pub(crate) fn resolve(&self, mut roles: Roles, model: Option<&Model>) -> Result<(PropertyName, Roles)> {
         let is_sql = self.property.as_ref().map(|name| name.trim().eq_ignore_ascii_case("sql"));

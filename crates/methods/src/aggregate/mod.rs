@@ -10,3 +10,4 @@ pub(crate) mod statistic;
 pub(crate) mod tables;
 pub(crate) mod terms;
 pub(crate) mod trial_rounds;
+pub(crate) mod vectors;

@@ -69,7 +69,7 @@ pub(super) struct Judge<'a> {
     tested: Vec<[Vec<Group>; 2]>,
     pub too_small: usize,
     /// The error rate is shared equally among this many of those lists, in all parts.
-    shares: f64,
+    pub shares: f64,
     inflations: Vec<f64>,
 }
 

@@ -26,7 +26,9 @@ impl<'a> Examiner<'a> {
     pub fn new(audit: &'a Audit, index: usize) -> Self {
         let part = &audit.parts[index];
         let context = audit.encoder.context(&part.banding.spec);
-        let judge = Judge::new(AuditScope::of(context), context.columns, &part.banding, &part.sums, context.tolerated);
+        let mut judge =
+            Judge::new(AuditScope::of(context), context.columns, &part.banding, &part.sums, context.tolerated);
+        judge.shares *= if audit.is_of_top_label { 2.0 } else { 1.0 };
         let is_ordered = audit.is_sample_complete && part.banding.band_count() > 1;
         let kuiper = Kuiper::new(&judge, is_ordered.then(|| Observed::of(&part.sample)));
         Self { audit, context, part, judge, kuiper }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::promise::Promise;
-use crate::profile::columns::Pooled;
+use crate::{embedding::Example, profile::columns::Pooled};
 
 /// Thirty, less the rounding of sums.
 pub(super) const ENOUGH_EVENTS: f64 = 30.0 - 1e-6;
@@ -58,7 +58,14 @@ pub struct AuditReport {
     pub multicalibration_error: f64,
     pub mce: f64,
     pub mce_z: f64,
+    /// For class probabilities with an embedding.
+    #[serde(flatten)]
+    pub local: Option<LocalErrors>,
+    /// For class probabilities, this is of the top label.
     pub overall: Figures,
+    /// Each class's share of all rows, for class probabilities.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub classes: Vec<ClassShare>,
     pub groups: Vec<GroupAudit>,
     pub left_out: LeftOut,
     pub notes: Vec<String>,
@@ -71,9 +78,35 @@ pub struct AuditReport {
     pub risk: Option<Box<AuditReport>>,
 }
 
+/// The mean and the largest local calibration error, and what labels drawn from the predictions give.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct LocalErrors {
+    pub lce: f64,
+    pub mlce: f64,
+    pub lce_if_calibrated: f64,
+    pub mlce_if_calibrated: f64,
+    /// How many sampled rows they rest on.
+    pub lce_rows: usize,
+    /// The kernel's γ, in the embedding's units.
+    pub lce_bandwidth: f64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ClassShare {
+    pub name: String,
+    pub predicted: f64,
+    pub observed: f64,
+}
+
 #[derive(Debug, Serialize)]
 pub struct GroupAudit {
     pub name: String,
+    /// The class that the figures are of. Without one, those of class probabilities are of the top label.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub class: Option<String>,
+    /// For a cell of an embedding, the rows nearest to its centre.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub examples: Vec<Example>,
     #[serde(flatten)]
     pub figures: Figures,
     /// The same group in another audit. In a summary that is the audit of a model's input.

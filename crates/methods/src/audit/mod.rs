@@ -12,16 +12,19 @@ mod kuiper;
 mod noise;
 mod promise;
 pub(crate) mod sums;
-mod tails;
 mod verdict;
 
 use std::sync::Arc;
 
 use levelset_model::WeightKind;
 
+pub(crate) use self::evidence::FALSE_ALARM_RATE;
 use self::sums::{AuditBanding, AuditStatistic, PartSums, by_part, clusterings};
 pub use self::{
-    figures::{AuditReport, Figures, GroupAudit, HeatCell, HeatMap, LeftOut, Point, Shortage, Verdict, WorstRange},
+    figures::{
+        AuditReport, ClassShare, Figures, GroupAudit, HeatCell, HeatMap, LeftOut, LocalErrors, Point, Shortage,
+        Verdict, WorstRange,
+    },
     promise::Promise,
 };
 use crate::{
@@ -53,6 +56,8 @@ pub struct Audit {
     encoder: Encoder,
     parts: Vec<Examined>,
     promise: Option<Promise>,
+    /// The rows are the top labels of class probabilities, whose classes get half of the false alarms.
+    pub is_of_top_label: bool,
     is_sample_complete: bool,
     /// Of the sampled rows, those whose logged risk cannot be right.
     impossible_share: f64,
@@ -101,7 +106,14 @@ impl Audit {
                     .count()
             });
         let impossible_share = impossible.unwrap_or(0) as f64 / profile.sample.rows.len() as f64;
-        Ok(Self { encoder, parts, promise, is_sample_complete: profile.sample.is_complete(), impossible_share })
+        Ok(Self {
+            encoder,
+            parts,
+            promise,
+            is_of_top_label: false,
+            is_sample_complete: profile.sample.is_complete(),
+            impossible_share,
+        })
     }
 
     /// Gives `resolved` this audit's groups, so that the two audits can be compared. Both must have the same features.

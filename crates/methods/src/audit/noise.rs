@@ -3,9 +3,8 @@
 use super::{
     gap_sums::GapSums,
     sums::{AuditScope, PartSums},
-    tails,
 };
-use crate::stats::scatter::Scatter;
+use crate::stats::{scatter::Scatter, tails};
 
 /// Until this many bounded terms have been seen on a side, the next may be as large as the bound allows.
 pub(super) const ENOUGH_TERMS: f64 = 30.0;

@@ -115,7 +115,9 @@ impl Examiner<'_> {
             multicalibration_error: cells().map(squared_gaps).reduce(|| 0.0, f64::max) / all.totals.weight,
             mce: mce_z * overall.kuiper_sigma,
             mce_z,
+            local: None,
             overall,
+            classes: Vec::new(),
             groups,
             notes: if name.is_some() {
                 Vec::new()
@@ -160,6 +162,8 @@ impl Examiner<'_> {
         };
         let describe = |Finding { group, .. }: &Finding, has_curve: bool| GroupAudit {
             name: self.name(group),
+            class: None,
+            examples: Vec::new(),
             figures: self.figures(group, has_curve),
             counterpart: counterpart
                 .filter(|other| other.has_rows_in(group))

@@ -2,7 +2,7 @@
 
 use std::{ops::RangeInclusive, sync::Arc};
 
-use levelset_model::{Model, period::Period};
+use levelset_model::{Fitted, Model, classes::ClassModel, embedding::Embedding, period::Period};
 use serde::{Deserialize, Serialize};
 
 use super::sums::Units;
@@ -17,12 +17,12 @@ pub struct Contender {
     /// What the report calls it.
     pub name: String,
     /// Each model, with the periods that it answers for. Rows of other periods are left out of the comparison.
-    pub models: Vec<(RangeInclusive<Period>, Model)>,
+    pub models: Vec<(RangeInclusive<Period>, Fitted)>,
 }
 
 impl Contender {
     /// One model for all rows.
-    pub fn of(name: String, model: Model) -> Self {
+    pub fn of(name: String, model: Fitted) -> Self {
         Self { name, models: vec![(Period::MIN..=Period::MAX, model)] }
     }
 }
@@ -42,7 +42,15 @@ pub struct Comparison {
 impl Comparison {
     /// Compares on all rows. There must be a contender; the last is judged against the one before it, and the logged
     /// prediction comes before the first.
-    pub fn new(resolved: Arc<ResolvedConfig>, contenders: Vec<Contender>) -> Self {
+    pub fn new(resolved: Arc<ResolvedConfig>, mut contenders: Vec<Contender>) -> Self {
+        // Two fits cut the same embedding into different cells.
+        for (at, contender) in contenders.iter_mut().enumerate() {
+            for (_, model) in &mut contender.models {
+                if let Fitted::Values(model) = model {
+                    **model = (**model).clone().with_embedding_named(format!("the embedding of model {}", at + 1));
+                }
+            }
+        }
         Self { resolved, contenders, is_held_out_only: false, seen: Vec::new(), units: None }
     }
 
@@ -61,9 +69,26 @@ impl Comparison {
         &self.resolved
     }
 
-    /// The models of all contenders.
-    pub fn models(&self) -> impl Iterator<Item = &Model> {
+    fn all_models(&self) -> impl Iterator<Item = &Fitted> {
         self.contenders.iter().flat_map(|contender| &contender.models).map(|(_, model)| model)
+    }
+
+    /// The contenders' models of values.
+    pub fn models(&self) -> impl Iterator<Item = &Model> {
+        self.all_models().filter_map(|model| if let Fitted::Values(model) = model { Some(&**model) } else { None })
+    }
+
+    /// Their models of classes. With these, a row's prediction must be the logged probability of its label, its label
+    /// 1, and its last features each model's probability of the label.
+    pub fn class_models(&self) -> impl Iterator<Item = &ClassModel> {
+        self.all_models().filter_map(|model| if let Fitted::Classes(model) = model { Some(&**model) } else { None })
+    }
+
+    /// Those that give some of the [features](Self::features).
+    pub fn embeddings(&self) -> Vec<Arc<Embedding>> {
+        let mut embeddings = Vec::from_iter(self.models().filter_map(|model| model.embedding.clone()));
+        embeddings.dedup_by(|a, b| a.name == b.name);
+        embeddings
     }
 
     /// The features that rows must have: the config's own, and then whatever else the models read.

@@ -7,7 +7,7 @@ use arrow::{
     compute::take,
     datatypes::Float64Type,
 };
-use levelset_model::{Code, Inputs, Model, Predictor, RoundTables, period::Period};
+use levelset_model::{Code, Fitted, Inputs, Predictor, RoundTables, period::Period};
 
 use super::{
     request::{Comparison, position},
@@ -22,11 +22,15 @@ use crate::{
     },
 };
 
+/// Class probabilities are floored and normalised, which alone can change a loss by less than this.
+const ROUNDING: f64 = 1e-8;
+
 /// A [`Comparison`] with its models ready to run.
 pub struct LossScorer {
     comparison: Comparison,
     /// The model without patches, which has the groups' columns and gives the logged prediction.
     blank: Predictor,
+    is_of_classes: bool,
     contenders: Vec<Vec<ReadyModel>>,
 }
 
@@ -61,7 +65,12 @@ impl LossScorer {
     pub fn new(comparison: &Comparison) -> Result<Self, MethodError> {
         let features = comparison.features();
         let place = |feature: Feature| position(&features, &feature).expect("the features include every model's");
-        let ready = |(periods, model): &(RangeInclusive<Period>, Model)| {
+        let (blank, mut likelihoods) = (comparison.resolved.model(&[]), features.len()..);
+        let mut ready = |(periods, model): &(RangeInclusive<Period>, Fitted)| {
+            let (model, likelihood) = match model {
+                Fitted::Values(model) => (&**model, None),
+                Fitted::Classes(_) => (&blank, likelihoods.next()),
+            };
             let (predictor, rounds) =
                 Predictor::for_model(model).map_err(|error| MethodError::Unsuitable(error.to_string()))?;
             let [own_prediction, own_risk] = comparison.own_inputs(model).map(|feature| feature.map(place));
@@ -70,15 +79,17 @@ impl LossScorer {
                 predictor,
                 rounds,
                 columns: model.columns.iter().map(Feature::of).map(place).collect(),
-                own_prediction,
+                own_prediction: likelihood.or(own_prediction),
                 own_risk,
                 has_logged_risk: model.roles.risk_prediction.is_some(),
             })
         };
-        let contenders = comparison.contenders.iter().map(|contender| contender.models.iter().map(ready).collect());
+        let contenders =
+            comparison.contenders.iter().map(|contender| contender.models.iter().map(&mut ready).collect());
         Ok(Self {
             contenders: contenders.collect::<Result<_, MethodError>>()?,
-            blank: Predictor::new(&comparison.resolved.model(&[])),
+            blank: Predictor::new(&blank),
+            is_of_classes: comparison.class_models().next().is_some(),
             comparison: comparison.clone(),
         })
     }
@@ -182,6 +193,7 @@ impl LossScorer {
     fn terms(&self, scored: &Scored, (baseline, challenger): (usize, usize), row: usize) -> [f64; LANES] {
         let (weight, before) = (scored.weights[row], scored.losses[baseline][row]);
         let (gain, copies) = (before - scored.losses[challenger][row], self.copies(weight));
+        let gain = if self.is_of_classes && gain.abs() < ROUNDING { 0.0 } else { gain };
         let square = weight * weight / copies;
         let variance = self.expected_variance(scored.outputs[baseline][row], scored.outputs[challenger][row]);
         let [first, second] = [square * gain, square * gain * gain];
@@ -192,7 +204,7 @@ impl LossScorer {
     fn expected_variance(&self, old: f64, new: f64) -> f64 {
         let resolved = &*self.comparison.resolved;
         let property = &resolved.config.property;
-        if old == new || resolved.joint.is_some() || !resolved.parts[0].has_known_variance {
+        if old == new || self.is_of_classes || resolved.joint.is_some() || !resolved.parts[0].has_known_variance {
             return 0.0;
         }
         let gain = |label: f64| property.loss(old, label) - property.loss(new, label);

@@ -10,7 +10,8 @@ use crate::{
         part::PartContext,
         tables::{Tables, lane, squared_gaps},
     },
-    config::Learner,
+    config::MethodName,
+    embedding::Example,
     error::MethodError,
     fit::tuning::check::CLEARLY,
     profile::family::MIN_GROUP_ROWS,
@@ -66,7 +67,7 @@ pub struct CrossValidationReport {
 /// A method's loss on rows that it did not see.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MethodLoss {
-    pub method: Learner,
+    pub method: MethodName,
     pub loss: f64,
 }
 
@@ -74,6 +75,12 @@ pub struct MethodLoss {
 #[derive(Clone, Debug, Serialize)]
 pub struct GroupGaps {
     pub name: String,
+    /// The class that the gaps are of. Without one, those of class probabilities are of the top label.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub class: Option<String>,
+    /// For a cell of an embedding, the rows nearest to its centre.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub examples: Vec<Example>,
     pub rows: u64,
     pub gap_before: Option<f64>,
     pub gap_after: Option<f64>,
@@ -218,7 +225,16 @@ impl History {
             let ([gap_before, holdout_gap_before], [gap_after, holdout_gap_after]) =
                 (before.gaps[index], after.gaps[index]);
             let name = describe_group(&conditions, context.columns);
-            GroupGaps { name, rows, gap_before, gap_after, holdout_gap_before, holdout_gap_after }
+            GroupGaps {
+                name,
+                class: None,
+                examples: Vec::new(),
+                rows,
+                gap_before,
+                gap_after,
+                holdout_gap_before,
+                holdout_gap_after,
+            }
         };
         self.parts[context.spec.part as usize].watched.iter().enumerate().map(describe).collect()
     }

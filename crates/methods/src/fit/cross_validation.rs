@@ -132,8 +132,9 @@ impl CrossValidation {
                 progress.history.record_held_out(encoder.context(&PartSpec::of(part)), check, gaps, &scores.losses)?;
             }
         }
-        let loss =
-            |(method, scores): &(Learner, Scores)| Some(MethodLoss { method: *method, loss: scores.losses.loss()? });
+        let loss = |(method, scores): &(Learner, Scores)| {
+            Some(MethodLoss { method: (*method).into(), loss: scores.losses.loss()? })
+        };
         let losses = self.learners.iter().filter_map(loss).collect();
         progress.cross_validated = Some((verdict, CrossValidationReport { losses, ..self.report.clone() }));
         Ok(())

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     aggregate::part::PartSpec,
-    config::{Learner, Method},
+    config::{Learner, Method, MethodName},
     error::MethodError,
     profile::columns::Pooled,
 };
@@ -37,7 +37,7 @@ const TRY_AUTO: &str = "These faults seem to suit trees, so --method auto is lik
 #[derive(Debug, Serialize)]
 pub struct FitReport {
     /// The method that made the model. For `auto`, it is the one chosen.
-    pub method: Kind,
+    pub method: MethodName,
     pub improved: bool,
     pub outcome: Verdict,
     pub converged: bool,
@@ -181,7 +181,7 @@ impl Fitter {
         let checked = over_time.and_then(|(timeline, state)| Some((timeline, state.checked.as_ref()?)));
         let backtest = checked.map(|(_, checked)| checked.backtest.clone());
         let report = FitReport {
-            method: kind,
+            method: learner.map_or(MethodName::Cell, MethodName::from),
             improved: outcome == Verdict::Improved,
             outcome,
             converged: progress.parts.iter().all(|part| part.shortfall.is_none()),

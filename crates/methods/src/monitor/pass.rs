@@ -122,6 +122,11 @@ impl MonitorPass {
 
     /// Adds rows, which must have periods, to a result that began as the default.
     pub fn add(&self, partial: &mut MonitorPartial, rows: &Rows) {
+        self.add_with_losses(partial, rows, None);
+    }
+
+    /// The same for the top labels of class probabilities, which bring each row's log loss and entropy.
+    pub fn add_with_losses(&self, partial: &mut MonitorPartial, rows: &Rows, losses: Option<[Vec<f64>; 2]>) {
         let MonitorRequest { config, until, texts, layout } = &self.request;
         let periods: &Vec<i64> =
             &rows.periods.iter().flat_map(|periods| &periods.values).map(|&own| own.into()).collect();
@@ -130,11 +135,18 @@ impl MonitorPass {
                 .census
                 .get_or_insert_with(|| Census::new(config, texts).into())
                 .add(rows, periods, config, *until),
-            Some(layout) => self.sum(partial, layout, rows, periods),
+            Some(layout) => self.sum(partial, layout, rows, periods, losses),
         }
     }
 
-    fn sum(&self, partial: &mut MonitorPartial, layout: &Layout, rows: &Rows, periods: &[i64]) {
+    fn sum(
+        &self,
+        partial: &mut MonitorPartial,
+        layout: &Layout,
+        rows: &Rows,
+        periods: &[i64],
+        losses: Option<[Vec<f64>; 2]>,
+    ) {
         let (Layout { timeline, watched, weighting, .. }, property) = (layout, self.request.property());
         let listed = timeline.listed.first().copied().unwrap_or(i64::MAX)..=timeline.last;
         let parts = parts_of(property, rows);
@@ -157,7 +169,7 @@ impl MonitorPass {
                 band: layout.loss_edges.partition_point(|&edge| edge <= rows.predictions[row]),
             });
         }
-        partial.totals.add(&totalled, &parts, &totals::losses(property, rows));
+        partial.totals.add(&totalled, &parts, &losses.unwrap_or_else(|| totals::losses(property, rows)));
         if in_window.is_empty() {
             return;
         }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::audit::Verdict;
+use crate::{audit::Verdict, embedding::Example};
 
 /// Something that is watched in each group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -66,6 +66,9 @@ pub struct MonitorReport {
 /// A figure of a group that is unusual in a recent period.
 #[derive(Debug, Serialize)]
 pub struct Alarm {
+    /// For a cell of an embedding, the rows nearest to its centre.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub examples: Vec<Example>,
     /// The group.
     pub name: String,
     /// The period in which it was unusual.

@@ -129,6 +129,7 @@ impl Reporter<'_> {
             .points
             .insert(trace.points.partition_point(|own| own.period < period), TracePoint { period, value: 0.0, usual });
         Alarm {
+            examples: Vec::new(),
             name: self.layout.watched.name(0),
             period: (self.name)(period),
             figure: Figure::Rows,
@@ -144,6 +145,7 @@ impl Reporter<'_> {
 
     fn alarm(&self, found: &Finding, has_trace: bool) -> Alarm {
         Alarm {
+            examples: Vec::new(),
             name: self.layout.watched.name(found.group),
             period: (self.name)(self.layout.timeline.window[found.slot]),
             figure: found.figure,

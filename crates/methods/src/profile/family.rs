@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use levelset_model::{
     Code, Column, Condition,
+    embedding::Derived,
     grid::{Cover, Grid, View},
 };
 use serde::{Deserialize, Serialize};
@@ -61,12 +62,18 @@ pub(crate) struct Group {
 impl Family {
     /// `counts` has, for each column, about how many rows have each code. A cell will hold `slots` sums.
     pub fn new(columns: &[Column], counts: &[Vec<f64>], depth: usize, slots: usize) -> Result<Self, MethodError> {
-        let crossed = |&index: &usize| !matches!(columns[index], Column::Group { .. });
+        let derived = |index: usize| Derived::parse(columns[index].name()).map(|(_, derived)| derived);
+        let crossed = |&index: &usize| {
+            !matches!(columns[index], Column::Group { .. }) && !matches!(derived(index), Some(Derived::Component(_)))
+        };
         let mut combinations: Vec<Vec<usize>> = (0..columns.len()).map(|index| vec![index]).collect();
         let mut next = 0;
         while let Some(combination) = combinations.get(next).cloned() {
             if combination.len() < depth && crossed(&combination[0]) {
                 let later = (combination[combination.len() - 1] + 1..columns.len()).filter(crossed);
+                // An embedding's cells lie within each other, so crossing them would give nothing new.
+                let has_cells = combination.iter().any(|&index| derived(index).is_some());
+                let later = later.filter(|&index| !has_cells || derived(index).is_none());
                 combinations.extend(later.map(|index| [&combination[..], &[index]].concat()));
             }
             if combinations.len() > MAX_GROUPING_SETS {

@@ -2,6 +2,7 @@
 
 use levelset_model::{
     Column, FORMAT_VERSION, Kind, Model, Part, RiskPart, Round, Scale,
+    embedding::Derived,
     period::{Period, SeenPeriods},
 };
 use rayon::prelude::*;
@@ -104,7 +105,8 @@ impl ResolvedConfig {
             _ if config.time.is_some() => PERIOD_BLOCKS,
             _ => USUAL_BANDS,
         };
-        let depth = config.method.depth(config.depth, columns.len());
+        let own_columns = columns.iter().filter(|column| Derived::parse(column.name()).is_none()).count();
+        let depth = config.method.depth(config.depth, own_columns);
         let family = Family::new(&columns, &counts, depth, slots)?;
 
         let mut joint = None;
@@ -167,6 +169,7 @@ impl ResolvedConfig {
             roles: self.config.roles.clone(),
             scale: self.parts[0].scale.clone(),
             risk: self.joint.as_ref().map(|joint| RiskPart { scale: self.parts[1].scale.clone(), start: joint.start }),
+            embedding: None,
             columns: self.columns.clone(),
             rounds: rounds.to_vec(),
             support: None,

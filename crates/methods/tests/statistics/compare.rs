@@ -67,7 +67,7 @@ fn run_on(resolved: &Arc<ResolvedConfig>, mut batches: Vec<Rows>, seen: i32) -> 
         let shift = (sign * MOVE / scale.step) as i32;
         let patch = Patch { levels: scale.level_range(), shift, ..Patch::default() };
         let round = Round { part: Default::default(), max_shift: None, patches: vec![patch] };
-        Contender::of(sign.to_string(), resolved.model(&[round]))
+        Contender::of(sign.to_string(), resolved.model(&[round]).into())
     };
     let comparison = Comparison::new(resolved.clone(), vec![contender(-1.0), contender(1.0)]);
     let pass = |comparison: &Comparison| {

@@ -1,7 +1,7 @@
 //! Small tables, which are fitted whole, and `auto`.
 
 use levelset_methods::*;
-use levelset_model::{Kind, WeightKind};
+use levelset_model::WeightKind;
 
 use crate::{
     rates::{assert_mean_at_most, assert_rate_at_most},
@@ -83,7 +83,7 @@ fn auto_takes_the_better_method_and_fits_it_on_all_rows() {
     };
     let data = crossed(6000, 1);
     let (model, report) = fit(&shallow(Method::Auto), &data);
-    assert_eq!((report.method, report.fit.rows, report.improved), (Kind::Boost, 6000, true));
+    assert_eq!((report.method, report.fit.rows, report.improved), (MethodName::Boost, 6000, true));
     assert_eq!(model, fit(&shallow(Method::Boost), &data).0);
     let losses = report.cross_validation.unwrap().losses;
     assert!(losses[1].loss < losses[0].loss && Some(losses[1].loss) == report.holdout.loss_after);

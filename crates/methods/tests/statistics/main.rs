@@ -3,10 +3,12 @@
 mod audit;
 mod boost;
 mod cell;
+mod classes;
 mod compare;
 mod conformal;
 mod cross_validation;
 mod curve;
+mod decide;
 mod holdout;
 mod invariance;
 mod large;

@@ -1,7 +1,7 @@
 //! Fits over time, on simulated logs whose true rates in the periods to come are known.
 
 use levelset_methods::*;
-use levelset_model::{Model, period::numbered};
+use levelset_model::{Fitted, Model, period::numbered};
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use rayon::prelude::*;
 
@@ -272,6 +272,7 @@ fn the_summary_is_that_of_the_forward_models_on_their_own_periods() {
 
     let mut daily_gains = Vec::new();
     for (step, ForwardModel { model, from, to }) in steps.iter().zip(&report.forward_models) {
+        let Fitted::Values(model) = model else { panic!("it is of classes") };
         assert_eq!(model.periods.as_ref().unwrap().range_in(Default::default()).end() + 1, *from);
         let periods = &rows.periods.as_ref().unwrap().values;
         let of_day = |day| world::take(&rows, &Vec::from_iter((0..periods.len()).filter(|&row| periods[row] == day)));
@@ -295,7 +296,8 @@ fn a_forward_model_does_not_depend_on_later_labels() {
     let [one, other] = [rows, changed].map(|rows| world::fit(&config("probability", 7), &rows));
     assert_ne!(one.0, other.0);
     for (one, other) in one.1.forward_models.iter().zip(&other.1.forward_models) {
-        assert!(one.model.patch_count() > 0 && one.model.rounds == other.model.rounds);
+        let (Fitted::Values(one), Fitted::Values(other)) = (&one.model, &other.model) else { panic!("of classes") };
+        assert!(one.patch_count() > 0 && one.rounds == other.rounds);
     }
 }
 

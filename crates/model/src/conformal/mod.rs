@@ -82,6 +82,7 @@ impl Patched {
             periods: None,
             scale: self.scale.clone(),
             risk: None,
+            embedding: None,
             columns: columns.to_vec(),
             rounds: self.rounds.clone(),
             support: None,

@@ -15,7 +15,8 @@ use crate::{
     passes::in_order::read_in_order,
     rows::{
         append::AppendSpec,
-        calibrate::{Calibrated, nullable},
+        append::nullable,
+        calibrate::Calibrated,
         decision::fields::{FieldSpec, Values},
     },
     run::{driver::Driver, runner::Runner},

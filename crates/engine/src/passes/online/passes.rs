@@ -11,7 +11,10 @@ use super::{
 use crate::{
     exec::sort::{Sorted, Sorter},
     passes::{in_order::read_in_order, source::Source},
-    rows::{append::AppendSpec, calibrate::nullable, counts::RowCounts},
+    rows::{
+        append::{AppendSpec, nullable},
+        counts::RowCounts,
+    },
     run::runner::Runner,
     scan::{binding::Binder, inputs::Scan, slice::Slice, table::InputTable},
 };

@@ -32,6 +32,7 @@ impl OnlineOptions {
             risk_prediction: None,
             is_probability: self.spec.is_probability(),
             features: Vec::new(),
+            embeddings: Vec::new(),
         }
     }
 }

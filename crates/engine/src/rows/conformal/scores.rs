@@ -3,20 +3,21 @@
 use arrow::array::ArrayRef;
 use levelset_methods::conformal::{CalibrationConfig, draw};
 use levelset_model::{
-    Coder, Column, NULL_CODE,
-    conformal::{ClassRule, ConformalModel, SUM_SLACK, Score},
+    Column,
+    conformal::{ClassRule, ConformalModel, Score},
     limits::LARGEST,
 };
-use levelset_store::{Error, Result, values};
+use levelset_store::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::covering::Covering;
-use crate::scan::{
-    binding::{Binder, Bound, Use},
-    check::Checker,
+use crate::{
+    rows::classes::{ClassLabel, ProbabilityReader},
+    scan::{
+        binding::{Binder, Bound, Use},
+        check::Checker,
+    },
 };
-
-const CLASSES_SHOWN: usize = 10;
 
 /// How a row's conformal score is made, to stand in for its label.
 #[derive(Clone, Serialize, Deserialize)]
@@ -48,43 +49,35 @@ impl Scoring {
 /// What a score needs beside the label: the prediction, each class's probability, or the score itself.
 pub(super) struct Logged {
     pub score: Score,
-    columns: Vec<Bound>,
+    values: LoggedValues,
+}
+
+enum LoggedValues {
+    Number(Bound),
+    Classes(ProbabilityReader),
 }
 
 impl Logged {
     pub fn new(score: &Score, binder: &mut Binder) -> Result<Self> {
-        let flags: Vec<(_, &String)> = match score {
-            Score::Distance { prediction, .. } => vec![("--prediction", prediction)],
-            Score::Classes { classes, .. } => {
-                classes.iter().map(|class| ("--class-probability", &class.probability)).collect()
+        let values = match score {
+            Score::Distance { prediction, .. } => {
+                LoggedValues::Number(binder.bind("--prediction", prediction, Use::Number)?)
             }
-            Score::Given { score } => vec![("--score", score)],
+            Score::Classes { classes, .. } => LoggedValues::Classes(ProbabilityReader::of_columns(
+                classes.iter().map(|class| &class.probability),
+                binder,
+            )?),
+            Score::Given { score } => LoggedValues::Number(binder.bind("--score", score, Use::Number)?),
         };
-        let columns =
-            flags.into_iter().map(|(flag, text)| binder.bind(flag, text, Use::Number)).collect::<Result<_>>()?;
-        Ok(Self { score: score.clone(), columns })
+        Ok(Self { score: score.clone(), values })
     }
 
     /// NaN stands for null. The first column has it wherever any has.
     pub fn read(&self, checker: &mut Checker) -> Result<Vec<Vec<f64>>> {
-        if self.score.classes().is_empty() {
-            return Ok(vec![finite(&self.columns[0], checker)?]);
+        match &self.values {
+            LoggedValues::Number(bound) => Ok(vec![finite(bound, checker)?]),
+            LoggedValues::Classes(reader) => reader.read(checker),
         }
-        let fault = |_| "is not a probability from 0 to 1. If it is in percent, divide it by 100".to_owned();
-        let read = |bound| checker.probabilities(bound, fault, |_| String::new());
-        let mut columns: Vec<Vec<f64>> = self.columns.iter().map(read).collect::<Result<_>>()?;
-        let mut sums = vec![0.0; checker.slice.len()];
-        columns.iter().for_each(|column| sums.iter_mut().zip(column).for_each(|(sum, value)| *sum += value));
-        let wrong = (0..sums.len()).filter(|&row| (sums[row] - 1.0).abs() > SUM_SLACK).collect();
-        checker.refuse(wrong, |row| {
-            format!(
-                "--class-probability: the {} probabilities sum to {:.4}, not 1. Name every class, or divide each by their sum",
-                columns.len(),
-                sums[row]
-            )
-        })?;
-        columns[0].iter_mut().zip(sums).filter(|(_, sum)| sum.is_nan()).for_each(|(first, _)| *first = f64::NAN);
-        Ok(columns)
     }
 
     /// Empty unless the score is randomised.
@@ -105,19 +98,20 @@ fn finite(bound: &Bound, checker: &mut Checker) -> Result<Vec<f64>> {
 /// The label that an interval or a set should hold.
 pub(super) enum Label {
     Number(Bound, Option<(f64, f64)>),
-    Class(Bound, Coder, Vec<String>),
+    Class(Box<ClassLabel>),
 }
 
 impl Label {
     /// None for a given score.
     pub fn new(score: &Score, label: Option<&String>, binder: &mut Binder) -> Result<Option<Self>> {
-        let mut bind = |usage| binder.bind("--label", label.ok_or_else(|| Error::invalid("--label is needed"))?, usage);
+        let label = || label.ok_or_else(|| Error::invalid("--label is needed"));
         Ok(match score {
-            Score::Distance { range, .. } => Some(Label::Number(bind(Use::Number)?, *range)),
+            Score::Distance { range, .. } => {
+                Some(Label::Number(binder.bind("--label", label()?, Use::Number)?, *range))
+            }
             Score::Classes { classes, .. } => {
-                let values: Vec<String> = classes.iter().map(|class| class.name.clone()).collect();
-                let coder = Coder::new(&Column::Categorical { name: String::new(), values: values.clone() });
-                Some(Label::Class(bind(Use::Category)?, coder, values))
+                let names = classes.iter().map(|class| class.name.clone()).collect();
+                Some(Label::Class(Box::new(ClassLabel::new(label()?, names, "--class-probability", binder)?)))
             }
             Score::Given { .. } => None,
         })
@@ -136,24 +130,7 @@ impl Label {
                     |_| String::new(),
                 )
             }
-            Label::Class(bound, coder, names) => {
-                let labels = bound.categories(checker.slice)?;
-                let codes = coder.encode(&labels);
-                let is_stray = |row: &usize| usize::from(codes[*row]) > names.len();
-                checker.refuse((0..codes.len()).filter(is_stray).collect(), |row| {
-                    let shown = names[..names.len().min(CLASSES_SHOWN)].join(", ");
-                    let more = if names.len() > CLASSES_SHOWN { ", …" } else { "" };
-                    let (place, label) = (bound.describe(), values::show(&labels, row));
-                    format!(
-                        "{place}: `{label}` is none of the classes ({shown}{more}). Name it with --class-probability"
-                    )
-                })?;
-                let position = |row: usize| match codes[row] == NULL_CODE || is_stray(&row) {
-                    true => f64::NAN,
-                    false => f64::from(codes[row] - 1),
-                };
-                Ok((0..codes.len()).map(position).collect())
-            }
+            Label::Class(label) => label.read(checker),
         }
     }
 }

@@ -28,6 +28,7 @@ pub(crate) fn output_fields(model: &DecisionModel) -> Vec<Field> {
         DecisionModel::AnomalyLabel(_) => vec![number("anomaly_probability"), truth("anomaly"), truth("abstain")],
         DecisionModel::AnomalyRank(_) => vec![number("quality")],
         DecisionModel::Matching(_) => vec![number("calibrated"), truth("matched")],
+        DecisionModel::Decision(_) => vec![Field::new("decision", DataType::Utf8, true), truth("abstain")],
     }
 }
 
@@ -89,6 +90,7 @@ impl AnomalyScorer {
                 vec![floats(&each(&usable, |row| model.quality(&numbers, row)), |own| own)]
             }
             DecisionModel::Matching(_) => return Err(needs_all_rows()),
+            DecisionModel::Decision(_) => return Err(Error::bug("a model of `decide` has a scorer of its own")),
         };
         Ok((columns, unseen))
     }

@@ -123,6 +123,7 @@ pub(crate) fn plain_scan(source: &SourceOptions, table: &Table) -> ScanSpec {
         risk_prediction: None,
         is_probability: false,
         features: Vec::new(),
+        embeddings: Vec::new(),
     }
 }
 

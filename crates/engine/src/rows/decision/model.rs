@@ -1,8 +1,9 @@
-//! The model files of the `anomaly` commands and of `match`, and what each kind reads of a row.
+//! The model files of the `anomaly` commands, `match` and `decide`, and what each kind reads of a row.
 
 use levelset_anomaly::{context::ContextModel, label::LabelModel, rank::RankModel, threshold::ThresholdModel};
 use levelset_matching::{Column, MatchingModel};
-use levelset_model::{AnyModel, ModelError};
+use levelset_methods::decide::{Answers, Confidence, Decider};
+use levelset_model::{AnyModel, ModelError, classes::ClassModel};
 use levelset_store::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -13,12 +14,13 @@ use super::fields::{Field, Role};
 const FORMAT_VERSION: u64 = 1;
 
 /// Each `kind` of file, with the command that writes it.
-const KINDS: [(&str, &str); 5] = [
+const KINDS: [(&str, &str); 6] = [
     ("anomaly_threshold", "anomaly threshold"),
     ("anomaly_context", "anomaly context"),
     ("anomaly_label", "anomaly label"),
     ("anomaly_rank", "anomaly rank"),
     ("matching", "match"),
+    ("decision", "decide"),
 ];
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -29,12 +31,14 @@ pub enum DecisionModel {
     AnomalyLabel(LabelModel),
     AnomalyRank(RankModel),
     Matching(MatchingModel),
+    Decision(Box<Decider>),
 }
 
 /// Whatever `apply` takes.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum StoredModel {
     Calibration(AnyModel),
+    Classes(Box<ClassModel>),
     Decision(Box<DecisionModel>),
 }
 
@@ -43,21 +47,33 @@ impl StoredModel {
         // Large models of `fit` are parsed only once more, and only if they are refused.
         AnyModel::from_json(bytes).map(Self::Calibration).or_else(|error| match DecisionModel::command_of(bytes) {
             Some(_) => Ok(Self::Decision(Box::new(DecisionModel::from_json(bytes)?))),
+            None if ClassModel::is_kind_of(bytes) => {
+                Ok(Self::Classes(Box::new(ClassModel::from_json(bytes).map_err(Error::invalid)?)))
+            }
             None => Err(Error::invalid(error)),
         })
     }
 
+    /// The columns that make its groups, if it has such as `fit` writes.
+    pub fn columns(&self) -> &[levelset_model::Column] {
+        match self {
+            Self::Calibration(model) => model.columns(),
+            Self::Classes(model) => &model.columns,
+            Self::Decision(model) => {
+                if let DecisionModel::Decision(model) = &**model {
+                    model.columns()
+                } else {
+                    &[]
+                }
+            }
+        }
+    }
+
     /// The columns that a pass's counts of unseen categories are for.
     pub fn counted_columns(&self) -> Vec<String> {
-        match self {
-            Self::Calibration(model) => model.columns().iter().map(|column| column.name().to_owned()).collect(),
-            Self::Decision(model) => model
-                .fields()
-                .into_iter()
-                .filter(|field| field.role == Role::Category)
-                .map(|field| field.text)
-                .collect(),
-        }
+        let fields = if let Self::Decision(model) = self { model.fields() } else { Vec::new() };
+        let categories = fields.into_iter().filter(|field| field.role == Role::Category).map(|field| field.text);
+        self.columns().iter().map(|column| column.name().to_owned()).chain(categories).collect()
     }
 }
 
@@ -91,6 +107,7 @@ impl DecisionModel {
             Self::AnomalyLabel(model) => model.is_sound(),
             Self::AnomalyRank(model) => model.is_sound(),
             Self::Matching(model) => model.is_sound(),
+            Self::Decision(model) => model.is_sound(),
         };
         if is_sound { Ok(model) } else { Err(damaged(&"its parts do not agree")) }
     }
@@ -103,9 +120,27 @@ impl DecisionModel {
         format!("{{\n  \"format_version\": {FORMAT_VERSION}{lines}\n}}\n")
     }
 
-    /// What `apply` reads, in the order in which the model wants it.
+    /// The columns and SQL that `apply` reads.
+    pub fn inputs(&self) -> Vec<String> {
+        let Self::Decision(model) = self else { return self.fields().into_iter().map(|field| field.text).collect() };
+        let mut inputs = match &model.answers {
+            Answers::Prediction(prediction) => vec![prediction.clone()],
+            Answers::Classes(classes) => classes.inputs().to_vec(),
+        };
+        if let Confidence::Column(text) | Confidence::Novelty(text) = &model.confidence {
+            inputs.push(text.clone());
+        }
+        inputs.extend(model.columns().iter().map(|column| match column {
+            levelset_model::Column::Group { sql, .. } => sql.clone(),
+            _ => column.name().to_owned(),
+        }));
+        inputs
+    }
+
+    /// The same as fields, in the order in which the model wants them. A model of `decide` reads none that way.
     pub fn fields(&self) -> Vec<Field> {
         match self {
+            Self::Decision(_) => Vec::new(),
             Self::AnomalyThreshold(model) => vec![Role::Score.of(&model.score)],
             Self::AnomalyContext(model) => {
                 let numbers = model.numbers.iter().map(|own| Role::Coordinate.of(&own.name));
@@ -136,14 +171,18 @@ impl DecisionModel {
         }
     }
 
-    /// What `apply --prediction` replaces: the prediction, the score or the value.
-    pub fn logged(&mut self) -> &mut String {
-        match self {
+    /// What `apply --prediction` replaces: the prediction, the score or the value. None for a column for each class.
+    pub fn logged(&mut self) -> Option<&mut String> {
+        Some(match self {
+            Self::Decision(model) => match &mut model.answers {
+                Answers::Prediction(prediction) => prediction,
+                Answers::Classes(classes) => classes.probabilities.vector_mut()?,
+            },
             Self::AnomalyThreshold(model) => &mut model.score,
             Self::AnomalyContext(model) => &mut model.value.name,
             Self::AnomalyLabel(model) => &mut model.score.name,
             Self::AnomalyRank(model) => &mut model.prediction,
             Self::Matching(model) => &mut model.roles.prediction,
-        }
+        })
     }
 }

@@ -7,7 +7,7 @@ use levelset_methods::{
 };
 use levelset_model::{
     WeightKind,
-    conformal::{Class, ClassRule, ConformalRoles, Coverage, MAX_CLASSES, Score},
+    conformal::{Class, ClassRule, ConformalRoles, Coverage, Score},
 };
 use levelset_store::{Error, Result};
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ use super::methods::{AdaptiveConfig, ReplicableConfig};
 #[cfg(feature = "clap")]
 use crate::config::parse;
 use crate::config::{
-    check,
+    check, classes,
     groups::GroupConfig,
     input::InputConfig,
     roles::{RoleConfig, check_weights},
@@ -251,7 +251,10 @@ impl ConformalConfig {
     fn score(&self) -> Result<Score> {
         let score = match (&self.roles.prediction, &self.class_probability[..], &self.score) {
             (Some(prediction), [], None) => Score::Distance { prediction: prediction.clone(), range: self.range },
-            (None, [_, ..], None) => Score::Classes { classes: self.classes()?, rule: self.class_rule() },
+            (None, given @ [_, ..], None) => {
+                classes::check_columns(given)?;
+                Score::Classes { classes: given.to_vec(), rule: self.class_rule() }
+            }
             (None, [], Some(score)) => Score::Given { score: score.clone() },
             _ => {
                 return Err(Error::invalid(
@@ -266,20 +269,6 @@ impl ConformalConfig {
             return Err(Error::invalid("--class-score needs --class-probability"));
         }
         Ok(score)
-    }
-
-    fn classes(&self) -> Result<Vec<Class>> {
-        let classes = &self.class_probability;
-        if !(2..=MAX_CLASSES).contains(&classes.len()) {
-            return Err(Error::invalid(format!(
-                "give --class-probability once for each of 2 to {MAX_CLASSES} classes; for two, as in 1=p and '0=1 - p'"
-            )));
-        }
-        let mut seen = std::collections::HashSet::new();
-        match classes.iter().find(|class| !seen.insert(&class.name)) {
-            Some(class) => Err(Error::invalid(format!("two classes are named `{}`", class.name))),
-            None => Ok(classes.clone()),
-        }
     }
 
     fn class_rule(&self) -> ClassRule {

@@ -1,6 +1,7 @@
 //! The `anomaly` commands and `match`. Each fits a small model, mostly on a sample, and `apply` scores every row with it.
 
 pub(crate) mod context;
+pub(crate) mod decide;
 mod flags;
 pub(crate) mod label;
 pub(crate) mod matching;

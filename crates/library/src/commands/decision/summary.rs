@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::{input_summary::InputSummary, job::Context};
 
-/// What an `anomaly` command or `match` found.
+/// What an `anomaly` command, `match` or `decide` found.
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
 pub struct DecisionSummary<R> {

@@ -1,7 +1,7 @@
 //! The config of `fit`, and what it resolves to.
 
-use levelset_engine::DatasetSpec;
-use levelset_methods::{Method, ShiftConfig, Tolerance};
+use levelset_engine::{DatasetSpec, Vectors};
+use levelset_methods::{Method, ShiftConfig, Tolerance, classes::ClassMethod};
 use levelset_model::Link;
 use levelset_store::{Error, Result};
 use serde::{Deserialize, Serialize};
@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::parse;
 use crate::config::{
     check,
+    classes::ClassConfig,
     groups::GroupConfig,
     input::InputConfig,
     missing,
@@ -24,12 +25,12 @@ const DEFAULT_LEVELS: u16 = 100;
 /// A pair's cells are as many as the levels squared.
 const DEFAULT_PAIR_LEVELS: u16 = 20;
 
-/// What [`Job::fit`](crate::Job::fit) fits, and how. It needs `input`, a label, a prediction and `model`.
+/// What [`Job::fit`](crate::Job::fit) fits, and how. It needs `input`, a label, a prediction or class
+/// probabilities, and `model`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[cfg_attr(feature = "clap", derive(clap::Args))]
 #[cfg_attr(feature = "clap", command(mut_arg("label", |flag| flag.required(true))))]
-#[cfg_attr(feature = "clap", command(mut_arg("prediction", |flag| flag.required(true))))]
 pub struct FitConfig {
     /// The rows to read.
     #[serde(flatten)]
@@ -43,10 +44,17 @@ pub struct FitConfig {
     #[serde(flatten)]
     #[cfg_attr(feature = "clap", command(flatten))]
     pub property: PropertyConfig,
+    /// Class probabilities, in place of the prediction.
+    #[serde(flatten)]
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub classes: ClassConfig,
     /// The groups to look at.
     #[serde(flatten)]
     #[cfg_attr(feature = "clap", command(flatten))]
     pub groups: GroupConfig,
+    /// A list of numbers for each row, in which groups are found: a column, or a SQL expression.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "X", help_heading = "Groups"))]
+    pub embedding: Option<String>,
     /// When each row happened. With a time, the model is fitted and checked for the periods to come.
     #[serde(flatten)]
     #[cfg_attr(feature = "clap", command(flatten))]
@@ -56,7 +64,7 @@ pub struct FitConfig {
     pub horizon: Option<u32>,
 
     /// span shifts groups with significant gaps; boost also finds groups with trees; auto takes the better of the two;
-    /// cell is Noarov and Roth's.
+    /// cell is Noarov and Roth's; local and quantized calibrate classes by their --embedding.
     #[cfg_attr(feature = "clap", arg(long, value_enum, default_value_t = Self::default().method))]
     #[cfg_attr(feature = "clap", arg(hide_possible_values = true, help_heading = "Method"))]
     pub method: FitMethod,
@@ -126,7 +134,9 @@ impl Default for FitConfig {
             input: InputConfig::default(),
             roles: RoleConfig::default(),
             property: PropertyConfig::default(),
+            classes: ClassConfig::default(),
             groups: GroupConfig::default(),
+            embedding: None,
             time: PeriodConfig::default(),
             horizon: None,
             method: FitMethod::Span,
@@ -165,6 +175,10 @@ pub enum FitMethod {
     Auto,
     /// Moves one cell of a grid at a time, as Noarov and Roth do.
     Cell,
+    /// For classes: a network on the embedding, trained to agree with the labels of nearby rows.
+    Local,
+    /// For classes: Dirichlet calibration that follows the embedding's codewords.
+    Quantized,
 }
 
 impl FitConfig {
@@ -174,7 +188,10 @@ impl FitConfig {
         check::value("--holdout", self.holdout, check::share)?;
         missing::check(self.max_missing)?;
         check::range(self.range)?;
-        let (property, roles) = self.property.resolve(self.roles.resolve(None)?, None)?;
+        let classes = self.classes.resolve(&self.roles.prediction)?;
+        self.check_for(classes.is_some())?;
+        let (property, roles) =
+            self.property.resolve(self.roles.with_classes(classes.as_ref()).resolve(None)?, None)?;
         let method = self.method(property.risk().is_some())?;
         let time = self.time.resolve(self.horizon)?;
         if time.is_some() {
@@ -199,8 +216,37 @@ impl FitConfig {
             holdout_where: self.holdout_where.clone(),
             time,
             seed: self.seed,
+            vectors: Vectors { classes, embedding: self.embedding.clone(), ..Vectors::default() },
             ..rows
         })
+    }
+
+    /// Refuses what only classes take, or only a single prediction.
+    fn check_for(&self, has_classes: bool) -> Result<()> {
+        check::refuse_if(
+            matches!(self.method, FitMethod::Local | FitMethod::Quantized)
+                && (!has_classes || self.embedding.is_none()),
+            "--method local and --method quantized need class probabilities and --embedding",
+        )?;
+        if !has_classes {
+            let lacks_prediction = self.roles.label.is_some() && self.roles.prediction.is_none();
+            return check::refuse_if(lacks_prediction, "--prediction is needed, or class probabilities");
+        }
+        check::refuse_if(
+            self.method == FitMethod::Cell || self.monotone || self.link.is_some(),
+            "--method cell, --monotone and --link are for one prediction, not for class probabilities",
+        )?;
+        self.property.check_for_classes()
+    }
+
+    pub(super) fn class_method(&self) -> ClassMethod {
+        match self.method {
+            FitMethod::Span | FitMethod::Cell => ClassMethod::Span,
+            FitMethod::Boost => ClassMethod::Boost,
+            FitMethod::Auto => ClassMethod::Auto,
+            FitMethod::Local => ClassMethod::Local,
+            FitMethod::Quantized => ClassMethod::Quantized,
+        }
     }
 
     /// Two models can only be compared on rows that the new one has not seen.
@@ -213,12 +259,10 @@ impl FitConfig {
         let cross_validation = self.may_cross_validate();
         let shifts = || Ok(ShiftConfig { link, tolerance: tolerance::resolve(tolerance)?, monotone, cross_validation });
         match self.method {
-            FitMethod::Span | FitMethod::Boost | FitMethod::Auto
-                if levels.is_some() || alpha.is_some() || range.is_some() =>
-            {
+            other if other != FitMethod::Cell && (levels.is_some() || alpha.is_some() || range.is_some()) => {
                 Err(Error::invalid("--levels, --alpha and --range belong to --method cell"))
             }
-            FitMethod::Span => shifts().map(Method::Span),
+            FitMethod::Span | FitMethod::Local | FitMethod::Quantized => shifts().map(Method::Span),
             FitMethod::Boost => shifts().map(Method::Boost),
             FitMethod::Auto => shifts().map(Method::Auto),
             FitMethod::Cell if monotone => {

@@ -5,14 +5,14 @@ mod promotion;
 
 use levelset_cluster::ClusterSummary;
 use levelset_engine::{
-    Dataset, RowCounts, SourceOptions,
+    Dataset, RowCounts, Runner, SourceOptions,
     checkpoint::{self, State},
 };
 use levelset_methods::{
-    FitReport, Fitter, Method,
+    FitReport, Fitter, Method, Profile, Progress, classes,
     compare::{ComparisonReport, Outcome},
 };
-use levelset_model::{Model, PropertyName};
+use levelset_model::{Fitted, Model, PropertyName, classes::ClassModel};
 use levelset_store::{Error, ErrorKind, InputFile, Location, Places, Result};
 use serde::Serialize;
 
@@ -31,6 +31,9 @@ use crate::{
 pub struct FitSummary {
     /// What the predictions were taken to be.
     pub property: PropertyName,
+    /// The classes in the model's order, if it is for class probabilities.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub classes: Vec<String>,
     /// How many files were read, after pruning.
     pub files: usize,
     /// How many rows were read, used and skipped.
@@ -46,7 +49,7 @@ pub struct FitSummary {
     pub against: Option<ComparisonReport>,
     /// The model, whether or not it was written.
     #[serde(skip)]
-    pub model: Model,
+    pub model: Fitted,
     /// The versions of tables, what a query gave, and what was not read.
     #[serde(flatten)]
     pub input: InputSummary,
@@ -83,7 +86,8 @@ fn fit(config: &FitConfig, context: &Context) -> Result<FitSummary> {
         .writes("--report", page.as_ref().map(Page::location));
     let places = places.keeps_state(folder.as_ref(), checkpoint::is_record);
     let listed = context.list(&spec.source, places.clone())?;
-    let mut state = State::open(folder.as_ref(), &spec, config.restart)?;
+    // A fit of classes makes few passes, and keeps no checkpoint between them.
+    let mut state = State::open(folder.as_ref().filter(|_| spec.vectors.classes.is_none()), &spec, config.restart)?;
     let files = resumed_files(&mut state, &listed, &spec.source, places, context)?;
     let files = files.map_or_else(|| spec.source.prune(listed), Ok)?;
     if let Method::Span(shifts) | Method::Boost(shifts) = &mut spec.method {
@@ -93,14 +97,20 @@ fn fit(config: &FitConfig, context: &Context) -> Result<FitSummary> {
     serving.iter_mut().try_for_each(|serving| serving.meet(&dataset))?;
     let resumed = state.begin(&files, context.input_summary().tables, &dataset.resolved)?;
     let resumed_rounds = resumed.as_ref().map(|progress| progress.round_count());
-    let mut fitter = Fitter::new(dataset.resolved.clone(), &profile, resumed.unwrap_or_default());
-    drop(profile);
-    while !fitter.is_over() {
-        runner.interrupt.check()?;
-        fitter.step(&mut dataset)?;
-        state.save(fitter.progress())?;
+    spec.vectors = dataset.vectors.clone();
+    let (model, mut report) = match spec.vectors.classes.clone() {
+        Some(classes) => {
+            let (roles, embedding) = (spec.roles.clone().into(), spec.vectors.cells.clone());
+            let blank = ClassModel { classes, roles, periods: None, embedding, columns: Vec::new(), steps: Vec::new() };
+            let (model, report) =
+                classes::fit(blank, config.class_method(), (dataset.resolved.clone(), &profile), &dataset)?;
+            (Fitted::Classes(Box::new(model)), report)
+        }
+        None => fit_values(&mut dataset, (profile, resumed.unwrap_or_default()), &mut state, runner)?,
+    };
+    if let Some(examples) = &spec.vectors.examples {
+        report.worst_groups.iter_mut().for_each(|group| group.examples = examples.of(&group.name));
     }
-    let (model, mut report) = fitter.finish().map_err(Error::invalid)?;
     if report.improved && spec.time.is_none() {
         report.notes.push(scope_of_gain(dataset.date_column.as_deref()));
     }
@@ -125,6 +135,7 @@ fn fit(config: &FitConfig, context: &Context) -> Result<FitSummary> {
     }
     Ok(FitSummary {
         property: spec.property,
+        classes: spec.vectors.classes.map(|classes| classes.names).unwrap_or_default(),
         files: files.len(),
         rows,
         model_written,
@@ -135,6 +146,30 @@ fn fit(config: &FitConfig, context: &Context) -> Result<FitSummary> {
         input: context.input_summary(),
         workers: context.workers(),
     })
+}
+
+/// Fits a single prediction or a pair, round by round, with a checkpoint after each.
+fn fit_values(
+    dataset: &mut Dataset,
+    (profile, progress): (Profile, Progress),
+    state: &mut State,
+    runner: &Runner,
+) -> Result<(Fitted, FitReport)> {
+    let mut fitter = Fitter::new(dataset.resolved.clone(), &profile, progress);
+    drop(profile);
+    while !fitter.is_over() {
+        runner.interrupt.check()?;
+        fitter.step(dataset)?;
+        state.save(fitter.progress())?;
+    }
+    let (model, mut report) = fitter.finish().map_err(Error::invalid)?;
+    let with_cells = |model: Model| Model { embedding: dataset.vectors.cells.clone(), ..model }.with_least_version();
+    for step in &mut report.forward_models {
+        if let Fitted::Values(model) = &mut step.model {
+            **model = with_cells((**model).clone());
+        }
+    }
+    Ok((with_cells(model).into(), report))
 }
 
 /// The files of the unfinished run, if it can be resumed. Its tables are read at the versions that it began with.

@@ -5,7 +5,7 @@ use levelset_methods::{
     FitReport,
     compare::{Comparison, ComparisonReport, Contender, Outcome},
 };
-use levelset_model::{Model, period::Period};
+use levelset_model::{Fitted, period::Period};
 use levelset_store::{Error, Location, Result};
 
 use crate::model_file::{load_serving, seen_periods};
@@ -14,7 +14,7 @@ use crate::model_file::{load_serving, seen_periods};
 pub(super) struct Serving {
     pub url: Location,
     /// None on the first night.
-    model: Option<Model>,
+    model: Option<Fitted>,
     /// The last of the input's periods that it may have been fitted on.
     last_seen: Option<Period>,
 }
@@ -24,10 +24,11 @@ impl Serving {
     pub fn load(url: &str, spec: &DatasetSpec) -> Result<Self> {
         let url: Location = url.parse().map_err(|error: Error| error.at("--against"))?;
         let model = load_serving(&url)?;
-        match model.as_ref().filter(|model| model.property != spec.property) {
+        match model.as_ref().filter(|model| model.property() != spec.property) {
             Some(model) => Err(Error::invalid(format!(
                 "--against {url} is for `{}`, and this fit for `{}`, so their losses do not compare",
-                model.property, spec.property
+                model.property(),
+                spec.property
             ))),
             None => Ok(Self { url, model, last_seen: None }),
         }
@@ -36,13 +37,18 @@ impl Serving {
     /// Call it before the rounds. It fails if this model cannot be run on the input, so that no fit is made in vain.
     pub fn meet(&mut self, dataset: &Dataset) -> Result<()> {
         let Some(model) = &self.model else { return Ok(()) };
+        let [own, new] = [model.classes(), dataset.vectors.classes.as_ref()].map(|classes| Some(&classes?.names));
+        if own != new {
+            let why = "do not have the same classes in the same order, so their losses do not compare";
+            return Err(Error::invalid(format!("--against {} and this fit {why}", self.url)));
+        }
         self.last_seen = seen_periods(&self.url.to_string(), model, &dataset.resolved)?.map(|seen| *seen.end());
         let comparison = Comparison::new(dataset.resolved.clone(), vec![self.contender(model)]);
         dataset.check(&comparison).map_err(|error| error.at(format_args!("--against {}", self.url)))
     }
 
     /// Compares the new model with this one. If there is nothing to judge on, it adds a note to `fit` instead.
-    pub fn judge(&self, new: &Model, fit: &mut FitReport, dataset: &Dataset) -> Result<Option<ComparisonReport>> {
+    pub fn judge(&self, new: &Fitted, fit: &mut FitReport, dataset: &Dataset) -> Result<Option<ComparisonReport>> {
         let judged = match self.comparison(new, fit, dataset) {
             Ok(comparison) => Ok(dataset.compare(comparison)?),
             Err(why) => Err(why),
@@ -68,7 +74,7 @@ impl Serving {
 
     fn comparison(
         &self,
-        new: &Model,
+        new: &Fitted,
         fit: &FitReport,
         dataset: &Dataset,
     ) -> std::result::Result<Comparison, &'static str> {
@@ -93,12 +99,12 @@ impl Serving {
             .without_periods(Vec::from_iter(self.last_seen.map(|last| Period::MIN..=last))))
     }
 
-    fn contender(&self, model: &Model) -> Contender {
+    fn contender(&self, model: &Fitted) -> Contender {
         Contender::of(self.url.to_string(), model.clone())
     }
 
     fn caveat(&self, has_time: bool) -> Option<String> {
-        let why = match (has_time, self.model.as_ref()?.periods.is_some()) {
+        let why = match (has_time, self.model.as_ref()?.periods().is_some()) {
             (true, true) => return None,
             (_, false) => "records no periods",
             (false, true) => "records its periods, but this fit has no --time",

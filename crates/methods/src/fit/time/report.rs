@@ -1,7 +1,7 @@
 //! What a fit over time adds to its summary.
 
 use levelset_model::{
-    Model,
+    Fitted, Model,
     period::{Period, PeriodUnit},
 };
 use serde::Serialize;
@@ -35,7 +35,7 @@ pub struct TimeReport {
 #[derive(Debug)]
 pub struct ForwardModel {
     /// The model itself.
-    pub model: Model,
+    pub model: Fitted,
     /// The first period that it was scored on.
     pub from: Period,
     /// The last.
@@ -63,7 +63,7 @@ pub(crate) fn forward_models(
     state: &TimeProgress,
 ) -> Vec<ForwardModel> {
     let model = |(index, step): (usize, &Step)| ForwardModel {
-        model: Model { periods: resolved.seen(step.fitted), ..resolved.model(&state.rounds(index)) },
+        model: Model { periods: resolved.seen(step.fitted), ..resolved.model(&state.rounds(index)) }.into(),
         from: timeline.periods[step.scored.start],
         to: timeline.periods[step.scored.end - 1],
     };

@@ -2,12 +2,12 @@
 
 use std::f64::consts::{SQRT_2, TAU};
 
-use crate::stats::student;
+use super::student;
 
 /// Fixed-point sums cannot tell a smaller chance from none.
 const LEAST_CHANCE: f64 = 1e-13;
 
-pub(super) fn normal(z: f64) -> f64 {
+pub(crate) fn normal(z: f64) -> f64 {
     if z < 30.0 { libm::log(libm::erfc(z / SQRT_2) / 2.0) } else { -z * z / 2.0 - libm::log(z * TAU.sqrt()) }
 }
 
@@ -15,7 +15,7 @@ pub(super) fn normal(z: f64) -> f64 {
 ///
 /// The rate is the better of Hoeffding's, which is exact when all rows have one chance, and Bennett's, which knows
 /// that unequal chances vary less.
-pub(super) fn count(excess: f64, expected: f64, others: f64, variance: f64) -> f64 {
+pub(crate) fn count(excess: f64, expected: f64, others: f64, variance: f64) -> f64 {
     let least = LEAST_CHANCE * (expected + others);
     let (expected, others, variance) = (expected.max(least), others.max(least), variance.max(least));
     let surprise = |mean: f64, excess: f64| match mean + excess {
@@ -33,7 +33,7 @@ pub(super) fn count(excess: f64, expected: f64, others: f64, variance: f64) -> f
 ///
 /// With skewed labels, a group that missed the rare large ones looks both biased and calm. So the excess is read as
 /// a shortfall of terms of size `opposing`, by the empirical Bernstein bound of Fan, Grama and Liu.
-pub(super) fn empirical(excess: f64, squares: f64, opposing: f64) -> f64 {
+pub(crate) fn empirical(excess: f64, squares: f64, opposing: f64) -> f64 {
     let rate = |excess: f64, squares: f64| match excess * opposing / squares {
         skew if skew < 1e-4 => excess * excess / squares * (0.5 - skew / 3.0),
         skew => excess / opposing * (1.0 - libm::log1p(skew) / skew),
@@ -53,7 +53,7 @@ fn from_rates(excess: f64, term: f64, rate: f64, rate_one_short: impl FnOnce() -
 }
 
 /// For a t statistic from the spread between clusters: Student's tail, by Wallace's lower bound on the normal deviate.
-pub(super) fn of_clusters(t: f64, freedom: f64) -> f64 {
+pub(crate) fn of_clusters(t: f64, freedom: f64) -> f64 {
     if t > 0.0 && freedom > 0.5 { normal(student::z_squared(t * t / freedom, freedom).sqrt()) } else { 0.0 }
 }
 

@@ -1,0 +1,223 @@
+//! The passes over all rows of class probabilities, as they stand after some steps.
+
+use levelset_model::{
+    Code,
+    classes::{Region, Step},
+    lanes::{LANES, Lanes, by_lane, lanes_of},
+};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    search::{CLUSTER_SUMS, add_by_cluster},
+    sums::Layout,
+    table::{Columns, Labelled, Setting},
+};
+use crate::{
+    aggregate::vectors::{Adder, VectorAggregator, VectorRows, VectorStatistic},
+    error::MethodError,
+    rows::folds::{CLUSTERS, Fold},
+    stats::scatter::Scatter,
+};
+
+/// A request for one such pass.
+#[derive(Serialize, Deserialize)]
+pub struct SumClasses {
+    setting: Setting,
+    steps: Vec<Step>,
+    wanted: Wanted,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Wanted {
+    /// The losses and the watched groups' gaps in each fold, and the fitting rows' sums if they are `searched`.
+    Figures { watched: Vec<Watched>, searched: bool },
+    /// The fitting rows' sums in these regions, by cluster.
+    Clusters(Vec<Region>),
+}
+
+/// A group whose gap is reported: for one class, or else for its rows' top labels.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Watched {
+    pub codes: Vec<(usize, Code, Code)>,
+    pub class: Option<usize>,
+}
+
+/// The sums of some rows before and after the steps: of their losses, or of their gaps.
+#[derive(Clone, Copy)]
+pub(super) struct Change {
+    pub rows: f64,
+    weight: f64,
+    sums: [f64; 2],
+    /// Σ s·d², where d is a row's change and s is w², or w where weights are counts.
+    squares: f64,
+}
+
+const CHANGE_SUMS: usize = 5;
+
+impl Change {
+    /// The means before and after. None without rows.
+    pub fn means(&self) -> [Option<f64>; 2] {
+        self.sums.map(|sum| (self.weight > 0.0).then(|| sum / self.weight))
+    }
+
+    /// How far the mean fell.
+    pub fn gain(&self) -> Option<f64> {
+        (self.weight > 0.0).then(|| (self.sums[0] - self.sums[1]) / self.weight)
+    }
+}
+
+/// What a pass found.
+pub(super) struct Measured {
+    /// By fold.
+    pub losses: Vec<Change>,
+    /// By watched group, and then by fold.
+    pub gaps: Vec<Vec<Change>>,
+    /// The losses of the reported fold, by split key.
+    keys: Vec<Change>,
+    /// As [`Layout`] has them.
+    pub tables: Vec<Vec<i64>>,
+}
+
+impl Measured {
+    pub fn new<A: VectorAggregator + ?Sized>(
+        setting: &Setting,
+        steps: &[Step],
+        watched: &[Watched],
+        searched: bool,
+        rows: &A,
+    ) -> Result<Self, A::Error> {
+        let wanted = Wanted::Figures { watched: watched.to_vec(), searched };
+        let mut tables =
+            rows.sum_vectors(SumClasses { setting: setting.clone(), steps: steps.to_vec(), wanted })?.tables;
+        let change = |steps: &[i64; CHANGE_SUMS]| {
+            let [rows, weight, before, after, _] = steps.map(|steps| setting.unit.value(steps));
+            let squares = setting.square_unit.value(steps[4]);
+            Change { rows, weight, sums: [before, after], squares }
+        };
+        let gone = || MethodError::Unsuitable("the input changed during the job, and has no rows now".to_owned());
+        let mut changes: Vec<Change> = tables.pop().ok_or_else(gone)?.as_chunks().0.iter().map(change).collect();
+        let mut losses = changes.split_off(CLUSTERS);
+        Ok(Self { gaps: losses.split_off(3).chunks(3).map(<[_]>::to_vec).collect(), losses, keys: changes, tables })
+    }
+
+    /// Of the gain in the reported fold.
+    pub fn standard_error(&self, setting: &Setting) -> Option<f64> {
+        let all = self.losses[Fold::Report as usize];
+        let by_row = (all.squares - (all.gain()? * all.weight).powi(2) / all.rows).max(0.0);
+        let by_key = Scatter::of(self.keys.iter().map(|key| [key.sums[0] - key.sums[1], key.weight])).variance();
+        Some(
+            by_key.filter(|_| setting.config().is_clustered()).map_or(by_row, |own| own.max(by_row)).sqrt()
+                / all.weight,
+        )
+    }
+}
+
+/// The fitting rows' sums in these regions, as [`add_by_cluster`] has them.
+pub(super) fn by_cluster<A: VectorAggregator + ?Sized>(
+    setting: &Setting,
+    steps: &[Step],
+    regions: Vec<Region>,
+    rows: &A,
+) -> Result<Vec<i64>, A::Error> {
+    let request = SumClasses { setting: setting.clone(), steps: steps.to_vec(), wanted: Wanted::Clusters(regions) };
+    Ok(rows.sum_vectors(request)?.tables.concat())
+}
+
+impl VectorStatistic for SumClasses {
+    const NAME: &str = "sum_classes";
+
+    fn prepare(self) -> Result<Adder, MethodError> {
+        let Self { setting, steps, wanted } = self;
+        let steps: Vec<_> = steps.iter().map(|step| setting.ready(step)).collect();
+        let (coder, layout) = (setting.coding.coder(), Layout::new(&setting));
+        let lengths: Vec<usize> = match &wanted {
+            Wanted::Clusters(regions) => vec![regions.len() * CLUSTER_SUMS],
+            Wanted::Figures { watched, searched } => {
+                let changes = CLUSTERS + 3 * (1 + watched.len());
+                layout.lengths(&setting).filter(|_| *searched).chain([changes * CHANGE_SUMS]).collect()
+            }
+        };
+        Ok(Box::new(move |VectorRows { rows, numbers, identities }, sums| {
+            let (codes, weights) = (&coder(rows), setting.coding.weights(rows));
+            let periods = rows.periods.as_ref().map(|periods| &periods.values[..]);
+            let columns = Columns { numbers, codes, weights: &weights[0], identities, units: &rows.units, periods };
+            let (last, tables) = sums.tables_of(lengths.iter().copied()).split_last_mut().expect("there is a table");
+            for start in (0..identities.len()).step_by(LANES) {
+                let mut labelled = setting.labelled(&columns, start);
+                let logged = Vec::from_iter(numbers[1..=setting.classes].iter().map(|own| lanes_of(own, start)));
+                let losses_before = labelled.losses();
+                steps.iter().for_each(|step| step.advance(&mut labelled.tile));
+                let watched = match &wanted {
+                    Wanted::Figures { watched, .. } => watched,
+                    Wanted::Clusters(regions) => {
+                        add_by_cluster(&setting, regions, &labelled, last);
+                        continue;
+                    }
+                };
+                let probabilities = labelled.tile.probabilities();
+                if !tables.is_empty() {
+                    layout.add(&setting, &labelled, &probabilities, tables);
+                }
+                let changes =
+                    Changes { setting: &setting, weights: weights.each_ref().map(|own| lanes_of(own, start)) };
+                let (keys, by_fold) = last.as_chunks_mut().0.split_at_mut(CLUSTERS);
+                let (losses, all) = ([losses_before, labelled.losses()], [true; LANES]);
+                changes.add(&losses, &all, &mut by_fold[..3]);
+                if setting.config().is_clustered() {
+                    for (lane, &key) in labelled.clusters[0].iter().enumerate() {
+                        changes.add_row(&losses, Fold::Report as usize, lane, &mut keys[usize::from(key)]);
+                    }
+                }
+                let top_labels = [&logged, &probabilities].map(|own| top_label_gaps(&labelled, own));
+                for (Watched { codes, class }, sums) in watched.iter().zip(by_fold[3..].chunks_exact_mut(3)) {
+                    let gaps = class.map_or(top_labels, |class| {
+                        let is_its = by_lane(|lane| f64::from(usize::from(labelled.labels[lane]) == class));
+                        [&logged, &probabilities].map(|own| by_lane(|lane| own[class][lane] - is_its[lane]))
+                    });
+                    changes.add(&gaps, &Region { codes: codes.clone(), band: None }.members(&labelled.tile), sums);
+                }
+            }
+        }))
+    }
+}
+
+/// The likeliest class's probability, less 1 if it is the label.
+fn top_label_gaps(rows: &Labelled, probabilities: &[Lanes]) -> Lanes {
+    let (mut most, mut classes) = (probabilities[0], [0.0; LANES]);
+    for (own, class) in probabilities.iter().zip(0u32..).skip(1) {
+        classes = by_lane(|lane| if own[lane] > most[lane] { f64::from(class) } else { classes[lane] });
+        most = by_lane(|lane| if own[lane] > most[lane] { own[lane] } else { most[lane] });
+    }
+    by_lane(|lane| most[lane] - f64::from(classes[lane] == f64::from(rows.labels[lane])))
+}
+
+/// Adds a tile's values before and after to the sums of [`Change`]s.
+struct Changes<'a> {
+    setting: &'a Setting,
+    /// By fold.
+    weights: [Lanes; 3],
+}
+
+impl Changes<'_> {
+    fn add(&self, values: &[Lanes; 2], members: &Lanes<bool>, by_fold: &mut [[i64; CHANGE_SUMS]]) {
+        for (fold, sums) in by_fold.iter_mut().enumerate() {
+            let is_in = |lane: usize| u32::from(members[lane] & (self.weights[fold][lane] > 0.0)) << lane;
+            let mut adding: u32 = (0..LANES).map(is_in).sum();
+            while adding != 0 {
+                self.add_row(values, fold, adding.trailing_zeros() as usize, sums);
+                adding &= adding - 1;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn add_row(&self, [before, after]: &[Lanes; 2], fold: usize, lane: usize, sums: &mut [i64; CHANGE_SUMS]) {
+        let (weight, change) = (self.weights[fold][lane], before[lane] - after[lane]);
+        let is_sampled = self.setting.config().has_sampling_weights();
+        let (rows, square) = if is_sampled { (f64::from(weight > 0.0), weight * weight) } else { (weight, weight) };
+        let terms = [rows, weight, weight * before[lane], weight * after[lane], square * change * change];
+        let Setting { unit, square_unit, .. } = *self.setting;
+        let terms = terms.into_iter().zip([unit, unit, unit, unit, square_unit]);
+        sums.iter_mut().zip(terms).for_each(|(sum, (term, unit))| *sum = sum.wrapping_add(unit.steps(term)));
+    }
+}
