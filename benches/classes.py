@@ -27,6 +27,10 @@ def matrix(table: pa.Table, prefix: str, classes: int) -> Floats:
 
 
 def peer(name: str, old: pa.Table, new: pa.Table, classes: int) -> Floats:
+    import torch
+
+    # A dependency of probmetrics compiles two functions with this, which PyTorch 2.16 lacks. They also run as they are.
+    vars(torch.jit).setdefault("script", lambda function: function)
     from probmetrics.calibrators import get_calibrator
 
     floored = [softmax(np.log(np.maximum(matrix(own, "p", classes), 1e-12))) for own in (old, new)]

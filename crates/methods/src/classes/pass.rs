@@ -4,12 +4,13 @@ use levelset_model::{
     Code,
     classes::{Region, Step},
     lanes::{LANES, Lanes, by_lane, lanes_of},
+    simd::widely,
 };
 use serde::{Deserialize, Serialize};
 
 use super::{
     search::{CLUSTER_SUMS, add_by_cluster},
-    sums::Layout,
+    sums::{Layout, bits},
     table::{Columns, Labelled, Setting},
 };
 use crate::{
@@ -137,6 +138,9 @@ impl VectorStatistic for SumClasses {
                 layout.lengths(&setting).filter(|_| *searched).chain([changes * CHANGE_SUMS]).collect()
             }
         };
+        let watched = if let Wanted::Figures { watched, .. } = &wanted { &watched[..] } else { &[] };
+        let watched =
+            Vec::from_iter(watched.iter().map(|own| (Region { codes: own.codes.clone(), band: None }, own.class)));
         Ok(Box::new(move |VectorRows { rows, numbers, identities }, sums| {
             let (codes, weights) = (&coder(rows), setting.coding.weights(rows));
             let periods = rows.periods.as_ref().map(|periods| &periods.values[..]);
@@ -147,41 +151,29 @@ impl VectorStatistic for SumClasses {
                 let logged = Vec::from_iter(numbers[1..=setting.classes].iter().map(|own| lanes_of(own, start)));
                 let losses_before = labelled.losses();
                 steps.iter().for_each(|step| step.advance(&mut labelled.tile));
-                let watched = match &wanted {
-                    Wanted::Figures { watched, .. } => watched,
-                    Wanted::Clusters(regions) => {
-                        add_by_cluster(&setting, regions, &labelled, last);
-                        continue;
-                    }
-                };
+                if let Wanted::Clusters(regions) = &wanted {
+                    add_by_cluster(&setting, regions, &labelled, last);
+                    continue;
+                }
                 let probabilities = labelled.tile.probabilities();
                 if !tables.is_empty() {
                     layout.add(&setting, &labelled, &probabilities, tables);
                 }
-                let changes =
-                    Changes { setting: &setting, weights: weights.each_ref().map(|own| lanes_of(own, start)) };
-                let (keys, by_fold) = last.as_chunks_mut().0.split_at_mut(CLUSTERS);
-                let (losses, all) = ([losses_before, labelled.losses()], [true; LANES]);
-                changes.add(&losses, &all, &mut by_fold[..3]);
-                if setting.config().is_clustered() {
-                    for (lane, &key) in labelled.clusters[0].iter().enumerate() {
-                        changes.add_row(&losses, Fold::Report as usize, lane, &mut keys[usize::from(key)]);
-                    }
-                }
-                let top_labels = [&logged, &probabilities].map(|own| top_label_gaps(&labelled, own));
-                for (Watched { codes, class }, sums) in watched.iter().zip(by_fold[3..].chunks_exact_mut(3)) {
-                    let gaps = class.map_or(top_labels, |class| {
-                        let is_its = by_lane(|lane| f64::from(usize::from(labelled.labels[lane]) == class));
-                        [&logged, &probabilities].map(|own| by_lane(|lane| own[class][lane] - is_its[lane]))
-                    });
-                    changes.add(&gaps, &Region { codes: codes.clone(), band: None }.members(&labelled.tile), sums);
-                }
+                let weights = weights.each_ref().map(|own| lanes_of(own, start));
+                widely(
+                    #[inline(always)]
+                    || {
+                        let (changes, losses) = (Changes::new(&setting, &weights), [losses_before, labelled.losses()]);
+                        changes.add_figures(&labelled, &losses, [&logged, &probabilities], &watched, last)
+                    },
+                );
             }
         }))
     }
 }
 
 /// The likeliest class's probability, less 1 if it is the label.
+#[inline(always)]
 fn top_label_gaps(rows: &Labelled, probabilities: &[Lanes]) -> Lanes {
     let (mut most, mut classes) = (probabilities[0], [0.0; LANES]);
     for (own, class) in probabilities.iter().zip(0u32..).skip(1) {
@@ -194,19 +186,65 @@ fn top_label_gaps(rows: &Labelled, probabilities: &[Lanes]) -> Lanes {
 /// Adds a tile's values before and after to the sums of [`Change`]s.
 struct Changes<'a> {
     setting: &'a Setting,
-    /// By fold.
-    weights: [Lanes; 3],
+    /// By fold, as are the lanes that have any.
+    weights: &'a [Lanes; 3],
+    lanes: [u32; 3],
 }
 
-impl Changes<'_> {
-    fn add(&self, values: &[Lanes; 2], members: &Lanes<bool>, by_fold: &mut [[i64; CHANGE_SUMS]]) {
+impl<'a> Changes<'a> {
+    #[inline(always)]
+    fn new(setting: &'a Setting, weights: &'a [Lanes; 3]) -> Self {
+        let mut lanes = [0; 3];
+        for (lanes, weights) in lanes.iter_mut().zip(weights) {
+            *lanes = bits(|lane| weights[lane] > 0.0);
+        }
+        Self { setting, weights, lanes }
+    }
+
+    /// The sums are of the losses by split key and by fold, and then of each watched group's gaps by fold.
+    #[inline(always)]
+    fn add_figures(
+        &self,
+        rows: &Labelled,
+        losses: &[Lanes; 2],
+        [before, after]: [&[Lanes]; 2],
+        watched: &[(Region, Option<usize>)],
+        sums: &mut [i64],
+    ) {
+        let (keys, by_fold) = sums.as_chunks_mut().0.split_at_mut(CLUSTERS);
+        self.add(losses, u32::MAX, &mut by_fold[..3]);
+        if self.setting.config().is_clustered() {
+            for (lane, &key) in rows.clusters[0].iter().enumerate() {
+                self.add_row(losses, Fold::Report as usize, lane, &mut keys[usize::from(key)]);
+            }
+        }
+        let top_labels = [top_label_gaps(rows, before), top_label_gaps(rows, after)];
+        for ((region, class), sums) in watched.iter().zip(by_fold[3..].chunks_exact_mut(3)) {
+            let members = region.members(&rows.tile);
+            match (bits(|lane| members[lane]), *class) {
+                (0, _) => {}
+                (members, None) => self.add(&top_labels, members, sums),
+                (members, Some(class)) => {
+                    let is_its = by_lane(|lane| f64::from(usize::from(rows.labels[lane]) == class));
+                    let gaps = [
+                        by_lane(|lane| before[class][lane] - is_its[lane]),
+                        by_lane(|lane| after[class][lane] - is_its[lane]),
+                    ];
+                    self.add(&gaps, members, sums);
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn add(&self, values: &[Lanes; 2], members: u32, by_fold: &mut [[i64; CHANGE_SUMS]]) {
         for (fold, sums) in by_fold.iter_mut().enumerate() {
-            let is_in = |lane: usize| u32::from(members[lane] & (self.weights[fold][lane] > 0.0)) << lane;
-            let mut adding: u32 = (0..LANES).map(is_in).sum();
+            let (mut adding, mut own) = (members & self.lanes[fold], *sums);
             while adding != 0 {
-                self.add_row(values, fold, adding.trailing_zeros() as usize, sums);
+                self.add_row(values, fold, adding.trailing_zeros() as usize, &mut own);
                 adding &= adding - 1;
             }
+            *sums = own;
         }
     }
 

@@ -116,25 +116,42 @@ impl Layout {
 
     /// Adds a tile's rows, which have these `probabilities`.
     pub fn add(&self, setting: &Setting, rows: &Labelled, probabilities: &[Lanes], tables: &mut [Vec<i64>]) {
-        let (temperatures, terms) = widely(
-            #[inline(always)]
-            || (temperature_terms(setting, rows, probabilities), class_terms(setting, rows, probabilities)),
+        let (views, temperatures) = (
+            &setting.coding.resolved.family.views,
+            widely(
+                #[inline(always)]
+                || temperature_terms(setting, rows, probabilities),
+            ),
         );
-        let views = &setting.coding.resolved.family.views;
+        let terms = widely(
+            #[inline(always)]
+            || class_terms(setting, rows, probabilities),
+        );
         for ((grid, detail), table) in self.hosts.iter().zip(tables) {
             let (table, bands) = (table.as_chunks_mut::<SUMS>().0, detail.bands());
-            let cells = grid.axes.iter().fold([0; LANES], |cells, axis| {
+            let mut starts = [0; LANES];
+            for axis in &grid.axes {
                 let (class_of, codes) = (&views[axis.view].class_of, &rows.tile.codes[views[axis.view].column]);
-                by_lane(|lane| cells[lane] * axis.len + usize::from(class_of[usize::from(codes[lane])]))
-            });
-            let starts = by_lane(|lane| cells[lane] * (1 + setting.classes * bands));
+                for (cell, &code) in starts.iter_mut().zip(codes) {
+                    *cell = *cell * axis.len + usize::from(class_of[usize::from(code)]);
+                }
+            }
+            starts.iter_mut().for_each(|cell| *cell *= 1 + setting.classes * bands);
+            let place = |term: &Term| {
+                let [lane, class, band] = [term.lane, term.class, term.band].map(usize::from);
+                starts[lane % LANES] + 1 + class * bands + band.min(bands - 1)
+            };
+            let terms = if bands > 0 { &terms[..] } else { &[] };
+            // The tables outgrow the nearer caches. Reading the entries first lets their misses overlap.
+            std::hint::black_box(
+                terms.iter().map(|term| &table[place(term)]).fold(0, |all, own| all ^ own[0] ^ own[SUMS - 1]),
+            );
             let mut add = |at: usize, steps: &Steps| {
-                table[at].iter_mut().zip(steps).for_each(|(sum, step)| *sum = sum.wrapping_add(*step))
+                let sums = table[at];
+                table[at] = std::array::from_fn(|sum| sums[sum].wrapping_add(steps[sum]));
             };
             starts.iter().zip(&temperatures).for_each(|(&start, steps)| add(start, steps));
-            for Term { lane, class, band, steps } in terms.iter().filter(|_| bands > 0) {
-                add(starts[*lane] + 1 + class * bands + band.min(&(bands - 1)), steps);
-            }
+            terms.iter().for_each(|term| add(place(term), &term.steps));
         }
     }
 
@@ -179,10 +196,20 @@ impl Layout {
 }
 
 struct Term {
-    lane: usize,
-    class: usize,
-    band: usize,
+    lane: u16,
+    class: u16,
+    band: u16,
     steps: Steps,
+}
+
+/// A bit for each lane of which this holds.
+#[inline(always)]
+pub(super) fn bits(holds: impl Fn(usize) -> bool) -> u32 {
+    let mut bits = 0;
+    for lane in 0..LANES {
+        bits |= u32::from(holds(lane)) << lane;
+    }
+    bits
 }
 
 /// For each row, V = Σ (p − y)·x over its log-probabilities x, and the variance of x under p.
@@ -222,34 +249,36 @@ fn temperature_terms(setting: &Setting, rows: &Labelled, probabilities: &[Lanes]
 /// not, since all the rows that it stands for would be rounded alike.
 #[inline(always)]
 fn class_terms(setting: &Setting, rows: &Labelled, probabilities: &[Lanes]) -> Vec<Term> {
-    let (is_sampled, unit) = (setting.config().has_sampling_weights(), setting.unit);
+    let (is_sampled, unit, square_unit) = (setting.config().has_sampling_weights(), setting.unit, setting.square_unit);
     let floor = if setting.config().has_counts() { 0.0 } else { FLOOR };
     let (mut carried, mut terms) = (by_lane(|lane| rows.draws[lane] * FLOOR), Vec::with_capacity(8 * LANES));
-    for (class, exact) in probabilities.iter().enumerate() {
+    for (exact, class) in probabilities.iter().zip(0u16..) {
         let raised = by_lane(|lane| carried[lane] + if exact[lane] < FLOOR { exact[lane] } else { 0.0 });
         let rounded = by_lane(|lane| if raised[lane] >= FLOOR { FLOOR } else { 0.0 });
         carried = by_lane(|lane| raised[lane] - rounded[lane]);
         let chances = by_lane(|lane| if exact[lane] < floor { rounded[lane] } else { exact[lane] });
-        let mut adding = 0u32;
-        for (lane, chance) in chances.iter().enumerate() {
-            let matters = (*chance > 0.0) | (usize::from(rows.labels[lane]) == class);
-            adding |= u32::from(matters & (rows.weights[lane] > 0.0)) << lane;
+        let is_label = by_lane(|lane| f64::from(rows.labels[lane] == class));
+        let mut adding = bits(|lane| ((chances[lane] > 0.0) | (is_label[lane] > 0.0)) & (rows.weights[lane] > 0.0));
+        if adding == 0 {
+            continue;
+        }
+        let (mut bands, mut steps) = ([0u64; LANES], [[0; LANES]; SUMS]);
+        for lane in 0..LANES {
+            let (weight, p, y) = (rows.weights[lane], chances[lane], is_label[lane]);
+            bands[lane] = EDGES.iter().map(|&edge| u64::from(exact[lane] >= edge)).sum();
+            let slope = if exact[lane] < floor { p } else { p * (1.0 - p) };
+            let variance = if is_sampled { weight * ((p - y) * (p - y) + 2.0 / 3.0 * slope) } else { slope };
+            steps[0][lane] = unit.steps(weight * p);
+            steps[1][lane] = unit.steps(weight * y);
+            steps[2][lane] = unit.steps(weight * slope);
+            steps[3][lane] = square_unit.steps(weight * variance);
+            steps[4][lane] = unit.steps(weight);
         }
         while adding != 0 {
             let lane = adding.trailing_zeros() as usize;
             adding &= adding - 1;
-            let (weight, p, y) =
-                (rows.weights[lane], chances[lane], f64::from(usize::from(rows.labels[lane]) == class));
-            let band = EDGES.iter().map(|&edge| usize::from(exact[lane] >= edge)).sum();
-            let slope = if exact[lane] < floor { p } else { p * (1.0 - p) };
-            let variance = if is_sampled { weight * ((p - y) * (p - y) + 2.0 / 3.0 * slope) } else { slope };
-            let steps = |value: f64| unit.steps(weight * value);
-            terms.push(Term {
-                lane,
-                class,
-                band,
-                steps: [steps(p), steps(y), steps(slope), setting.square_unit.steps(weight * variance), steps(1.0)],
-            });
+            let steps = std::array::from_fn(|sum| steps[sum][lane]);
+            terms.push(Term { lane: lane as u16, class, band: bands[lane] as u16, steps });
         }
     }
     terms

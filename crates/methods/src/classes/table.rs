@@ -116,6 +116,7 @@ pub(super) struct Labelled {
 
 impl Labelled {
     /// Each row's log loss.
+    #[inline(always)]
     pub fn losses(&self) -> Lanes {
         by_lane(|lane| -self.tile.logs[usize::from(self.labels[lane])][lane])
     }
