@@ -3,6 +3,7 @@
 import datetime
 import json
 import math
+import statistics
 import uuid
 
 import levelset
@@ -50,12 +51,20 @@ def write_model(name, folder, program):
     return path
 
 
+def as_matrix(lists):
+    """A null list is a row of NaN."""
+    length = max(len(own or []) for own in lists)
+    return np.array([[None] * length if own is None else own for own in lists], float)
+
+
 def feed(table, name, kind):
     """An input as a user would make it. An expression that the graph leaves to its caller is computed by a query."""
     if name not in table.column_names:
         query = f"SELECT {name} AS value, 0.5 AS p FROM t"
         table, name = UNCHANGED.apply(source={"t": table}, query=query), "value"
     values = table[name].to_pylist()
+    if pa.types.is_list(table[name].type):
+        return as_matrix(values)
     if kind == "tensor(double)":
         return np.array([math.nan if value is None else float(value) for value in values])
     return np.array(["__null__" if value is None or value != value else str(value) for value in values], object)
@@ -96,12 +105,19 @@ def test_every_way_to_serve_gives_what_apply_gives(name, folder, program, tmp_pa
         usual = {"huge": table["id"], "numeric": table["numeric"].cast(pa.int64()), "numeral": table["clicks"]}
         table = pa.table(dict(zip(table.column_names, table.columns, strict=True)) | usual)
         expected = model.apply(table, skip_invalid=True)
+    if "--embedding" in models.FITTED.get(name, []):
+        # A tensor cannot hold a list of another length.
+        for column in ("vector", "chances"):
+            lengths = [None if own is None else len(own) for own in table[column].to_pylist()]
+            usual = statistics.mode(lengths)
+            is_kept = [length in (None, usual) for length in lengths]
+            table, expected = table.filter(is_kept), expected.filter(is_kept)
     for column, got in run_onnx(model, table, tmp_path / "model.onnx")[0].items():
         wanted = expected[column].to_pylist()
         if column == "prediction_set":
             assert got.tolist() == [[one in (own or []) for one in rows.CLASSES] for own in wanted]
         else:
-            wanted = np.array(wanted, float)
+            wanted = as_matrix(wanted) if pa.types.is_list(expected[column].type) else np.array(wanted, float)
             # A model that reads no column has one value for all rows.
             got = np.repeat(got, len(wanted)) if name == "replicable" else got
             np.testing.assert_allclose(got, wanted, rtol=1e-12, atol=1e-12, strict=True)
