@@ -9,7 +9,7 @@ use super::{
     overlap::Overlap,
     pass::{Measured, by_cluster},
     patches::confirmed,
-    report::note_on_detail,
+    report::{GAP, note_on_detail},
     search::{Gap, Place, Search},
     sums::{EDGES, Layout, Sums},
     table::{Setting, Table},
@@ -108,7 +108,7 @@ impl ClassAudit {
         if self.failing_count > 0 {
             report.verdict = Verdict::Fail;
         }
-        report.gap = "predicted minus observed rate of the class, or else of the top label";
+        report.gap = GAP;
         report.loss = self.measured.losses[0].means()[0];
         report.local = self.local;
         let share = |(class, name): (usize, &String)| {

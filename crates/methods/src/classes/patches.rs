@@ -102,10 +102,11 @@ impl Patcher {
             let Ok(round) = self.round(setting, &Search::new(setting, &layout, &tables), &table, by_cluster);
             let Some(Round { step, .. }) = round else { break };
             table.advance(setting, &step);
-            if table.total_loss() >= loss {
+            let after = table.total_loss();
+            if after >= loss {
                 break;
             }
-            loss = table.total_loss();
+            loss = after;
             steps.push(step);
         }
         steps

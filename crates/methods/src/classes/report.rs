@@ -34,6 +34,9 @@ const ROWS_FOR_ERRORS: usize = 1 << 15;
 
 const CLASSES_NAMED: usize = 5;
 
+/// What a gap is, in a fit's summary and in an audit's.
+pub(super) const GAP: &str = "predicted minus observed rate of the class, or else of the top label";
+
 pub(super) struct Finished<'a> {
     pub setting: &'a Setting,
     pub model: &'a ClassModel,
@@ -85,7 +88,7 @@ impl Finished<'_> {
             patches,
             rounds_kept: model.steps.len(),
             loss: "log loss",
-            gap: "predicted minus observed rate of the class, or else of the top label",
+            gap: GAP,
             tolerance: None,
             fit: FitFigures {
                 rows: fitted.rows.round() as u64,

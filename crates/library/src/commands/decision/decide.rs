@@ -16,6 +16,7 @@ use super::{
 #[cfg(feature = "clap")]
 use crate::config::parse;
 use crate::{
+    commands::fit::config::DEFAULT_HOLDOUT,
     config::{
         check::{self, location, refuse_if},
         classes::ClassConfig,
@@ -26,9 +27,6 @@ use crate::{
 };
 
 const MOST_CONFIDENCES: usize = 32;
-
-/// The share of rows that checks a large fit over groups, as in `fit`.
-const HOLDOUT: f64 = 0.2;
 
 /// What [`Job::decide`] fits. It needs `input`, a prediction or class probabilities, one target, and `model`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -132,7 +130,7 @@ fn decide(config: &DecideConfig, context: &Context) -> Result<DecisionSummary<De
 
 /// A usual fit with `span`, of the confidence as a probability or of its quantile.
 fn fit_groups(mut spec: DatasetSpec, fit: GroupFit, files: &[InputFile], context: &Context) -> Result<Model> {
-    (spec.property, spec.holdout) = (fit.property(), HOLDOUT);
+    (spec.property, spec.holdout) = (fit.property(), DEFAULT_HOLDOUT);
     spec.method = Method::Span(ShiftConfig { cross_validation: true, ..ShiftConfig::default() });
     spec.vectors.deciding.iter_mut().for_each(|deciding| deciding.group_fit = Some(fit.clone()));
     let (mut dataset, profile) = Dataset::open(&spec, files, None, &context.runner)?;

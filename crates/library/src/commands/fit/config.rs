@@ -19,7 +19,7 @@ use crate::config::{
     tolerance,
 };
 
-const DEFAULT_HOLDOUT: f64 = 0.2;
+pub(crate) const DEFAULT_HOLDOUT: f64 = 0.2;
 const DEFAULT_LEVELS: u16 = 100;
 
 /// A pair's cells are as many as the levels squared.

@@ -8,6 +8,7 @@ use levelset_model::{
     simd::widely,
 };
 
+use super::shuffle;
 use crate::{
     classes::{
         gradient::{of_affine, residuals, softmax, transposed},
@@ -74,7 +75,7 @@ pub(super) fn training(setting: &Setting, Table(mut tiles): Table) -> impl FnMut
     let (mut adam, mut epoch) = (Adam::new(RATE), 0);
     move || {
         epoch += 1;
-        (1..tiles.len()).for_each(|at| tiles.swap(at, (mix(epoch, at as u64) % (at as u64 + 1)) as usize));
+        shuffle(&mut tiles, epoch);
         let size = tiles.len().div_ceil(tiles.len().div_ceil(BATCH_TILES));
         for batch in tiles.chunks(size).filter(|batch| weight_of(batch) > 0.0) {
             let (gradients, weight) = (gradients(&network, &places, batch), weight_of(batch));

@@ -7,7 +7,7 @@ mod trees;
 use levelset_model::classes::Step;
 
 use super::table::{Setting, Table};
-use crate::config::MethodName;
+use crate::{config::MethodName, stats::hash::mix};
 
 /// A model has at most this many leaves.
 const MOST_LEAVES: usize = 1 << 17;
@@ -71,6 +71,11 @@ impl Rounds {
             last => Some(last.clone()),
         }
     }
+}
+
+/// Fisher-Yates, by a hash, so that each epoch's order is the same on any machine.
+fn shuffle<T>(items: &mut [T], epoch: u64) {
+    (1..items.len()).for_each(|at| items.swap(at, (mix(epoch, at as u64) % (at as u64 + 1)) as usize));
 }
 
 /// The number of rounds after which these trials together had their least loss.

@@ -7,6 +7,7 @@ use levelset_model::{
     lanes::{LANES, Lanes},
 };
 
+use super::shuffle;
 use crate::{
     classes::{
         gradient::{residuals, softmax},
@@ -68,7 +69,7 @@ pub(super) fn training(setting: &Setting, Table(mut tiles): Table) -> impl FnMut
     let (mut adam, mut epoch) = (Adam::new(RATE), 0);
     move || {
         epoch += 1;
-        (1..tiles.len()).for_each(|at| tiles.swap(at, (mix(epoch, at as u64) % (at as u64 + 1)) as usize));
+        shuffle(&mut tiles, epoch);
         for batch in tiles.chunks(BATCH_TILES) {
             let mut gradient = zero.clone();
             batch.iter().for_each(|(neighbourhoods, rows)| add_gradient(&map, neighbourhoods, rows, &mut gradient));
