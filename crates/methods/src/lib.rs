@@ -35,7 +35,7 @@ mod stats;
 pub use aggregate::{
     encoder::Encoder,
     statistic::{Aggregator, Statistic},
-    vectors::{Adder, SampleVectors, VectorAggregator, VectorRows, VectorStatistic, VectorSums},
+    vectors::{Adder, SampleVectors, VectorAggregator, VectorStatistic, VectorSums},
 };
 pub use config::{Feature, FeatureKind, Learner, Method, MethodConfig, MethodName, ShiftConfig, TimeConfig, Tolerance};
 pub use error::MethodError;
@@ -61,5 +61,6 @@ pub use rows::{
     folds::Fold,
     input::{RowPeriods, Rows},
     raw::RawBatch,
+    vectors::{PackedVectors, VectorRows},
 };
 pub use stats::{exact_sum::ExactSum, hash::mix};

@@ -76,6 +76,12 @@ impl<P: 'static> Pass<P> {
         }
     }
 
+    /// Says which items need not be read from their files.
+    pub fn unless_cached(self, is_cached: impl Fn(usize) -> bool + 'static) -> Self {
+        let unread = move |items: &[u32]| items.iter().copied().filter(|&item| !is_cached(item as usize)).collect();
+        Self { prepare: Box::new(unread), ..self }
+    }
+
     /// A pass over the rows of a projection. `update` is given the chunk's position too.
     pub fn over_rows(
         job: &Job,

@@ -103,6 +103,7 @@ impl Job {
             Update::Observe(parts) => {
                 let (spec, config) = *parts;
                 self.cache.raw.clear();
+                self.cache.vectors.clear();
                 self.observed = Some(Arc::new(Observed { observations: Observations::new(&spec, None)?, config }))
             }
             Update::Resolved(resolved) => {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use levelset_methods::{KeptTexts, Profile};
+use levelset_methods::{KeptTexts, Method, PackedVectors, Profile, RawBatch};
 use levelset_store::Result;
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     exec::{
-        cache::{ByChunk, Cache, RawChunk},
+        cache::{ByChunk, Cache, KeptBatches},
         function::Merge,
     },
     rows::counts::RowCounts,
@@ -47,7 +47,10 @@ impl Aggregation for ProfileRows {
     /// The rows are kept, packed, if they fit, so that the next pass need not decode the files again.
     fn bind(self, job: &Job) -> Result<Pass<Self::Partial>> {
         let observed = job.observed()?;
-        let packing = Arc::new(Packing { cache: job.cache.clone(), unfinished: ByChunk::default() });
+        let (raw, vectors) = (Packing::<RawBatch>::new(job), Packing::<PackedVectors>::new(job));
+        // A fit of classes reads only their vectors again, and an audit of them begins with the top labels.
+        let keeps_vectors =
+            observed.observations.has_classes() && !matches!(observed.config.method, Method::Audit { .. });
         let empty = {
             let observed = observed.clone();
             move || {
@@ -58,14 +61,23 @@ impl Aggregation for ProfileRows {
             }
         };
         let update = {
-            let (observed, packing) = (observed.clone(), packing.clone());
+            let (observed, raw, vectors) = (observed.clone(), raw.clone(), vectors.clone());
             move |(counts, profile): &mut Self::Partial, chunk, slice: &Slice| {
-                let batch = profile.add_and_pack(&observed.observations.rows(slice, counts)?, &observed.config);
-                packing.unfinished.put(chunk, Some(packing.take(chunk).and_then(|kept| kept.with(batch))));
+                if keeps_vectors {
+                    let batch = observed.observations.vector_rows(slice, counts)?;
+                    profile.add(&batch.rows, &observed.config);
+                    vectors.keep(chunk, || PackedVectors::new(batch), PackedVectors::bytes);
+                } else {
+                    let batch = profile.add_and_pack(&observed.observations.rows(slice, counts)?, &observed.config);
+                    raw.keep(chunk, || batch, RawBatch::bytes);
+                }
                 Ok(())
             }
         };
-        let item_done = Box::new(move |chunk| packing.cache.raw.put(chunk, packing.take(chunk)));
+        let item_done = Box::new(move |chunk| match keeps_vectors {
+            true => vectors.cache.vectors.put(chunk, vectors.take(chunk)),
+            false => raw.cache.raw.put(chunk, raw.take(chunk)),
+        });
         let rows = job.table()?.chunks.iter().map(|chunk| chunk.rows).fold(0, u64::saturating_add);
         let thread_bytes = Profile::thread_bytes(&observed.config, rows);
         Ok(Pass { item_done, thread_bytes, ..Pass::over_rows(job, observed.observations.projection(), empty, update)? })
@@ -73,14 +85,28 @@ impl Aggregation for ProfileRows {
 }
 
 /// The chunks that one attempt is reading. Only a whole chunk goes into the cache.
-struct Packing {
+struct Packing<T> {
     cache: Arc<Cache>,
     /// None is a chunk that did not fit.
-    unfinished: ByChunk<Option<RawChunk>>,
+    unfinished: ByChunk<Option<KeptBatches<T>>>,
 }
 
-impl Packing {
-    fn take(&self, chunk: usize) -> Option<RawChunk> {
-        self.unfinished.take(chunk).unwrap_or_else(|| Some(self.cache.begin_raw()))
+impl<T> Packing<T> {
+    fn new(job: &Job) -> Arc<Self> {
+        Arc::new(Self { cache: job.cache.clone(), unfinished: ByChunk::default() })
+    }
+
+    fn take(&self, chunk: usize) -> Option<KeptBatches<T>> {
+        self.unfinished.take(chunk).unwrap_or_else(|| Some(self.cache.begin_batches()))
+    }
+
+    /// The batch is packed only while its chunk may still fit.
+    fn keep(&self, chunk: usize, pack: impl FnOnce() -> T, bytes_of: fn(&T) -> usize) {
+        let with_batch = |kept: KeptBatches<T>| {
+            let batch = pack();
+            let bytes = bytes_of(&batch);
+            kept.with(batch, bytes)
+        };
+        self.unfinished.put(chunk, Some(self.take(chunk).and_then(with_batch)));
     }
 }

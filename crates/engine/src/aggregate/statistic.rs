@@ -2,15 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::{
-    array::{RecordBatch, UInt64Array},
-    datatypes::{DataType, Field, Schema, SchemaRef},
-};
-use datafusion::execution::{TryEmitter, async_try_stream};
+use arrow::array::RecordBatch;
+use datafusion::execution::async_try_stream;
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use levelset_methods::{Block, EncodedRows, Encoder, Method, Statistic};
 use levelset_model::RoundTables;
-use levelset_store::{Error, Result, read::BATCH_ROWS};
+use levelset_store::{Result, read::BATCH_ROWS};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -19,8 +16,9 @@ use super::{
 };
 use crate::{
     exec::{
-        cache::{ByChunk, Cache},
+        cache::Cache,
         function::Merge,
+        handover::{COUNT_SCHEMA, Handover, Output},
         node::{Input, Node},
     },
     expr::formula,
@@ -50,8 +48,7 @@ impl<S: Statistic> Aggregation for SumRows<S> {
 
     fn bind(self, job: &Job) -> Result<Pass<S::Partial>> {
         let (table, observed, encoder) = (job.table()?, job.observed()?, job.encoder()?);
-        let (statistic, ready) = (Arc::new(self.statistic), Arc::<ByChunk<Vec<EncodedRows>>>::default());
-        let schema = Arc::new(Schema::new(vec![Field::new("rows", DataType::UInt64, false)]));
+        let (statistic, ready) = (Arc::new(self.statistic), Handover::new());
         let encoding = Arc::new(Encoding {
             table: table.clone(),
             observed: observed.clone(),
@@ -62,35 +59,34 @@ impl<S: Statistic> Aggregation for SumRows<S> {
                 let statistic = statistic.clone();
                 Box::new(move |block| statistic.uses(block.fold()))
             },
-            schema: schema.clone(),
             ready: ready.clone(),
         });
-        let node =
-            Node::map("EncodeExec", schema, observed.observations.projection().plan(table)?, move |chunk, input| {
+        let node = Node::map(
+            "EncodeExec",
+            COUNT_SCHEMA.clone(),
+            observed.observations.projection().plan(table)?,
+            move |chunk, input| {
                 let encoding = encoding.clone();
                 async_try_stream(move |output| async move { encoding.run(chunk, input, output).await })
-            });
+            },
+        );
         let empty = {
             let (statistic, encoder) = (statistic.clone(), encoder.clone());
             move || statistic.empty(&encoder)
         };
         let (encoder, cache) = (encoder.clone(), job.cache.clone());
         let thread_bytes = encoder.resolved.memory_need().per_thread;
-        let prepare =
-            move |chunks: &[u32]| chunks.iter().copied().filter(|&chunk| !cache.has(chunk as usize)).collect();
+        let is_cached = move |chunk: usize| cache.raw.has(chunk) || cache.encoded.has(chunk);
         let input = node.described(format_args!("rounds={}", self.rounds)).into_plan();
         let pass = Pass::new(input, empty, move |partial, chunk, _| {
-            ready.take(chunk).into_iter().flatten().for_each(|rows| statistic.update(partial, &encoder, rows));
+            ready.take(chunk).into_iter().for_each(|rows| statistic.update(partial, &encoder, rows));
             formula::check(&encoder.resolved.config.property)
         });
-        Ok(Pass { prepare: Box::new(prepare), thread_bytes, ..pass })
+        Ok(Pass { thread_bytes, ..pass.unless_cached(is_cached) })
     }
 }
 
 /// `EncodeExec`. It reads its input only for a chunk that is not in the cache.
-///
-/// Its batches only count the rows that it has put in `ready`. A statistic takes its rows as vectors of its own, and
-/// would have to copy them out of Arrow's shared arrays.
 struct Encoding {
     table: InputTable,
     observed: Arc<Observed>,
@@ -98,11 +94,8 @@ struct Encoding {
     rounds: Vec<Arc<RoundTables>>,
     cache: Arc<Cache>,
     is_used: Box<dyn Fn(&Block) -> bool + Send + Sync>,
-    schema: SchemaRef,
-    ready: Arc<ByChunk<Vec<EncodedRows>>>,
+    ready: Arc<Handover<EncodedRows>>,
 }
-
-type Output = TryEmitter<RecordBatch, Error>;
 
 impl Encoding {
     async fn run(&self, chunk: usize, input: Input, mut output: Output) -> Result<()> {
@@ -127,7 +120,7 @@ impl Encoding {
             }
         }
         self.cache.encoded.put(chunk, kept);
-        self.announce(chunk, 1, &mut output).await
+        self.ready.announce(chunk, 1, &mut output).await
     }
 
     fn encode(&self, chunk: usize, input: Input) -> BoxStream<'_, Result<Vec<Block>>> {
@@ -147,22 +140,9 @@ impl Encoding {
         if !(self.is_used)(block) {
             return Ok(());
         }
-        let mut ready = self.ready.take(chunk).unwrap_or_default();
-        ready.push(block.after(&self.rounds));
-        self.ready.put(chunk, Some(ready));
+        let rows = block.after(&self.rounds);
+        self.ready.push(chunk, rows.count(), rows);
         // The small blocks of held-out rows go along with the next large one.
-        self.announce(chunk, BATCH_ROWS / 2, output).await
-    }
-
-    /// Gives a batch if at least so many rows are ready.
-    async fn announce(&self, chunk: usize, least_rows: usize, output: &mut Output) -> Result<()> {
-        let ready = self.ready.take(chunk);
-        let rows: usize = ready.iter().flatten().map(EncodedRows::count).sum();
-        self.ready.put(chunk, ready);
-        if rows >= least_rows {
-            let count = Arc::new(UInt64Array::from(vec![rows as u64]));
-            output.emit(RecordBatch::try_new(self.schema.clone(), vec![count])?).await;
-        }
-        Ok(())
+        self.ready.announce(chunk, BATCH_ROWS / 2, output).await
     }
 }

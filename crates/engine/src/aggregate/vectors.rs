@@ -1,8 +1,12 @@
 //! The passes over vectors: their shapes, a sample of an embedding, and any statistic of rows that carry them.
 
+use std::sync::Arc;
+
 use arrow::array::AsArray;
+use datafusion::execution::async_try_stream;
+use futures::TryStreamExt;
 use levelset_methods::{
-    VectorStatistic, VectorSums,
+    VectorRows, VectorStatistic, VectorSums,
     embedding::{EmbeddingSample, Example},
 };
 use levelset_store::{Error, Result, Table, values};
@@ -13,11 +17,16 @@ use super::{
     job::Job,
 };
 use crate::{
-    exec::function::Merge,
+    exec::{
+        function::Merge,
+        handover::{COUNT_SCHEMA, Handover, Output},
+        node::{Input, Node},
+    },
     rows::counts::RowCounts,
     scan::{
         binding::{Binder, Bound, Use},
         inputs::{Scan, ScanSpec},
+        slice::Slice,
         vectors::{CLASS_PROBABILITIES, EMBEDDING, Shapes, VectorReader},
     },
 };
@@ -135,10 +144,44 @@ impl<S: VectorStatistic> Aggregation for SumVectors<S> {
     }
 
     fn bind(self, job: &Job) -> Result<Pass<VectorSums>> {
-        let (observed, add) = (job.observed()?.clone(), self.0.prepare().map_err(Error::invalid)?);
-        Pass::over_rows(job, job.observed()?.observations.projection(), VectorSums::default, move |sums, _, slice| {
-            add(&observed.observations.vector_rows(slice, &mut RowCounts::default())?, sums);
+        let (add, ready) = (self.0.prepare().map_err(Error::invalid)?, Handover::new());
+        let (input, cache) = (job.observed()?.observations.projection().plan(job.table()?)?, job.cache.clone());
+        let shared = (job.clone(), ready.clone());
+        let node = Node::map("VectorsExec", COUNT_SCHEMA.clone(), input, move |chunk, input| {
+            let (job, ready) = shared.clone();
+            async_try_stream(move |output| give_vectors(job, ready, chunk, input, output))
+        });
+        let pass = Pass::new(node.into_plan(), VectorSums::default, move |sums, chunk, _| {
+            ready.take(chunk).iter().for_each(|rows| add(rows, sums));
             Ok(())
-        })
+        });
+        Ok(pass.unless_cached(move |chunk| cache.vectors.has(chunk)))
     }
+}
+
+/// `VectorsExec`. It reads its input only for a chunk that is not in the cache.
+async fn give_vectors(
+    job: Job,
+    ready: Arc<Handover<VectorRows>>,
+    chunk: usize,
+    input: Input,
+    mut output: Output,
+) -> Result<()> {
+    if let Some(kept) = job.cache.vectors.take(chunk) {
+        for packed in &kept.batches {
+            let rows = packed.unpack();
+            ready.push(chunk, rows.identities.len(), rows);
+            ready.announce(chunk, 0, &mut output).await?;
+        }
+        job.cache.vectors.put(chunk, Some(kept));
+        return Ok(());
+    }
+    let (observed, stored, mut batches) = (job.observed()?, &job.table()?.chunks[chunk], input.execute(chunk));
+    while let Some(batch) = batches.try_next().await? {
+        let rows =
+            observed.observations.vector_rows(&Slice::new(batch.columns(), stored), &mut RowCounts::default())?;
+        ready.push(chunk, rows.identities.len(), rows);
+        ready.announce(chunk, 0, &mut output).await?;
+    }
+    Ok(())
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation};
-use levelset_methods::{Block, RawBatch};
+use levelset_methods::{Block, PackedVectors, RawBatch};
 use levelset_store::Result;
 
 use super::{
@@ -23,7 +23,9 @@ pub(crate) struct Cache {
     consumer: MemoryReservation,
     spill: Option<SpillSpace>,
     pub encoded: ByChunk<EncodedChunk>,
-    pub raw: ByChunk<RawChunk>,
+    /// As the profile left them, before the columns' codes were known.
+    pub raw: ByChunk<KeptBatches<RawBatch>>,
+    pub vectors: ByChunk<KeptBatches<PackedVectors>>,
 }
 
 pub(crate) struct ByChunk<T>(Mutex<HashMap<usize, T>>);
@@ -35,9 +37,9 @@ pub(crate) struct EncodedChunk {
     reservation: MemoryReservation,
 }
 
-/// All the batches of one chunk as the profile left them, before the columns' codes were known.
-pub(crate) struct RawChunk {
-    batches: Vec<RawBatch>,
+/// All the batches of one chunk.
+pub(crate) struct KeptBatches<T> {
+    pub batches: Vec<T>,
     reservation: MemoryReservation,
 }
 
@@ -45,18 +47,17 @@ impl Cache {
     /// Without `spill`, a chunk that does not fit in the pool is not kept.
     pub fn new(pool: &Arc<dyn MemoryPool>, spill: Option<SpillSpace>) -> Self {
         let consumer = MemoryConsumer::new("cached rows").register(pool);
-        Self { pool: pool.clone(), consumer, spill, encoded: ByChunk::default(), raw: ByChunk::default() }
+        let (encoded, raw, vectors) = Default::default();
+        Self { pool: pool.clone(), consumer, spill, encoded, raw, vectors }
     }
 
     /// Leaves so much of the pool free for the rest of the job, and drops chunks until it is.
     pub fn set_aside(&self, SetAside(bytes): SetAside) {
         let MemoryLimit::Finite(capacity) = self.pool.memory_limit() else { return };
         self.consumer.grow(bytes.min(capacity).saturating_sub(self.consumer.size()));
-        while self.pool.reserved() > capacity && (self.raw.drop_one() || self.encoded.drop_one()) {}
-    }
-
-    pub fn has(&self, chunk: usize) -> bool {
-        self.raw.entries().contains_key(&chunk) || self.encoded.entries().contains_key(&chunk)
+        while self.pool.reserved() > capacity
+            && (self.raw.drop_one() || self.vectors.drop_one() || self.encoded.drop_one())
+        {}
     }
 
     pub fn begin_encoded(&self) -> EncodedChunk {
@@ -64,8 +65,8 @@ impl Cache {
         EncodedChunk { in_memory: Vec::new(), on_disk, reservation: self.consumer.new_empty() }
     }
 
-    pub fn begin_raw(&self) -> RawChunk {
-        RawChunk { batches: Vec::new(), reservation: self.consumer.new_empty() }
+    pub fn begin_batches<T>(&self) -> KeptBatches<T> {
+        KeptBatches { batches: Vec::new(), reservation: self.consumer.new_empty() }
     }
 }
 
@@ -78,6 +79,10 @@ impl<T> Default for ByChunk<T> {
 impl<T> ByChunk<T> {
     fn entries(&self) -> MutexGuard<'_, HashMap<usize, T>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn has(&self, chunk: usize) -> bool {
+        self.entries().contains_key(&chunk)
     }
 
     pub fn take(&self, chunk: usize) -> Option<T> {
@@ -117,16 +122,16 @@ impl EncodedChunk {
     }
 }
 
-impl RawChunk {
+impl<T> KeptBatches<T> {
     /// None if there is no room for the batch.
-    pub fn with(mut self, batch: RawBatch) -> Option<Self> {
-        self.reservation.try_grow(batch.bytes()).ok()?;
+    pub fn with(mut self, batch: T, bytes: usize) -> Option<Self> {
+        self.reservation.try_grow(bytes).ok()?;
         self.batches.push(batch);
         Some(self)
     }
 
     /// Gives their room back to the pool, for the blocks that they become.
-    pub fn into_batches(self) -> Vec<RawBatch> {
+    pub fn into_batches(self) -> Vec<T> {
         self.batches
     }
 }

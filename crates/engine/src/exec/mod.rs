@@ -4,6 +4,7 @@ pub mod budget;
 pub mod cache;
 pub mod coalesce;
 pub mod function;
+pub mod handover;
 pub mod node;
 pub mod queue;
 pub mod read_ahead;

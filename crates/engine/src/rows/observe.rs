@@ -114,6 +114,10 @@ impl Observations {
         &self.scan.projection
     }
 
+    pub fn has_classes(&self) -> bool {
+        matches!(self.outcome, Outcome::Classes(_))
+    }
+
     /// The usable rows of a slice. All its rows are added to `counts`.
     pub fn rows(&self, slice: &Slice, counts: &mut RowCounts) -> Result<Rows> {
         Ok(self.read(slice, counts, false)?.rows)

@@ -1,14 +1,15 @@
-//! Plain text as a dictionary. Arrow's own cast hashes and compares each row's bytes, which took a fifth of a fit from a
-//! data frame. Most categories are short enough to be one integer.
+//! Plain text and small whole numbers as dictionaries. Arrow's own cast hashes and compares each row's bytes, which took
+//! a fifth of a fit from a data frame. Most categories are short enough to be one integer.
 
 use std::sync::Arc;
 
 use arrow::{
     array::{
-        Array, ArrayAccessor, ArrayRef, AsArray, DictionaryArray, GenericStringArray, Int32Array, OffsetSizeTrait,
-        StringArray,
+        Array, ArrayAccessor, ArrayRef, AsArray, DictionaryArray, GenericStringArray, Int32Array, Int64Array,
+        OffsetSizeTrait, StringArray,
     },
-    datatypes::DataType,
+    compute::{cast, max, min},
+    datatypes::{DataType, Int32Type, Int64Type},
 };
 use foldhash::HashMap;
 use levelset_store::Result;
@@ -28,6 +29,21 @@ pub(super) fn of_text(array: ArrayRef) -> Result<ArrayRef> {
         }
         _ => Ok(array),
     }
+}
+
+/// Signed integers that lie close together, with an entry for each number from the least to the greatest. Other arrays
+/// are left as they are.
+pub(super) fn of_close_integers(array: ArrayRef) -> Result<ArrayRef> {
+    if !array.data_type().is_signed_integer() {
+        return Ok(array);
+    }
+    let wide = cast(&array, &DataType::Int64)?;
+    let wide = wide.as_primitive::<Int64Type>();
+    // Each entry will be spelt, which must cost less than hashing the rows would.
+    let ends = min(wide).zip(max(wide)).filter(|(least, most)| most.abs_diff(*least) < wide.len() as u64 / 8);
+    let Some((least, most)) = ends else { return Ok(array) };
+    let keys = wide.unary::<_, Int32Type>(|value| (value.clamp(least, most) - least) as i32);
+    Ok(Arc::new(DictionaryArray::try_new(keys, Arc::new(Int64Array::from_iter_values(least..=most)))?))
 }
 
 fn of_offsets<O: OffsetSizeTrait>(texts: &GenericStringArray<O>) -> Result<ArrayRef> {
@@ -70,9 +86,17 @@ fn encode<'a>(
 
 #[cfg(test)]
 mod tests {
-    use arrow::{compute::cast, datatypes::Int32Type};
-
     use super::*;
+
+    #[test]
+    fn close_integers_keep_their_values_and_nulls() {
+        for (first, step, is_keyed) in [(-3, 1, true), (i64::MAX - 6, 1, true), (i64::MIN, 1 << 60, false)] {
+            let plain: Int64Array = (0..1000).map(|row| (row % 11 != 3).then(|| first + row % 7 * step)).collect();
+            let ours = of_close_integers(Arc::new(plain.slice(5, 900))).unwrap();
+            assert_eq!(ours.as_any_dictionary_opt().is_some(), is_keyed);
+            assert_eq!(cast(&ours, &DataType::Int64).unwrap().as_primitive(), &plain.slice(5, 900));
+        }
+    }
 
     #[test]
     fn it_equals_arrows_cast_for_text_of_every_length_and_layout() {

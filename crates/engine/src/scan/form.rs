@@ -79,7 +79,7 @@ fn category_type() -> DataType {
 
 /// The groups that values of a column of `data_type` stand for, as text in a dictionary.
 pub(crate) fn categories(array: ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
-    let array = dictionary::of_text(values::without_null_words(array, data_type)?)?;
+    let array = dictionary::of_close_integers(dictionary::of_text(values::without_null_words(array, data_type)?)?)?;
     Ok(cast(&values::categories(&array)?, &category_type())?)
 }
 

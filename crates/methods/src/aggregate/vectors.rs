@@ -1,14 +1,14 @@
-//! Passes over rows that carry a vector of numbers, such as class probabilities. Such rows are read anew each time.
+//! Passes over rows that carry a vector of numbers, such as class probabilities.
 
 use std::sync::Arc;
 
-use levelset_model::{Code, Coder, period::Period};
+use levelset_model::{Code, Coder, period::Period, selection::positions, simd::Wide};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     error::MethodError,
     profile::resolved::ResolvedConfig,
-    rows::{folds, input::Rows},
+    rows::{folds, input::Rows, vectors::VectorRows},
     stats::{hash::mix, least_hash::LeastHash},
 };
 
@@ -21,16 +21,6 @@ const SAMPLE_COPIES: usize = 4;
 
 /// Cross-validation has this many folds.
 pub(crate) const PARTS: u8 = 5;
-
-/// A batch of usable rows, with more numbers for each.
-#[derive(Clone)]
-pub struct VectorRows {
-    pub rows: Rows,
-    /// By column. Each method says what they are.
-    pub numbers: Vec<Vec<f64>>,
-    /// A hash of each row's id or position, even where a split key makes its unit.
-    pub identities: Vec<u64>,
-}
 
 /// A pass's result for some rows. It does not depend on how they were cut up, nor on the order of merging.
 #[derive(Default, Serialize, Deserialize)]
@@ -54,6 +44,12 @@ impl VectorSums {
             (own @ None, other) => *own = other,
             _ => {}
         }
+    }
+
+    /// The last table, taken from the others. It fails if the pass met no row.
+    pub(crate) fn pop_table(&mut self) -> Result<Vec<i64>, MethodError> {
+        let why = "the input changed during the job, and has no rows now";
+        self.tables.pop().ok_or_else(|| MethodError::Unsuitable(why.to_owned()))
     }
 
     /// The tables, which are made with these lengths if there are none yet.
@@ -123,7 +119,7 @@ impl Coding {
 
     /// Each row's weight in each fold. A count may be shared among them.
     pub fn weights(&self, rows: &Rows) -> [Vec<f64>; 3] {
-        let mut weights = [0; 3].map(|_| vec![0.0; rows.labels.len()]);
+        let mut weights = [0; 3].map(|_| vec![0.0; rows.units.len()]);
         let folds = match self.is_whole {
             true => Vec::from(folds::unsplit(rows)),
             false => Vec::from(folds::split(rows, &self.resolved.config)),
@@ -223,11 +219,13 @@ impl VectorStatistic for SampleVectors {
             let sample = sums
                 .sample
                 .get_or_insert_with(|| LeastHash::new(self.coding.most_shares() * self.most_rows, self.share));
-            for (fold, weights) in (0..).zip(&weights) {
-                for (row, weight) in weights.iter().enumerate().filter(|(_, weight)| **weight > 0.0) {
-                    for (part, weight) in self.coding.parts(rows.units[row], *weight) {
-                        // The folds come from the same hash, and must not sway the sample.
-                        sample.offer(mix(identities[row], 2), || Record {
+            // The folds come from the same hash, and must not sway the sample.
+            let (hashes, cut) = (identities.iter().map(|&own| mix(own, 2)).collect_wide(), sample.cut());
+            for row in positions(hashes.iter().map(|&hash| u8::from(hash <= cut)).collect_wide()) {
+                let row = row as usize;
+                for (fold, weights) in (0..).zip(&weights).filter(|(_, weights)| weights[row] > 0.0) {
+                    for (part, weight) in self.coding.parts(rows.units[row], weights[row]) {
+                        sample.offer(hashes[row], || Record {
                             identity: identities[row],
                             unit: rows.units[row],
                             period: rows.periods.as_ref().map_or(0, |periods| periods.values[row]),

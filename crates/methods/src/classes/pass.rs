@@ -14,9 +14,12 @@ use super::{
     table::{Columns, Labelled, Setting},
 };
 use crate::{
-    aggregate::vectors::{Adder, VectorAggregator, VectorRows, VectorStatistic},
+    aggregate::vectors::{Adder, VectorAggregator, VectorStatistic},
     error::MethodError,
-    rows::folds::{CLUSTERS, Fold},
+    rows::{
+        folds::{CLUSTERS, Fold},
+        vectors::VectorRows,
+    },
     stats::scatter::Scatter,
 };
 
@@ -88,17 +91,20 @@ impl Measured {
         rows: &A,
     ) -> Result<Self, A::Error> {
         let wanted = Wanted::Figures { watched: watched.to_vec(), searched };
-        let mut tables =
-            rows.sum_vectors(SumClasses { setting: setting.clone(), steps: steps.to_vec(), wanted })?.tables;
+        let mut sums = rows.sum_vectors(SumClasses { setting: setting.clone(), steps: steps.to_vec(), wanted })?;
         let change = |steps: &[i64; CHANGE_SUMS]| {
             let [rows, weight, before, after, _] = steps.map(|steps| setting.unit.value(steps));
             let squares = setting.square_unit.value(steps[4]);
             Change { rows, weight, sums: [before, after], squares }
         };
-        let gone = || MethodError::Unsuitable("the input changed during the job, and has no rows now".to_owned());
-        let mut changes: Vec<Change> = tables.pop().ok_or_else(gone)?.as_chunks().0.iter().map(change).collect();
+        let mut changes: Vec<Change> = sums.pop_table()?.as_chunks().0.iter().map(change).collect();
         let mut losses = changes.split_off(CLUSTERS);
-        Ok(Self { gaps: losses.split_off(3).chunks(3).map(<[_]>::to_vec).collect(), losses, keys: changes, tables })
+        Ok(Self {
+            gaps: losses.split_off(3).chunks(3).map(<[_]>::to_vec).collect(),
+            losses,
+            keys: changes,
+            tables: sums.tables,
+        })
     }
 
     /// Of the gain in the reported fold.

@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::model::{CONFIDENCES, Decider, Judgement, LABEL, ReadyDecider};
 use crate::{
-    aggregate::vectors::{Adder, Coding, VectorAggregator, VectorRows, VectorStatistic},
+    aggregate::vectors::{Adder, Coding, VectorAggregator, VectorStatistic},
     error::MethodError,
+    rows::vectors::VectorRows,
     stats::hash::{mix, uniform},
 };
 
@@ -74,9 +75,8 @@ impl CountDecisions {
     }
 
     pub(super) fn run<A: VectorAggregator + ?Sized>(&self, rows: &A) -> Result<Counts, A::Error> {
-        let mut tables = rows.sum_vectors(self.clone())?.tables;
-        let gone = || MethodError::Unsuitable("the input changed during the job, and has no rows now".to_owned());
-        let last = tables.pop().ok_or_else(gone)?;
+        let mut sums = rows.sum_vectors(self.clone())?;
+        let last = sums.pop_table()?;
         let triples =
             |table: &[i64]| Vec::from_iter(table.as_chunks::<3>().0.iter().map(|own| own.map(|count| count as u64)));
         let histograms = |((set, edges), table): ((usize, &[f64]), &Vec<i64>)| {
@@ -84,7 +84,7 @@ impl CountDecisions {
             let histogram = |own: &[Count]| Histogram { rejected: own[0], passed: own[1], bins: own[2..].to_vec() };
             (set, Vec::from_iter(Vec::from_iter(counts).chunks_exact(edges.len() + 3).map(histogram)))
         };
-        let mut groups: Vec<_> = self.sets().zip(&tables).map(histograms).collect();
+        let mut groups: Vec<_> = self.sets().zip(&sums.tables).map(histograms).collect();
         let expected_cost = last[0] as f64 / COST_STEPS * self.largest_cost();
         Ok(Counts { all: groups.remove(0).1.remove(0), groups, classes: triples(&last[1..]), expected_cost })
     }

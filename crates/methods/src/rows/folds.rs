@@ -50,7 +50,7 @@ pub(crate) fn cluster_of(unit: u64) -> u16 {
 
 /// All rows as fitting rows.
 pub(crate) fn unsplit(rows: &Rows) -> [Members; 1] {
-    [Members { rows: (0..rows.labels.len() as u32).collect(), weights: rows.weights.clone() }]
+    [Members { rows: (0..rows.units.len() as u32).collect(), weights: rows.weights.clone() }]
 }
 
 pub(crate) fn split(rows: &Rows, config: &MethodConfig) -> [Members; 3] {

@@ -5,3 +5,4 @@ pub(crate) mod folds;
 pub(crate) mod input;
 pub(crate) mod packed;
 pub(crate) mod raw;
+pub(crate) mod vectors;

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 #[derive(Serialize, Deserialize)]
 pub struct LeastHash<T> {
     most: usize,
-    /// No greater hash can be kept.
     cut: u64,
     items: Vec<(u64, T)>,
 }
@@ -15,6 +14,11 @@ impl<T: Ord> LeastHash<T> {
     /// Keeps this `share` of all hashes, but at `most` so many items.
     pub fn new(most: usize, share: f64) -> Self {
         Self { most, cut: (share * u64::MAX as f64) as u64, items: Vec::new() }
+    }
+
+    /// No greater hash can be kept.
+    pub(crate) fn cut(&self) -> u64 {
+        self.cut
     }
 
     /// The item is made only if it may be kept.
