@@ -32,6 +32,7 @@ const PROMISING: f64 = 4.0;
 /// known.
 const MANY_KEYS: f64 = 20.0;
 const ENOUGH_KEY_EVENTS: f64 = 10.0;
+pub(super) const ALL_ROWS: Group = Group { set: 0, classes: Vec::new() };
 
 /// A group's sums in each band and, by split key and by period, in each stretch between stops.
 pub(super) struct Bands {
@@ -138,7 +139,7 @@ impl<'a> Judge<'a> {
     /// Where events are rare and keys are of unequal size, the largest keys may all have had none, and then the `seen`
     /// inflation is too low. It is drawn towards its square, up to that of keys whose rows all agree.
     fn with_unseen_keys(&self, seen: f64) -> f64 {
-        let Run { totals, scatters: [scatter, _], .. } = self.whole(&Group { set: 0, classes: Vec::new() });
+        let Run { totals, scatters: [scatter, _], .. } = self.whole(&ALL_ROWS);
         let concentration = scatter.map_or(1.0, |scatter| scatter.concentration);
         if !self.scope.is_bounded() || concentration.recip() < MANY_KEYS {
             return seen;

@@ -34,11 +34,7 @@ use crate::{
         part::{PartRows, PartSpec},
         statistic::Aggregator,
     },
-    profile::{
-        family::{AUDIT_BANDS, Family},
-        first_pass::Profile,
-        resolved::ResolvedConfig,
-    },
+    profile::{family::AUDIT_BANDS, first_pass::Profile, resolved::ResolvedConfig},
     rows::folds::CLUSTERS,
     stats::{buckets, unit::Unit},
 };
@@ -118,16 +114,10 @@ impl Audit {
 
     /// Gives `resolved` this audit's groups, so that the two audits can be compared. Both must have the same features.
     pub fn lend_groups(&self, resolved: &mut ResolvedConfig) {
-        let copy = |Family { views, grouping_sets, uncrossed, cover }: &Family| Family {
-            views: views.clone(),
-            grouping_sets: grouping_sets.clone(),
-            uncrossed: *uncrossed,
-            cover: cover.clone(),
-        };
         let own = &*self.encoder.resolved;
-        (resolved.columns, resolved.family) = (own.columns.clone(), copy(&own.family));
+        (resolved.columns, resolved.family) = (own.columns.clone(), own.family.clone());
         if let (Some(joint), Some(own)) = (&mut resolved.joint, &own.joint) {
-            (joint.columns, joint.family) = (own.columns.clone(), copy(&own.family));
+            (joint.columns, joint.family) = (own.columns.clone(), own.family.clone());
         }
     }
 }

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::{
     Audit,
     causes::{self, Cause},
-    evidence::{Finding, MIN_TESTED_ROWS, is_range},
+    evidence::{ALL_ROWS, Finding, MIN_TESTED_ROWS, is_range},
     examiner::Examiner,
     figures::{AuditReport, ENOUGH_EVENTS, GroupAudit, LeftOut, Shortage, Verdict},
     heat,
@@ -32,8 +32,6 @@ const FOLDED_LISTED: usize = 10;
 
 /// Of a sample that is not all rows, this many tell how groups overlap.
 const OVERLAP_ROWS: usize = 1 << 17;
-
-const ALL_ROWS: Group = Group { set: 0, classes: Vec::new() };
 
 impl Audit {
     /// Lists up to `most_groups`, each with its figures in `counterpart`, which must have the same groups.

@@ -7,7 +7,7 @@ use arrow::{
     compute::take,
     datatypes::Float64Type,
 };
-use levelset_model::{Code, Fitted, Inputs, Predictor, RoundTables, period::Period};
+use levelset_model::{Code, Fitted, Inputs, Predictor, RoundTables, period::Period, selection::gather};
 
 use super::{
     request::{Comparison, position},
@@ -54,10 +54,6 @@ struct Scored {
     outputs: Vec<Vec<f64>>,
     losses: Vec<Vec<f64>>,
     is_judged: Vec<bool>,
-}
-
-fn gather<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
-    rows.iter().map(|&row| values[row as usize]).collect()
 }
 
 impl LossScorer {
