@@ -104,11 +104,8 @@ pub fn read_labels(
     offer: &mut dyn FnMut(LateLabel) -> bool,
 ) -> Result<()> {
     let labels = SourceOptions { skip_invalid: options.source.skip_invalid, ..SourceOptions::default() };
-    let (source, driver) = match Source::open(&labels, files, runner) {
-        // On some nights no label comes.
-        Err(error) if error.message == labels.no_rows().message => return Ok(()),
-        other => other?,
-    };
+    // On some nights no label comes.
+    let Some((source, driver)) = Source::open_unless_empty(&labels, files, runner)? else { return Ok(()) };
     let mut binder = Binder::new(&source.table.schema, Some(&source.table));
     let columns = LabelColumns::bind(options, options.spec.label.as_deref().or(Some("label")), &mut binder)?;
     let scan = Scan::without_prediction(&ScanSpec { filter: None, ..options.scan_spec(&source.table) }, binder)?;
