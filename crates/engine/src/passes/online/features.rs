@@ -135,6 +135,11 @@ fn check(method: &CalibrateSpec) -> Result<()> {
     Ok(())
 }
 
+/// A writer spells the code or id 3 as 3.0 on a day when its column has a null.
+pub(super) fn whole_spelling<'a>(text: &'a str, column: &Bound) -> &'a str {
+    text.strip_suffix(".0").filter(|_| column.data_type.is_floating()).unwrap_or(text)
+}
+
 fn categories(
     name: &str,
     bound: &Bound,
@@ -149,9 +154,7 @@ fn categories(
             codes.push(code);
             continue;
         }
-        // A writer spells the code 3 as 3.0 on a day when its column has a null.
-        let plain = value.map(|text| text.strip_suffix(".0").filter(|_| bound.data_type.is_floating()).unwrap_or(text));
-        let new = code(plain.map(|text| format!("{name} = {text}")))?;
+        let new = code(value.map(|text| format!("{name} = {}", whole_spelling(text, bound))))?;
         known.insert(value, new);
         codes.push(new);
     }

@@ -5,6 +5,7 @@ use levelset_store::{Error, InputFile, Result, values};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
+    features::whole_spelling,
     order::Moment,
     spec::{OnlineOptions, OnlineSpec},
 };
@@ -72,11 +73,7 @@ impl<'a> LabelColumns<'a> {
     /// Hashes that are never zero. Empty without `--row-id`.
     pub fn ids(&self, slice: &Slice) -> Result<Vec<Option<u64>>> {
         let Some(id) = &self.id else { return Ok(Vec::new()) };
-        let hash = |text: &str| {
-            // A writer spells the id 3 as 3.0 when its column has a null.
-            let whole = text.strip_suffix(".0").filter(|_| id.data_type.is_floating());
-            xxh3_64(whole.unwrap_or(text).as_bytes()).max(1)
-        };
+        let hash = |text: &str| xxh3_64(whole_spelling(text, id).as_bytes()).max(1);
         Ok(cast(&id.categories(slice)?, &DataType::Utf8)?
             .as_string::<i32>()
             .iter()

@@ -2,11 +2,11 @@
 
 use levelset_model::PropertyName;
 use levelset_online::{Form, Rule};
-use levelset_store::{Table, WireSchema};
+use levelset_store::Table;
 use serde::Serialize;
 
 use crate::{
-    rows::append::OutputOptions,
+    rows::{append::OutputOptions, decision::fields::plain_scan},
     scan::{inputs::ScanSpec, options::SourceOptions},
 };
 
@@ -22,17 +22,12 @@ pub struct OnlineOptions {
 impl OnlineOptions {
     pub(super) fn scan_spec(&self, table: &Table) -> ScanSpec {
         ScanSpec {
-            schema: WireSchema(table.schema.clone()),
-            filter: self.source.filter.clone(),
             // Rows are answered in order, so an id decides nothing here.
             row_id: None,
-            skip_invalid: self.source.skip_invalid,
             // A scan always binds a prediction. This constant is never evaluated.
             prediction: self.spec.prediction.clone().unwrap_or_else(|| "(0)".to_owned()),
-            risk_prediction: None,
             is_probability: self.spec.is_probability(),
-            features: Vec::new(),
-            embeddings: Vec::new(),
+            ..plain_scan(&self.source, table)
         }
     }
 }
