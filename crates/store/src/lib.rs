@@ -12,9 +12,7 @@ mod output;
 mod table;
 
 pub use error::{Error, ErrorKind, Result};
-pub use format::{
-    extension_types::ExtensionType, mapping::MappedColumn, text::TextFacts, values, wire_schema::WireSchema,
-};
+pub use format::{extension_types::ExtensionType, mapping::MappedColumn, values, wire_schema::WireSchema};
 pub use object::{
     connections::{Connections, Entered, concurrently},
     location::{Entry, Location},

@@ -3,10 +3,7 @@
 //! Arrow's own readers allocate whatever length a file declares, so one flipped bit aborts the process, and they take
 //! a stream that is cut short for a whole one. Here the messages are framed and checked, and Arrow decodes them.
 
-use std::{
-    io::{Read, Seek, SeekFrom},
-    sync::Arc,
-};
+use std::{io::Read, sync::Arc};
 
 use arrow::{
     buffer::{Buffer, MutableBuffer},
@@ -84,7 +81,7 @@ impl Messages {
     fn bytes_at(&mut self, start: u64, len: usize) -> Result<Vec<u8>> {
         self.check_within(start, len as u64)?;
         let mut bytes = vec![0; len];
-        self.bytes.seek(SeekFrom::Start(start))?;
+        self.bytes.move_to(start);
         self.bytes.read_exact(&mut bytes)?;
         Ok(bytes)
     }
@@ -125,7 +122,7 @@ impl Messages {
         let mut whole = MutableBuffer::from_len_zeroed(message.metadata.len() + message.body_len);
         let (metadata, body) = whole.split_at_mut(message.metadata.len());
         metadata.copy_from_slice(&message.metadata);
-        self.bytes.seek(SeekFrom::Start(message.start + metadata.len() as u64))?;
+        self.bytes.move_to(message.start + metadata.len() as u64);
         self.bytes.read_exact(body)?;
         let parsed = message.parsed()?;
         let batch = parsed.header_as_record_batch().or_else(|| parsed.header_as_dictionary_batch()?.data());

@@ -1,6 +1,6 @@
 //! A file read from start to end, in large requests.
 
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read};
 
 use bytes::{Buf, Bytes};
 
@@ -22,6 +22,13 @@ impl Stream {
     pub fn new(entry: &Entry) -> Self {
         Self { entry: entry.clone(), connections: Connections::current(), position: 0, buffered: Bytes::new() }
     }
+
+    /// The next read starts this far into the file.
+    pub fn move_to(&mut self, target: u64) {
+        let skipped = target.checked_sub(self.position).map_or(usize::MAX, |ahead| ahead as usize);
+        self.buffered.advance(skipped.min(self.buffered.len()));
+        self.position = target;
+    }
 }
 
 impl Read for Stream {
@@ -36,20 +43,5 @@ impl Read for Stream {
         self.buffered.copy_to_slice(&mut out[..len]);
         self.position += len as u64;
         Ok(len)
-    }
-}
-
-impl Seek for Stream {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        let target = match to {
-            SeekFrom::Start(offset) => Some(offset),
-            SeekFrom::End(offset) => self.entry.size.checked_add_signed(offset),
-            SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
-        };
-        let target = target.ok_or_else(|| io::Error::other("the file is damaged or cut short"))?;
-        let skipped = target.checked_sub(self.position).map_or(usize::MAX, |ahead| ahead as usize);
-        self.buffered.advance(skipped.min(self.buffered.len()));
-        self.position = target;
-        Ok(target)
     }
 }
