@@ -2,9 +2,7 @@
 
 use std::fmt::Write;
 
-use percent_encoding::percent_decode_str;
-
-use crate::table::input_file::NULL_PARTITION;
+use crate::table::input_file::{NULL_PARTITION, partition_of};
 
 /// What Spark escapes. DuckDB and polars do not unescape a column's name, so nothing more is escaped there.
 const RESERVED: &str = "\"#%'*/:=?\\{[]^";
@@ -40,10 +38,6 @@ fn escaped(text: &str, needs_it: impl Fn(usize, char) -> bool) -> String {
 /// The columns and values that a relative path's folders name, however a writer escaped them. Null is the empty string.
 /// None if a folder is no `column=value`.
 pub(crate) fn parse(path: &str) -> Option<Vec<(String, String)>> {
-    let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let pair = |folder: &str| {
-        let (column, value) = folder.split_once('=')?;
-        Some((decode(column), if [NULL_PARTITION, "NULL"].contains(&value) { String::new() } else { decode(value) }))
-    };
+    let pair = |folder: &str| partition_of(folder).map(|(column, value)| (column, value.unwrap_or_default()));
     path.rsplit_once('/').map_or(Some(Vec::new()), |(folders, _)| folders.split('/').map(pair).collect())
 }

@@ -14,6 +14,13 @@ use crate::{
 
 pub(crate) const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 
+/// The column and value that a `key=value` folder names. None for any other folder.
+pub(crate) fn partition_of(folder: &str) -> Option<(String, Option<String>)> {
+    let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let (key, value) = folder.split_once('=')?;
+    Some((decode(key), (value != NULL_PARTITION && value != "NULL").then(|| decode(value))))
+}
+
 /// A data file of the input.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct InputFile {
@@ -59,11 +66,7 @@ impl InputFile {
     pub(super) fn new(entry: Entry, root_depth: usize) -> Self {
         let segments = entry.location.segments();
         let named_in_root = segments[..root_depth].iter().rev().take_while(|segment| segment.contains('=')).count();
-        let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let partition = |segment: &String| {
-            let (key, value) = segment.split_once('=').filter(|(key, _)| !key.is_empty())?;
-            Some((decode(key), (value != NULL_PARTITION && value != "NULL").then(|| decode(value))))
-        };
+        let partition = |segment: &String| partition_of(segment).filter(|(key, _)| !key.is_empty());
         let partitions =
             segments[root_depth - named_in_root..segments.len() - 1].iter().filter_map(partition).collect();
         Self { partitions, ..Self::named(entry, segments[root_depth..].join("/")) }
