@@ -62,6 +62,11 @@ impl Mixture {
     pub(crate) fn only(level: usize) -> Self {
         Self { first: level, second: level, chance_of_first: 1.0 }
     }
+
+    fn pick(self, hash: u64) -> usize {
+        let uniform = (hash >> 11) as f64 / (1u64 << 53) as f64;
+        if uniform < self.chance_of_first { self.first } else { self.second }
+    }
 }
 
 /// One group's past. V is in units of the range.
@@ -94,13 +99,6 @@ impl Tally {
 struct Cell {
     rows: f64,
     sum: f64,
-}
-
-impl Mixture {
-    fn pick(self, hash: u64) -> usize {
-        let uniform = (hash >> 11) as f64 / (1u64 << 53) as f64;
-        if uniform < self.chance_of_first { self.first } else { self.second }
-    }
 }
 
 impl Cell {

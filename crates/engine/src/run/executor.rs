@@ -170,7 +170,7 @@ impl Executor {
         self.jobs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) fn new_job(&self) -> Job {
+    fn new_job(&self) -> Job {
         let cache =
             Cache::new(self.context.memory_pool(), self.resources.spill_dir.as_ref().map(|_| self.spill.clone()));
         let buffer_bytes = self.resources.memory_limit / self.resources.threads / 8;

@@ -122,7 +122,7 @@ pub(super) struct Judgement {
 
 /// A [`Decider`] that is ready to run.
 pub struct ReadyDecider {
-    pub(super) model: Decider,
+    model: Decider,
     by_group: Option<(Predictor, Vec<RoundTables>)>,
 }
 

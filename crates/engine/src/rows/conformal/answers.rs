@@ -51,7 +51,7 @@ impl Answerer {
     }
 
     /// The answers, and which rows have one.
-    pub fn answer(&self, checker: &mut Checker, features: &[ArrayRef]) -> Result<(ConformalOutput, Vec<bool>)> {
+    fn answer(&self, checker: &mut Checker, features: &[ArrayRef]) -> Result<(ConformalOutput, Vec<bool>)> {
         let rows = checker.slice.len();
         let (values, draws) = match &self.logged {
             Some(logged) => (logged.read(checker)?, logged.draws(checker)?),

@@ -48,7 +48,7 @@ impl Scoring {
 
 /// What a score needs beside the label: the prediction, each class's probability, or the score itself.
 pub(super) struct Logged {
-    pub score: Score,
+    score: Score,
     values: LoggedValues,
 }
 
@@ -96,7 +96,7 @@ fn finite(bound: &Bound, checker: &mut Checker) -> Result<Vec<f64>> {
 }
 
 /// The label that an interval or a set should hold.
-pub(super) enum Label {
+enum Label {
     Number(Bound, Option<(f64, f64)>),
     Class(Box<ClassLabel>),
 }
