@@ -51,7 +51,7 @@ impl Aggregation for WatchRows {
             move |(counts, sums), _, slice| {
                 let VectorRows { rows, numbers, .. } = observations.vector_rows(slice, counts)?;
                 let classes = self.observe.classes.as_ref().map(|spec| spec.classes.names.len());
-                pass.add_with_losses(sums, &rows, classes.map(|classes| losses_and_entropies(&numbers[..=classes])));
+                pass.add(sums, &rows, classes.map(|classes| losses_and_entropies(&numbers[..=classes])));
                 formula::check(self.request.property())
             },
         )

@@ -104,7 +104,7 @@ impl VectorStatistic for CountDecisions {
             let confidences = &numbers[CONFIDENCES + self.confidence];
             let is_judged =
                 |row: usize| !confidences[row].is_nan() && !is_fitted_on(rows.units[row], self.fitted_share);
-            let judged = decider.judge(numbers, confidences, &rows.features).into_iter().enumerate();
+            let judged = decider.judge(numbers, confidences, &rows.features).0.into_iter().enumerate();
             let counted = judged.filter(|(row, _)| is_judged(*row)).map(|(row, own)| {
                 let label = Some(numbers[LABEL][row]).filter(|label| !label.is_nan()).map(|label| label as usize);
                 let is_wrong = label.is_some_and(|label| label != own.answer);

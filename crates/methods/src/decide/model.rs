@@ -132,14 +132,21 @@ impl ReadyDecider {
         Ok(Self { by_group: model.by_group.as_ref().map(Predictor::for_model).transpose()?, model: model.clone() })
     }
 
-    /// Each row's decision as the position of an answer, or None on abstaining. Its numbers have one confidence, and
-    /// `features` has an array for each of the model's columns.
-    pub fn decide(&self, numbers: &[Vec<f64>], features: &[ArrayRef]) -> Vec<Option<usize>> {
+    /// Each row's decision as the position of an answer, or None on abstaining; and for each of the model's columns,
+    /// the rows whose category it does not list. The numbers have one confidence, and `features` has an array for each
+    /// of those columns.
+    pub fn decide(&self, numbers: &[Vec<f64>], features: &[ArrayRef]) -> (Vec<Option<usize>>, Vec<u64>) {
         let decide = |own: Judgement| if own.passes { Some(own.answer) } else { self.model.flags.then_some(0) };
-        self.judge(numbers, &numbers[CONFIDENCES], features).into_iter().map(decide).collect()
+        let (judged, unseen) = self.judge(numbers, &numbers[CONFIDENCES], features);
+        (judged.into_iter().map(decide).collect(), unseen)
     }
 
-    pub(super) fn judge(&self, numbers: &[Vec<f64>], confidences: &[f64], features: &[ArrayRef]) -> Vec<Judgement> {
+    pub(super) fn judge(
+        &self,
+        numbers: &[Vec<f64>],
+        confidences: &[f64],
+        features: &[ArrayRef],
+    ) -> (Vec<Judgement>, Vec<u64>) {
         let (model, answer) = (&self.model, |row: usize| numbers[ANSWER][row] as usize);
         if let Some(Costs { false_positive, false_negative, abstention }) = model.costs {
             let cheapest = |(row, chance): (usize, &f64)| {
@@ -150,22 +157,26 @@ impl ReadyDecider {
                 };
                 Judgement { score: -cost, answer, passes: abstention.is_none_or(|other| cost <= other) }
             };
-            return numbers[CHANCE].iter().enumerate().map(cheapest).collect();
+            return (numbers[CHANCE].iter().enumerate().map(cheapest).collect(), Vec::new());
         }
         let mut scores: Vec<f64> = confidences.iter().map(|&confidence| model.rank(confidence)).collect();
+        let mut unseen = Vec::new();
         if let Some(((predictor, rounds), fitted)) = self.by_group.as_ref().zip(model.by_group.as_ref()) {
-            let predict = |predictions| predictor.predict(rounds, Inputs { predictions, risks: None, features }).values;
-            scores = match fitted.property.is_probability() {
-                true => predict(&scores),
-                false => predict(&vec![START; scores.len()]).iter().zip(&scores).map(|(cut, own)| own - cut).collect(),
+            let is_chance = fitted.property.is_probability();
+            let starts = if is_chance { scores.clone() } else { vec![START; scores.len()] };
+            let predicted = predictor.predict(rounds, Inputs { predictions: &starts, risks: None, features });
+            scores = match is_chance {
+                true => predicted.values,
+                false => predicted.values.iter().zip(&scores).map(|(cut, own)| own - cut).collect(),
             };
+            unseen = predicted.unseen;
         }
         let judge = |(row, score): (usize, f64)| Judgement {
             score,
             answer: if model.flags { 1 } else { answer(row) },
             passes: model.threshold.is_some_and(|threshold| score >= threshold),
         };
-        scores.into_iter().enumerate().map(judge).collect()
+        (scores.into_iter().enumerate().map(judge).collect(), unseen)
     }
 }
 

@@ -121,12 +121,8 @@ impl MonitorPass {
     }
 
     /// Adds rows, which must have periods, to a result that began as the default.
-    pub fn add(&self, partial: &mut MonitorPartial, rows: &Rows) {
-        self.add_with_losses(partial, rows, None);
-    }
-
-    /// The same for the top labels of class probabilities, which bring each row's log loss and entropy.
-    pub fn add_with_losses(&self, partial: &mut MonitorPartial, rows: &Rows, losses: Option<[Vec<f64>; 2]>) {
+    /// The top labels of class probabilities bring `losses`: each row's log loss and entropy.
+    pub fn add(&self, partial: &mut MonitorPartial, rows: &Rows, losses: Option<[Vec<f64>; 2]>) {
         let MonitorRequest { config, until, texts, layout } = &self.request;
         let periods: &Vec<i64> =
             &rows.periods.iter().flat_map(|periods| &periods.values).map(|&own| own.into()).collect();

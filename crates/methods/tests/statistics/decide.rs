@@ -77,7 +77,7 @@ impl Job {
 
 /// Each row's decision.
 fn decisions(model: &Decider, rows: &VectorRows) -> Vec<Option<usize>> {
-    ReadyDecider::new(model).unwrap().decide(&rows.numbers, &rows.rows.features[..model.columns().len()])
+    ReadyDecider::new(model).unwrap().decide(&rows.numbers, &rows.rows.features[..model.columns().len()]).0
 }
 
 /// The true rate that a target bounds from above, and the share of rows that pass.

@@ -23,7 +23,7 @@ fn watch_as(config: &MethodConfig, options: &MonitorOptions, batches: &[Rows]) -
         let (pass, mut total) = (MonitorPass::new(request), MonitorPartial::default());
         for rows in batches {
             let mut partial = MonitorPartial::default();
-            pass.add(&mut partial, rows);
+            pass.add(&mut partial, rows, None);
             total.merge(partial);
         }
         Ok::<_, MethodError>(total)

@@ -6,6 +6,6 @@ mod views;
 
 pub(crate) use self::{
     read::{ClassLabel, ProbabilityReader, likeliest},
-    scorer::{ClassScorer, output_fields, unseen_counts},
+    scorer::{ClassScorer, output_fields},
     views::{ClassReader, ClassSpec, LIKELIEST_CLASS, View, losses_and_entropies},
 };

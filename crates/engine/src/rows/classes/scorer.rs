@@ -30,7 +30,7 @@ pub(crate) fn output_fields(model: &ClassModel, format: PartFormat) -> Vec<Field
 }
 
 /// For each column, how many rows have a category that it does not list.
-pub(crate) fn unseen_counts(columns: &[Column], codes: &[Vec<Code>]) -> Vec<u64> {
+fn unseen_counts(columns: &[Column], codes: &[Vec<Code>]) -> Vec<u64> {
     let count = |(column, codes): (&Column, &Vec<Code>)| {
         column.other_code().map_or(0, |other| codes.iter().filter(|&&code| code == other).count() as u64)
     };

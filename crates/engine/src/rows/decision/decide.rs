@@ -7,12 +7,12 @@ use levelset_methods::{
     Feature,
     decide::{Answers, Confidence, Decider, GroupFit, ReadyDecider},
 };
-use levelset_model::{Coder, Column, limits::LARGEST};
+use levelset_model::limits::LARGEST;
 use levelset_store::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    rows::classes::{ClassLabel, ProbabilityReader, likeliest, unseen_counts},
+    rows::classes::{ClassLabel, ProbabilityReader, likeliest},
     scan::{
         binding::{Binder, Bound, Use},
         check::Checker,
@@ -131,8 +131,6 @@ impl DecisionReader {
 pub(crate) struct DecisionScorer {
     reader: DecisionReader,
     features: FeatureReader,
-    columns: Vec<Column>,
-    coders: Vec<Coder>,
     decider: ReadyDecider,
 }
 
@@ -143,8 +141,6 @@ impl DecisionScorer {
         Ok(Self {
             reader: DecisionReader::new(&spec, binder)?,
             features: FeatureReader::new(&Vec::from_iter(model.columns().iter().map(Feature::of)), &[], binder)?,
-            columns: model.columns().to_vec(),
-            coders: model.columns().iter().map(Coder::new).collect(),
             decider: ReadyDecider::new(model).map_err(Error::invalid)?,
         })
     }
@@ -153,11 +149,10 @@ impl DecisionScorer {
     pub fn columns(&self, checker: &mut Checker) -> Result<([ArrayRef; 2], Vec<u64>)> {
         let features = self.features.read(checker)?.arrays;
         let ((numbers, usable), names) = (self.reader.numbers(checker)?, self.reader.spec.answers.names());
-        let decisions = self.decider.decide(&numbers, &features);
+        let (decisions, unseen) = self.decider.decide(&numbers, &features);
         let rows = || decisions.iter().zip(&usable).map(|(decision, usable)| usable.then_some(*decision));
         let abstains = BooleanArray::from_iter(rows().map(|row| row.map(|decision| decision.is_none())));
         let texts = StringArray::from_iter(rows().map(|row| row.flatten().map(|answer| &names[answer])));
-        let codes = Vec::from_iter(self.coders.iter().zip(&features).map(|(coder, array)| coder.encode(array)));
-        Ok(([Arc::new(texts), Arc::new(abstains)], unseen_counts(&self.columns, &codes)))
+        Ok(([Arc::new(texts), Arc::new(abstains)], unseen))
     }
 }
