@@ -36,10 +36,7 @@ pub(crate) enum Calibration {
 }
 
 pub(crate) fn load_calibration(location: &Location) -> Result<Calibration> {
-    load("--model", location, |bytes| match AnyModel::from_json(bytes) {
-        Err(_) if ClassModel::is_kind_of(bytes) => Ok(Calibration::Classes(Box::new(ClassModel::from_json(bytes)?))),
-        model => model.map(Calibration::Other),
-    })
+    load("--model", location, |bytes| AnyModel::from_json_or_classes(bytes, Calibration::Other, Calibration::Classes))
 }
 
 /// A model of any command.

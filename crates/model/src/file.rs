@@ -7,6 +7,7 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use crate::{
     Column, Condition, Level, ModelError, Part, Predictor, PropertyName, Round, Scale, Support,
+    classes::ClassModel,
     conformal::{ConformalModel, ConformalPredictor},
     embedding::{Derived, Embedding},
     period::SeenPeriods,
@@ -167,10 +168,7 @@ impl Model {
 
     /// Reads and checks a model of `fit`. [`AnyModel`] reads those of `conformal` too.
     pub fn from_json(bytes: &[u8]) -> Result<Self, ModelError> {
-        match AnyModel::from_json(bytes)? {
-            AnyModel::Fitted(model) => Ok(*model),
-            AnyModel::Conformal(_) => Err(ModelError::Conformal),
-        }
+        AnyModel::from_json(bytes)?.into_fitted().map(|model| *model)
     }
 
     fn check(&self) -> Result<(), ModelError> {
@@ -203,7 +201,7 @@ pub(crate) fn check_inputs(
     }
 }
 
-/// What a model file holds.
+/// A model of `fit` for one prediction or a pair, or a model of `conformal`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum AnyModel {
     Fitted(Box<Model>),
@@ -211,7 +209,7 @@ pub enum AnyModel {
 }
 
 impl AnyModel {
-    /// Reads and checks a model of any kind and of any format version up to this release's.
+    /// Reads and checks a model of either kind, and of any format version up to this release's.
     pub fn from_json(bytes: &[u8]) -> Result<Self, ModelError> {
         #[derive(Deserialize)]
         struct Head {
@@ -237,6 +235,25 @@ impl AnyModel {
             }
             0 => Err(ModelError::Damaged("there is no format version 0".into())),
             newer => Err(ModelError::Newer(newer)),
+        }
+    }
+
+    /// The same for a caller that takes a model of class probabilities too. One of the two functions is given the model.
+    pub fn from_json_or_classes<T>(
+        bytes: &[u8],
+        of_any: impl FnOnce(Self) -> T,
+        of_classes: impl FnOnce(Box<ClassModel>) -> T,
+    ) -> Result<T, ModelError> {
+        match Self::from_json(bytes) {
+            Err(_) if ClassModel::is_kind_of(bytes) => ClassModel::from_json(bytes).map(Box::new).map(of_classes),
+            model => model.map(of_any),
+        }
+    }
+
+    pub(crate) fn into_fitted(self) -> Result<Box<Model>, ModelError> {
+        match self {
+            AnyModel::Fitted(model) => Ok(model),
+            AnyModel::Conformal(_) => Err(ModelError::Conformal),
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Column, Model, ModelError, PropertyName, Roles,
+    AnyModel, Column, Model, ModelError, PropertyName, Roles,
     classes::{ClassModel, Classes},
     embedding::Embedding,
     period::SeenPeriods,
@@ -29,10 +29,11 @@ impl From<Model> for Fitted {
 impl Fitted {
     /// Reads and checks a model's file.
     pub fn from_json(bytes: &[u8]) -> Result<Self, ModelError> {
-        match Model::from_json(bytes) {
-            Err(_) if ClassModel::is_kind_of(bytes) => Ok(Self::Classes(Box::new(ClassModel::from_json(bytes)?))),
-            model => model.map(Self::from),
-        }
+        AnyModel::from_json_or_classes(
+            bytes,
+            |model| model.into_fitted().map(Self::Values),
+            |model| Ok(Self::Classes(model)),
+        )?
     }
 
     /// The text of its file.

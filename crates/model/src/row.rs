@@ -134,10 +134,7 @@ enum Rule {
 impl RowPredictor {
     /// Reads a model of `fit` or of `conformal`.
     pub fn from_json(bytes: &[u8]) -> Result<Self, ModelError> {
-        match AnyModel::from_json(bytes) {
-            Err(_) if ClassModel::is_kind_of(bytes) => Self::of_classes(&ClassModel::from_json(bytes)?),
-            model => Self::new(&model?),
-        }
+        AnyModel::from_json_or_classes(bytes, |model| Self::new(&model), |model| Self::of_classes(&model))?
     }
 
     /// Its one output is `calibrated`, whether the classes have a column each or share a list.
