@@ -225,6 +225,9 @@ impl AnyModel {
                 let model = serde_json::from_slice(bytes).map_err(damaged)?;
                 ConformalPredictor::new(&model).map(|_| AnyModel::Conformal(Box::new(model)))
             }
+            FORMAT_VERSION if head.kind.is_string() && Kind::deserialize(&head.kind).is_err() => {
+                Err(ModelError::Damaged(format!("its kind is {}, and not one of `fit` or `conformal`", head.kind)))
+            }
             FORMAT_VERSION_WITH_VECTORS if head.kind == "classes" => {
                 Err(ModelError::Damaged("it is a model of classes, which `ClassModel` and `RowPredictor` read".into()))
             }

@@ -132,7 +132,7 @@ enum Rule {
 }
 
 impl RowPredictor {
-    /// Reads a model of `fit` or of `conformal`.
+    /// Reads a model of `fit` or of `conformal`. Those of the other commands need `apply`.
     pub fn from_json(bytes: &[u8]) -> Result<Self, ModelError> {
         AnyModel::from_json_or_classes(bytes, |model| Self::new(&model), |model| Self::of_classes(&model))?
     }
@@ -367,4 +367,15 @@ fn answer(
     let names: Vec<&str> = selected.map(|column| attributes[column].as_str()).collect();
     outputs.extend((!names.is_empty()).then(|| Output::Text(names.join(","))));
     Ok(outputs)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_model_of_another_command_is_refused_by_its_kind() {
+        let error = RowPredictor::from_json(br#"{"format_version": 1, "kind": "matching"}"#).err().unwrap();
+        assert!(error.to_string().ends_with(r#"its kind is "matching", and not one of `fit` or `conformal`"#));
+    }
 }
