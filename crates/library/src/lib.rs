@@ -19,6 +19,7 @@ mod audits;
 mod calibrator;
 mod cgroup;
 mod commands;
+mod comparable;
 mod config;
 mod error;
 mod input_summary;

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 #[cfg(feature = "clap")]
 use crate::config::parse;
 use crate::{
+    comparable::{check_classes, check_properties, taken_as_unseen},
     config::{
         check::{location, refuse_if},
         classes::ClassConfig,
@@ -107,7 +108,7 @@ fn compare(config: &CompareConfig, context: &Context) -> Result<CompareSummary> 
     let (dataset, _) = Dataset::open(&spec, &files, None, &context.runner)?;
 
     let unrecorded = models.iter().filter(|(_, model)| model.periods().is_none());
-    let mut notes: Vec<String> = unrecorded.map(|(name, _)| records_no_periods(name)).collect();
+    let mut notes: Vec<String> = unrecorded.map(|(name, _)| taken_as_unseen(name, "records no periods")).collect();
     let seen = models.iter().filter_map(|(name, model)| seen_periods(name, model, &dataset.resolved).transpose());
     let seen = seen.collect::<Result<_>>()?;
     let contenders = models.into_iter().map(|(name, model)| Contender::of(name, model)).collect();
@@ -132,10 +133,6 @@ fn compare(config: &CompareConfig, context: &Context) -> Result<CompareSummary> 
         input: context.input_summary(),
         workers: context.workers(),
     })
-}
-
-fn records_no_periods(name: &str) -> String {
-    format!("{name} records no periods, so it is taken to have seen none of these rows. If it has, they flatter it.")
 }
 
 impl CompareConfig {
@@ -166,17 +163,11 @@ impl CompareConfig {
 
     fn resolve(&self, models: &[(String, Fitted)]) -> Result<DatasetSpec> {
         let (last_name, last) = &models[models.len() - 1];
-        if let Some((name, other)) = models.iter().find(|(_, model)| model.property() != last.property()) {
-            return Err(Error::invalid(format!(
-                "{name} is for `{}`, and {last_name} for `{}`, so their losses do not compare",
-                other.property(),
-                last.property()
-            )));
+        for (name, model) in models {
+            check_properties((name.as_str(), &model.property()), (last_name.as_str(), &last.property()))?;
         }
-        let names = |model: &Fitted| model.classes().map(|classes| classes.names.clone());
-        if let Some((name, _)) = models.iter().find(|(_, model)| names(model) != names(last)) {
-            let why = "do not have the same classes in the same order, so their losses do not compare";
-            return Err(Error::invalid(format!("{name} and {last_name} {why}")));
+        for (name, model) in models {
+            check_classes((name.as_str(), model.classes()), (last_name.as_str(), last.classes()))?;
         }
         let is_stray = self.risk_prediction.is_some() && last.property().risk().is_none();
         refuse_if(is_stray, "--risk-prediction needs models of a pair")?;

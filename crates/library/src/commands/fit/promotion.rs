@@ -8,7 +8,10 @@ use levelset_methods::{
 use levelset_model::{Fitted, period::Period};
 use levelset_store::{Error, Location, Result};
 
-use crate::model_file::{load_serving, seen_periods};
+use crate::{
+    comparable::{check_classes, check_properties, taken_as_unseen},
+    model_file::{load_serving, seen_periods},
+};
 
 /// The model that a fit is judged against.
 pub(super) struct Serving {
@@ -24,27 +27,21 @@ impl Serving {
     pub fn load(url: &str, spec: &DatasetSpec) -> Result<Self> {
         let url: Location = url.parse().map_err(|error: Error| error.at("--against"))?;
         let model = load_serving(&url)?;
-        match model.as_ref().filter(|model| model.property() != spec.property) {
-            Some(model) => Err(Error::invalid(format!(
-                "--against {url} is for `{}`, and this fit for `{}`, so their losses do not compare",
-                model.property(),
-                spec.property
-            ))),
-            None => Ok(Self { url, model, last_seen: None }),
+        if let Some(model) = &model {
+            let name = format!("--against {url}");
+            check_properties((name.as_str(), &model.property()), ("this fit", &spec.property))?;
         }
+        Ok(Self { url, model, last_seen: None })
     }
 
     /// Call it before the rounds. It fails if this model cannot be run on the input, so that no fit is made in vain.
     pub fn meet(&mut self, dataset: &Dataset) -> Result<()> {
         let Some(model) = &self.model else { return Ok(()) };
-        let [own, new] = [model.classes(), dataset.vectors.classes.as_ref()].map(|classes| Some(&classes?.names));
-        if own != new {
-            let why = "do not have the same classes in the same order, so their losses do not compare";
-            return Err(Error::invalid(format!("--against {} and this fit {why}", self.url)));
-        }
+        let name = format!("--against {}", self.url);
+        check_classes((name.as_str(), model.classes()), ("this fit", dataset.vectors.classes.as_ref()))?;
         self.last_seen = seen_periods(&self.url.to_string(), model, &dataset.resolved)?.map(|seen| *seen.end());
         let comparison = Comparison::new(dataset.resolved.clone(), vec![self.contender(model)]);
-        dataset.check(&comparison).map_err(|error| error.at(format_args!("--against {}", self.url)))
+        dataset.check(&comparison).map_err(|error| error.at(name))
     }
 
     /// Compares the new model with this one. If there is nothing to judge on, it adds a note to `fit` instead.
@@ -109,6 +106,6 @@ impl Serving {
             (_, false) => "records no periods",
             (false, true) => "records its periods, but this fit has no --time",
         };
-        Some(format!("{} {why}, so it is taken to have seen none of these rows. If it has, they flatter it.", self.url))
+        Some(taken_as_unseen(&self.url.to_string(), why))
     }
 }
