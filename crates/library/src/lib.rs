@@ -26,6 +26,7 @@ mod input_summary;
 mod job;
 mod listing;
 mod model_file;
+mod records;
 mod report;
 mod session;
 

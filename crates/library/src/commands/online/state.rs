@@ -4,14 +4,15 @@
 //! nothing, so the same command can run again. After it, the same command replays from the snapshot before.
 
 use levelset_engine::{
-    checkpoint::{differences, record_numbers, record_path},
+    checkpoint::{differences, record_path},
     online::{Extent, Labels, Moment, OnlineSpec},
 };
 use levelset_store::{Error, Location, Result};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{late::StoredWaiting, learner::Learned};
+use crate::records::{self, json, last_number, read};
 
 const FORMAT_VERSION: u64 = 1;
 
@@ -66,9 +67,10 @@ impl State {
         if folder.stat()?.is_some() {
             return Err(Error::invalid("it is a file, and --state must be a folder").at(folder));
         }
-        state.number = last_number(folder)?;
+        state.number = last_number(folder, PREFIX)?;
         state.latest = state.snapshot(state.number)?;
-        state.note = folder.join(NOTE).stat()?.map(|entry| read(&entry.location)).transpose()?;
+        let note = folder.join(NOTE).stat()?;
+        state.note = note.map(|entry| read(&entry.location, FORMAT_VERSION_WITH_WAITING)).transpose()?;
         let Some(latest) = &state.latest else { return Ok(state) };
         if spec.label.is_none() {
             state.flags["label"] = latest.flags["label"].clone();
@@ -132,7 +134,7 @@ impl State {
     /// Call it just before the output is published.
     pub fn announce(&self, extent: Extent, output: &Location, is_repeat: bool) -> Result<()> {
         let Some(folder) = &self.folder else { return Ok(()) };
-        if last_number(folder)? != self.number {
+        if last_number(folder, PREFIX)? != self.number {
             return Err(overtaken(folder));
         }
         // A repeat must not hide that a later run is unfinished.
@@ -153,17 +155,12 @@ impl State {
         let Some(folder) = &self.folder else { return Ok(()) };
         let format_version = if waiting.is_some() { FORMAT_VERSION_WITH_WAITING } else { FORMAT_VERSION };
         let snapshot = Snapshot { format_version, flags: self.flags.clone(), numeric, labels, learned, waiting };
-        let is_created = path(folder, self.number + 1).put_new(json(&snapshot))?;
-        // Old numbers are deleted, so a stalled run could create one again.
-        let numbers = numbers(folder)?;
-        if !is_created || numbers.last() != Some(&(self.number + 1)) {
-            return Err(overtaken(folder));
-        }
-        numbers.into_iter().filter(|&number| number < self.number).try_for_each(|number| path(folder, number).delete())
+        if records::append(folder, PREFIX, self.number, &snapshot)? { Ok(()) } else { Err(overtaken(folder)) }
     }
 
     fn snapshot(&self, number: u64) -> Result<Option<Snapshot>> {
-        self.folder.as_ref().filter(|_| number > 0).map(|folder| read(&path(folder, number))).transpose()
+        let path = self.folder.as_ref().filter(|_| number > 0).map(|folder| record_path(folder, PREFIX, number));
+        path.map(|path| read(&path, FORMAT_VERSION_WITH_WAITING)).transpose()
     }
 }
 
@@ -192,36 +189,5 @@ fn overtaken(folder: &Location) -> Error {
 }
 
 pub(super) fn is_part(folder: &Location, file: &Location) -> bool {
-    file.name().starts_with(PREFIX) && file.name().ends_with(".json") && folder.holds(file)
-}
-
-fn path(folder: &Location, number: u64) -> Location {
-    record_path(folder, PREFIX, number)
-}
-
-fn numbers(folder: &Location) -> Result<Vec<u64>> {
-    record_numbers(folder, PREFIX)
-}
-
-fn last_number(folder: &Location) -> Result<u64> {
-    Ok(numbers(folder)?.last().copied().unwrap_or(0))
-}
-
-fn json(value: &impl Serialize) -> bytes::Bytes {
-    serde_json::to_vec(value).expect("plain data serialises").into()
-}
-
-fn read<T: DeserializeOwned>(path: &Location) -> Result<T> {
-    #[derive(Deserialize)]
-    struct Versioned {
-        format_version: u64,
-    }
-    let bytes = path.read()?;
-    let damaged =
-        |error| Error::invalid(format!("it is damaged ({error}); restore it, or start a new --state")).at(path);
-    // A newer file may have any other fields, so its version is read alone.
-    match serde_json::from_slice::<Versioned>(&bytes).map_err(damaged)?.format_version {
-        ..=FORMAT_VERSION_WITH_WAITING => serde_json::from_slice(&bytes).map_err(damaged),
-        newer => Err(Error::invalid(format!("it has format version {newer}; upgrade levelset")).at(path)),
-    }
+    records::is_part(folder, PREFIX, file)
 }

@@ -1,9 +1,11 @@
-//! The state on disk: numbered records, of which the last counts. A record is created whole or not at all, and only once.
+//! The state of the rounds, as numbered records.
 
 use levelset_anomaly::label::State;
-use levelset_engine::checkpoint::{record_numbers, record_path};
+use levelset_engine::checkpoint::record_path;
 use levelset_store::{Error, Location, Result};
 use serde::{Deserialize, Serialize};
+
+use crate::records;
 
 const PREFIX: &str = "labelling-";
 const FORMAT_VERSION: u64 = 1;
@@ -25,15 +27,15 @@ pub(super) struct Records {
 }
 
 pub(super) fn is_record(folder: &Location, file: &Location) -> bool {
-    file.name().starts_with(PREFIX) && file.name().ends_with(".json") && folder.holds(file)
+    records::is_part(folder, PREFIX, file)
 }
 
 impl Records {
     pub fn open(folder: Location, row_id: &str) -> Result<(Self, State)> {
-        let number = record_numbers(&folder, PREFIX)?.last().copied().unwrap_or(0);
+        let number = records::last_number(&folder, PREFIX)?;
         let last = match number {
             0 => Record { format_version: FORMAT_VERSION, row_id: row_id.to_owned(), state: State::default() },
-            _ => read(&record_path(&folder, PREFIX, number))?,
+            _ => records::read(&record_path(&folder, PREFIX, number), FORMAT_VERSION)?,
         };
         if last.row_id != row_id {
             return Err(Error::invalid(format!(
@@ -50,27 +52,9 @@ impl Records {
             return Ok(());
         }
         let record = Record { format_version: FORMAT_VERSION, row_id: self.last.row_id.clone(), state: state.clone() };
-        let bytes = serde_json::to_vec(&record).expect("plain data serialises");
-        let is_created = record_path(&self.folder, PREFIX, self.number + 1).put_new(bytes.into())?;
-        // Old numbers are deleted, so a stalled run could create one again.
-        let numbers = record_numbers(&self.folder, PREFIX)?;
-        if !is_created || numbers.last() != Some(&(self.number + 1)) {
-            return Err(Error::transient("another run advanced this state meanwhile, so this one wrote nothing")
-                .at(&self.folder));
+        if records::append(&self.folder, PREFIX, self.number, &record)? {
+            return Ok(());
         }
-        let mut old = numbers.into_iter().filter(|&number| number < self.number);
-        old.try_for_each(|number| record_path(&self.folder, PREFIX, number).delete())
-    }
-}
-
-fn read(path: &Location) -> Result<Record> {
-    let damaged =
-        |error| Error::invalid(format!("it is damaged ({error}); restore it, or start a new --state")).at(path);
-    let record: serde_json::Value = serde_json::from_slice(&path.read()?).map_err(damaged)?;
-    match record["format_version"].as_u64() {
-        Some(newer) if newer > FORMAT_VERSION => {
-            Err(Error::invalid(format!("it has format version {newer}; upgrade levelset")).at(path))
-        }
-        _ => serde_json::from_value(record).map_err(damaged),
+        Err(Error::transient("another run advanced this state meanwhile, so this one wrote nothing").at(&self.folder))
     }
 }
