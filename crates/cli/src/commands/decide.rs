@@ -5,7 +5,7 @@ use levelset::{DecideConfig, DecideReport, Error, InputConfig, Job};
 use levelset_methods::decide::Selection;
 
 use crate::{
-    decision::outcome,
+    decision::{outcome, withheld},
     ending::Outcome,
     job::JobCommand,
     text::{cell, percent, printable, rounded, table},
@@ -35,15 +35,13 @@ impl JobCommand for DecideConfig {
 
     fn run(&self, job: Job) -> Result<Outcome, Error> {
         let summary = job.decide(self)?;
-        let flags = self.prediction.is_some() && (self.min_precision.is_some() || self.min_recall.is_some());
-        let (figures, ending) = (figures(&summary.report), ending(&summary.report, flags));
-        let gate_failed = self.gate && !summary.report.reached;
-        let mut outcome = Outcome { gate_failed, ..outcome(summary, &figures, &self.model, &ending) };
-        if gate_failed {
-            outcome.text.truncate(outcome.text.trim_end().rfind('\n').map_or(0, |end| end + 1));
-            outcome.text += "The target cannot be reached, so --gate kept the model from being written.\n";
+        let figures = figures(&summary.report);
+        if self.gate && !summary.report.reached {
+            return Ok(withheld(summary, &figures));
         }
-        Ok(outcome)
+        let flags = self.prediction.is_some() && (self.min_precision.is_some() || self.min_recall.is_some());
+        let ending = ending(&summary.report, flags);
+        Ok(outcome(summary, &figures, &self.model, &ending))
     }
 }
 
