@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use levelset::{AnyModel, Error, FitSummary, InputSummary};
+use levelset::{Error, FitSummary, InputSummary};
 use levelset_store::{Location, Places, Reason};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -35,9 +35,7 @@ pub struct Outcome {
     pub gate_failed: bool,
     /// Standard output has rows, so `text` may not go there.
     pub has_used_stdout: bool,
-    /// The model that `conformal` made.
-    pub model: Option<AnyModel>,
-    /// The same for an `anomaly` command, `match` or `decide`, as the text of its file.
+    /// The text of the model's file, for any command but `fit` that made one.
     pub model_text: Option<String>,
     /// All that a fit found, with its model.
     pub fit: Option<Box<FitSummary>>,

@@ -98,9 +98,7 @@ impl Job {
                 summary: outcome.summary.to_string(),
                 text: outcome.text,
                 gate_failed: outcome.gate_failed,
-                model: (outcome.fit.as_ref().map(|fit| fit.model.to_json()))
-                    .or(outcome.model.map(|model| model.to_json()))
-                    .or(outcome.model_text),
+                model: outcome.fit.as_ref().map(|fit| fit.model.to_json()).or(outcome.model_text),
                 page: outcome.fit.map(|fit| fit.page()),
             });
             // Freeing a frame's memory may need the interpreter, which could end as soon as it has the outcome.

@@ -40,7 +40,7 @@ impl JobCommand for ConformalConfig {
             }
         };
         let outcome = Outcome::new(&summary, text, false);
-        Ok(Outcome { model: summary.model, ..outcome })
+        Ok(Outcome { model_text: summary.model.map(|model| model.to_json()), ..outcome })
     }
 }
 
