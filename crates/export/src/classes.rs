@@ -20,9 +20,7 @@ use crate::{
 
 pub(crate) fn quantized_refusal() -> ExportError {
     let why = "it needs the logarithm of the gamma function, which ONNX and most engines lack";
-    ExportError(format!(
-        "a model of --method quantized cannot be exported: {why}. Use `levelset apply`, or --method local"
-    ))
+    ExportError::refusal("--method quantized", why, "--method local")
 }
 
 /// The rows that each patch applies to, and what it does.

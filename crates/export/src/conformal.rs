@@ -44,19 +44,15 @@ pub(crate) fn columns(model: &ConformalModel, query: &mut Query) -> Result<Added
 }
 
 pub(crate) fn adaptive_refusal() -> ExportError {
-    refusal("--method adaptive", "it selects an attribute anew for each row", "--method multivalid")
+    ExportError::refusal("--method adaptive", "it selects an attribute anew for each row", "--method multivalid")
 }
 
 pub(crate) fn cumulative_refusal() -> ExportError {
-    refusal(
+    ExportError::refusal(
         "--class-score cumulative",
         "its random draw comes from a row's place in its file",
         "--class-score probability",
     )
-}
-
-fn refusal(flag: &str, why: &str, instead: &str) -> ExportError {
-    ExportError(format!("a model of {flag} cannot be exported: {why}. Use `levelset apply`, or {instead}"))
 }
 
 /// With the number of rounds that it takes.

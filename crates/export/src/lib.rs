@@ -81,6 +81,11 @@ const TIME_ZONE: &str = "The model reads timestamps. If their column has a time 
 pub struct ExportError(String);
 
 impl ExportError {
+    /// For a model that was fitted with `flag`.
+    fn refusal(flag: &str, why: &str, instead: &str) -> Self {
+        Self(format!("a model of {flag} cannot be exported: {why}. Use `levelset apply`, or {instead}"))
+    }
+
     fn at(self, flag: &str, text: &str) -> Self {
         Self(format!("{flag} `{text:.200}`: {}", self.0))
     }
