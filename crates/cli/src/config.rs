@@ -50,7 +50,7 @@ fn without_overruled(name: &str, command: Command, file: &Table) -> Command {
     };
     let mut logged = [&["prediction"][..], &["class-probability"], &["class-probabilities", "classes"]]
         .map(|flags| (flags, rank(flags[0])));
-    // Once only `conformal` took this flag, so a common key or a variable may be meant for it alone.
+    // A common key or a variable that gives --class-probability may be meant for `conformal` alone.
     let [on_line, _, in_table, _] = logged[1].1;
     let reads_model = !["fit", "decide"].contains(&name) && rank("model").contains(&true);
     if name != "conformal" && !on_line && !in_table && (reads_model || logged[0].1.contains(&true)) {

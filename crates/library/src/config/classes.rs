@@ -32,7 +32,7 @@ pub struct ClassConfig {
 }
 
 /// Fails unless there are from 2 to 1,000 different names.
-pub(crate) fn check_names<'a>(names: impl ExactSizeIterator<Item = &'a String>, too_few: &str) -> Result<()> {
+fn check_names<'a>(names: impl ExactSizeIterator<Item = &'a String>, too_few: &str) -> Result<()> {
     refuse_if(!(2..=MAX_CLASSES).contains(&names.len()), too_few)?;
     let mut seen = HashSet::new();
     match names.into_iter().find(|name| !seen.insert(*name)) {

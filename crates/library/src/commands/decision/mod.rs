@@ -1,4 +1,5 @@
-//! The `anomaly` commands and `match`. Each fits a small model, mostly on a sample, and `apply` scores every row with it.
+//! The `anomaly` commands, `match` and `decide`. Each fits a small model, mostly on a sample, and `apply` scores every
+//! row with it.
 
 pub(crate) mod context;
 pub(crate) mod decide;
