@@ -19,12 +19,14 @@ mod audits;
 mod calibrator;
 mod cgroup;
 mod commands;
+mod comparable;
 mod config;
 mod error;
 mod input_summary;
 mod job;
 mod listing;
 mod model_file;
+mod records;
 mod report;
 mod session;
 
