@@ -31,7 +31,7 @@ pub use worker::{WorkerOptions, serve};
 
 /// Both sides must compute the very same sums, so the release is part of the protocol.
 /// Raise the number when messages or sums change between releases.
-const PROTOCOL: &str = concat!("5 of levelset ", env!("CARGO_PKG_VERSION"));
+const PROTOCOL: &str = concat!("6 of levelset ", env!("CARGO_PKG_VERSION"));
 
 /// The listing of a million files fits in one entry of the log.
 const MAX_MESSAGE_BYTES: usize = 1 << 30;

@@ -28,13 +28,13 @@ pub struct SessionConfig {
     /// How many threads a job works on [default: all cores]
     #[cfg_attr(feature = "clap", arg(long, value_name = "N"))]
     pub threads: Option<u16>,
-    /// The bytes that all jobs together may hold; as a flag, such as 2G or 512M [default: half of the memory]
+    /// The bytes that all jobs together may hold. The flag takes a size such as 2G or 512M [default: half of the memory]
     #[cfg_attr(feature = "clap", arg(long, value_name = "SIZE", value_parser = parse::byte_size))]
     pub memory_limit: Option<usize>,
     /// Keep the encoded rows that do not fit in memory here, instead of reading them again.
     #[cfg_attr(feature = "clap", arg(long, value_name = "DIR"))]
     pub spill_dir: Option<PathBuf>,
-    /// The bytes that may be spilled; as a flag, such as 20G. Past it rows are read again, and a sort fails.
+    /// The bytes that may be spilled; past them rows are read again, and a sort fails. The flag takes a size such as 20G.
     #[cfg_attr(feature = "clap", arg(long, value_name = "SIZE", value_parser = parse::byte_size))]
     pub spill_limit: Option<usize>,
     /// A file with the secret that coordinators and workers share; LEVELSET_TOKEN may hold it instead.

@@ -10,7 +10,8 @@
 //! The engine is the aggregator for files and workers, and [`memory`] is the one for rows in memory.
 //!
 //! The modules are layers, and each imports only from those before it: `stats`, `config`, `rows`, `profile`,
-//! `aggregate`, and then the methods in `fit`, `audit`, `conformal`, `prevalence`, `monitor`, `classes` and `decide`.
+//! `aggregate` and `embedding`; then the methods in `fit`, `audit`, `compare`, `explain`, `conformal`, `prevalence`,
+//! `monitor`, `classes` and `decide`.
 //! The crate is a part of the `levelset` program, not a stable API.
 
 mod aggregate;

@@ -8,7 +8,7 @@ use crate::{
         periods::PeriodCounts,
     },
     fit::{
-        boost::exact::Forest,
+        boost::{exact::Forest, watch::SelectionLoss},
         cell::statistics::{GridScores, Move},
         time::{forward_sums::ForwardSums, period_sums::PeriodSums},
     },
@@ -24,6 +24,7 @@ pub trait StatisticVisitor {
 pub fn visit_statistics(visitor: &mut impl StatisticVisitor) {
     visitor.visit::<GroupSums>();
     visitor.visit::<Forest>();
+    visitor.visit::<SelectionLoss>();
     visitor.visit::<GridScores>();
     visitor.visit::<Move>();
     visitor.visit::<PeriodSums>();

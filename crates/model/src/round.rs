@@ -72,8 +72,9 @@ impl Track {
     }
 }
 
-/// With more edges, a search per row beats a vector pass per edge.
+/// With more edges, a search per row beats comparing with each in vector units.
 const FEW_EDGES: usize = 48;
+const EDGES_AT_ONCE: usize = 8;
 
 /// For each level, how many of the rising `edges` are at or under it.
 pub fn bands_of(levels: &[Level], edges: &[Level]) -> Vec<Code> {
@@ -87,8 +88,13 @@ pub fn bands_of(levels: &[Level], edges: &[Level]) -> Vec<Code> {
         return levels.iter().map(|&level| edges.partition_point(|&edge| edge <= level) as Code).collect();
     }
     let mut bands = vec![0; levels.len()];
-    for &edge in edges {
-        bands.iter_mut().zip(levels).for_each_wide(move |(band, &level)| *band += Code::from(level >= edge));
+    for edges in edges.chunks(EDGES_AT_ONCE) {
+        // No level reaches the padding.
+        let edges: [_; EDGES_AT_ONCE] =
+            std::array::from_fn(|at| edges.get(at).map_or(Level::MAX, |edge| edge.saturating_sub(1)));
+        bands.iter_mut().zip(levels).for_each_wide(move |(band, &level)| {
+            *band += edges.iter().map(|&under| i32::from(level > under)).sum::<i32>() as Code
+        });
     }
     bands
 }

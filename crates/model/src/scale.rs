@@ -5,7 +5,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    float::{ln, nearest},
+    float::{ln_all, nearest},
     simd::Wide,
 };
 
@@ -17,6 +17,7 @@ const MAX_LEVEL: f64 = (1 << 29) as f64;
 
 /// Shifts up to this size take their factor from a table.
 const TABULATED_SHIFT: Level = 1 << 14;
+const FACTORS: usize = 2 * TABULATED_SHIFT as usize;
 
 /// The function of a prediction on which shifts add up. With the logit, a shift multiplies the odds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,22 +87,16 @@ impl Scale {
 
     /// The level nearest to each prediction.
     pub fn levels(&self, predictions: &[f64]) -> Vec<Level> {
-        match self.link {
-            Link::Identity => self.levels_by(predictions, |value| value),
-            Link::Log => self.levels_by(predictions, ln),
-            Link::Logit => self.levels_by(
-                predictions,
-                #[inline(always)]
-                |value| ln(value / (1.0 - value)),
-            ),
-        }
-    }
-
-    fn levels_by(&self, predictions: &[f64], link: impl Fn(f64) -> f64) -> Vec<Level> {
-        let level = |&prediction: &f64| {
-            nearest(((link(self.clamped(prediction)) - self.origin) / self.step + 0.5).floor()) as Level
+        let clamped = predictions.iter().map(|&prediction| self.clamped(prediction));
+        let mut linked = match self.link {
+            Link::Logit => clamped.map(|value| value / (1.0 - value)).collect_wide(),
+            _ => clamped.collect_wide(),
         };
-        predictions.iter().map(level).collect_wide()
+        if self.link != Link::Identity {
+            ln_all(&mut linked);
+        }
+        let (origin, step) = (self.origin, self.step);
+        linked.iter().map(move |linked| nearest(((linked - origin) / step + 0.5).floor()) as Level).collect_wide()
     }
 
     /// The prediction that a level stands for.
@@ -184,10 +179,10 @@ impl Mover {
 
     fn factors_of(&self, shifts: &[Level], farthest: u32) -> Vec<f64> {
         let place = |shift: Level| shift.wrapping_add(TABULATED_SHIFT) as usize;
-        let table = &self.factors[..2 * TABULATED_SHIFT as usize];
+        let table: &[f64; FACTORS] = self.factors.first_chunk().expect("this link has factors");
         if farthest < TABULATED_SHIFT as u32 {
             // The remainder changes nothing, but saves checking bounds.
-            return shifts.iter().map(|&shift| table[place(shift) % table.len()]).collect();
+            return shifts.iter().map(|&shift| table[place(shift) % FACTORS]).collect();
         }
         let computed = |shift: Level| libm::exp(f64::from(shift) * self.scale.step);
         shifts.iter().map(|&shift| table.get(place(shift)).copied().unwrap_or_else(|| computed(shift))).collect()

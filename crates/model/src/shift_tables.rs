@@ -105,6 +105,10 @@ fn coarsest_view(column: usize, code_count: usize, patches: &[&Resolved]) -> Vie
         *classes.entry(signature).or_insert(next)
     };
     let class_of = covered_by.into_iter().map(class).collect();
+    // Codes that are their own classes need no lookup, which is worth a somewhat larger table.
+    if code_count <= classes.len() * 5 / 4 + 2 {
+        return View { column, class_of: (0..code_count as Code).collect(), classes: code_count };
+    }
     View { column, class_of, classes: classes.len() }
 }
 

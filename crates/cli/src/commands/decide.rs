@@ -13,8 +13,8 @@ use crate::{
 
 pub const EXAMPLES: &str = "\
 Examples:
-  levelset decide --input intents.parquet --label intent --class-probabilities calibrated --max-error 0.02 \\
-      --by language --model route.json
+  levelset decide --input intents.parquet --label intent --class-probabilities calibrated \\
+      --classes refund,cancel,other --max-error 0.02 --by language --model route.json
   levelset decide --input logs/ --prediction p_fraud --label fraud --min-precision 0.9 --model block.json
   levelset decide --input calibrated/ --prediction calibrated --label fraud --costs 1,20,0.5 --model review.json
   levelset apply --input tonight.parquet --model route.json --output routed.parquet";

@@ -25,7 +25,7 @@ pub struct ApplyConfig {
     #[serde(flatten)]
     #[cfg_attr(feature = "clap", command(flatten))]
     pub input: InputConfig,
-    /// The model that fit, conformal, anomaly or match wrote.
+    /// The model that fit, conformal, decide, anomaly or match wrote.
     #[cfg_attr(feature = "clap", arg(long, value_name = "URL"))]
     pub model: String,
     /// The prediction to calibrate: a column, or a SQL expression [default: the fit's]

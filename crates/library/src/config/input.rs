@@ -43,7 +43,7 @@ pub struct InputConfig {
     #[cfg_attr(feature = "clap", arg(long, value_name = "KEY=VALUE"))]
     #[serde(skip_serializing)]
     pub catalog_option: Vec<CatalogOption>,
-    /// Identifies a row. It then decides folds and the sample, in place of the row's file and number.
+    /// Identifies a row in place of its file and number, as for folds, samples and late labels.
     #[cfg_attr(feature = "clap", arg(long, value_name = "X"))]
     pub row_id: Option<String>,
     /// Keep only the rows that meet this SQL predicate.

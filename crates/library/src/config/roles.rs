@@ -38,7 +38,7 @@ pub struct PropertyConfig {
     /// quantile-cvar:T, median-mad or expectile-variantile:T [default: probability]
     #[cfg_attr(feature = "clap", arg(long, value_name = "P"))]
     pub property: Option<String>,
-    /// The logged second part of a pair; without it, a fit starts from the data.
+    /// The logged second part of a pair. A fit can do without it, and then starts from the data.
     #[cfg_attr(feature = "clap", arg(long, value_name = "X"))]
     pub risk_prediction: Option<String>,
     /// Your own property: V as SQL in `prediction` and `label`, rising in the first and zero on average when it is

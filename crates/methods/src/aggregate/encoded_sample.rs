@@ -137,7 +137,7 @@ impl EncodedSample {
     pub fn window(&self, rows: &PartRows, scale: &Scale) -> f64 {
         let residuals =
             rows.outputs.iter().zip(&rows.labels).map(|(&output, label)| (output - label).abs() / scale.gain(output));
-        let typical = buckets::quantile(&buckets::distinct(residuals.take(self.enough()), &self.counts), 0.5);
+        let typical = buckets::quantile_of(residuals.take(self.enough()), &self.counts, 0.5);
         let most = if scale.link == Link::Identity { f64::from(1 << 26) } else { scale.step.recip() };
         (WINDOW_SHARE * typical.min(most)).round().max(4.0)
     }

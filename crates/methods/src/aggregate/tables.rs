@@ -4,7 +4,7 @@ use std::{borrow::Cow, ops::Range};
 
 use levelset_model::{
     Code,
-    grid::{Cover, Grid},
+    grid::Grid,
     simd::{Wide, prefetch},
 };
 use serde::{Deserialize, Serialize};
@@ -42,6 +42,29 @@ pub(crate) struct Tables {
     reach: Vec<f64>,
 }
 
+/// Where some rows go in the tables.
+pub(crate) trait Places {
+    /// Adds each row's steps to each grid's sums.
+    fn add<const N: usize>(&self, sums: &mut [Vec<i64>], steps: &[[i64; N]]);
+}
+
+/// A row goes to its slot in one cell of each grid.
+pub(crate) struct Cells<'a> {
+    pub grids: &'a [Grid],
+    pub classes: &'a [Cow<'a, [Code]>],
+    pub slots: &'a [Code],
+    pub slot_count: usize,
+}
+
+impl Places for Cells<'_> {
+    fn add<const N: usize>(&self, sums: &mut [Vec<i64>], steps: &[[i64; N]]) {
+        for (grid, sums) in self.grids.iter().zip(sums) {
+            let positions = grid.locate(self.classes, self.slots, self.slot_count);
+            scatter(sums.as_chunks_mut().0, &positions, steps, self.grids.len());
+        }
+    }
+}
+
 impl Tables {
     pub fn new(grids: &[Grid], slots: usize, units: &[Unit]) -> Self {
         let sums = grids.iter().map(|grid| vec![0; grid.cells() * slots * units.len()]).collect();
@@ -54,36 +77,29 @@ impl Tables {
 
     /// `terms` has one slice per lane, and `classes` one per view.
     pub fn add(&mut self, grids: &[Grid], classes: &[Cow<[Code]>], slots: &[Code], terms: &[&[f64]]) {
+        self.add_at(&Cells { grids, classes, slots, slot_count: self.slots }, terms);
+    }
+
+    /// The same for rows that have other places than one cell in each grid.
+    pub fn add_at(&mut self, places: &impl Places, terms: &[&[f64]]) {
         for ((reach, unit), terms) in self.reach.iter_mut().zip(&self.units).zip(terms) {
             *reach += unit.reach(terms);
         }
         let steps = |lane: usize| {
             let unit = self.units[lane];
-            terms[lane][..slots.len()].iter().map(move |&term| unit.steps(term))
+            terms[lane][..terms[0].len()].iter().map(move |&term| unit.steps(term))
         };
         let pairs = |lane: usize| steps(lane).zip(steps(lane + 1));
         match self.lanes() {
-            2 => self.add_steps(grids, classes, slots, &pairs(0).map(|(a, b)| [a, b]).collect_wide()),
+            2 => places.add(&mut self.sums, &pairs(0).map(|(a, b)| [a, b]).collect_wide()),
             4 => {
                 let rows = pairs(0).zip(pairs(2)).map(|((a, b), (c, d))| [a, b, c, d]);
-                self.add_steps(grids, classes, slots, &rows.collect_wide())
+                places.add(&mut self.sums, &rows.collect_wide())
             }
             _ => {
                 let rows = pairs(0).zip(pairs(2)).zip(pairs(4)).map(|(((a, b), (c, d)), (e, f))| [a, b, c, d, e, f]);
-                self.add_steps(grids, classes, slots, &rows.collect_wide())
+                places.add(&mut self.sums, &rows.collect_wide())
             }
-        }
-    }
-
-    fn add_steps<const N: usize>(
-        &mut self,
-        grids: &[Grid],
-        classes: &[Cow<[Code]>],
-        slots: &[Code],
-        steps: &[[i64; N]],
-    ) {
-        for (grid, sums) in grids.iter().zip(&mut self.sums) {
-            scatter(sums.as_chunks_mut().0, &grid.locate(classes, slots, self.slots), steps, grids.len());
         }
     }
 
@@ -100,11 +116,7 @@ impl Tables {
 
     /// Turns sums over the family's cover into sums over its grouping sets.
     pub fn into_sets(self, family: &Family) -> Result<Tables, MethodError> {
-        self.into_parts(&family.cover, &family.grouping_sets)
-    }
-
-    /// Turns sums over a cover into sums over the grids that it was made for.
-    pub fn into_parts(self, cover: &Cover, parts: &[Grid]) -> Result<Tables, MethodError> {
+        let (cover, parts) = (&family.cover, &family.grouping_sets[..]);
         self.check_range()?;
         if cover.grids == parts {
             return Ok(self);

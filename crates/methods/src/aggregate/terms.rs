@@ -27,20 +27,15 @@ impl Terms {
         let widths = widths(context, outputs, window);
         let mut slopes = property.slope_all(outputs, labels, &widths);
         let per_level = window.recip();
-        slopes.iter_mut().zip(&widths).for_each_wide(move |(slope, width)| *slope *= width * per_level);
+        let rows = slopes.iter_mut().zip(&widths).zip(weights);
+        rows.for_each_wide(move |((slope, width), weight)| *slope = *slope * (width * per_level) * weight);
         let mut variances = weighted(context.variances(outputs, &identified), weights);
         let (mut squared_weights, mut ones) = (Vec::new(), Vec::new());
         if context.config.has_sampling_weights() {
             variances = weighted(variances, weights);
             (squared_weights, ones) = (weighted(weights.to_vec(), weights), vec![1.0; weights.len()]);
         }
-        Self {
-            gaps: weighted(identified, weights),
-            slopes: weighted(slopes, weights),
-            variances,
-            squared_weights,
-            ones,
-        }
+        Self { gaps: weighted(identified, weights), slopes, variances, squared_weights, ones }
     }
 
     pub fn lanes<'a>(&'a self, weights: &'a [f64]) -> [&'a [f64]; 6] {

@@ -65,7 +65,7 @@ impl ClassAudit {
         }
         let overlap = Overlap::new(&setting, &failing, &sample);
         let mut causes =
-            Vec::from_iter(overlap.causes(least_evidence(), 0, false).iter().map(|own| (own.index, Vec::new())));
+            Vec::from_iter(overlap.causes(least_evidence(), 0, false).0.iter().map(|own| (own.index, Vec::new())));
         for at in 0..failing.len() {
             let nearness = |cause: usize| if cause == at { f64::MAX } else { overlap.likeness(at, cause) };
             let nearest = causes.iter_mut().max_by(|a, b| nearness(a.0).total_cmp(&nearness(b.0)));

@@ -9,7 +9,7 @@ use super::{
     check::{Design, Score, Trial},
     learners::{Learner, best_count},
     pass::{Measured, Watched, by_cluster},
-    patches::{Patcher, Round},
+    patches::Patcher,
     report::Finished,
     scaling,
     search::Search,
@@ -115,12 +115,12 @@ pub(super) struct Plan {
 
 impl Plan {
     /// Leaves each trial with the steps that were chosen.
-    fn choose(setting: &Setting, method: ClassMethod, trials: &mut [Trial]) -> Self {
+    fn choose(setting: &Setting, method: ClassMethod, trials: &mut [Trial], has_passes: bool) -> Self {
         // The first step must be beyond chance, so that right predictions are left alone.
         let bar = |trials: &[Trial]| f64::from(trials.iter().all(|trial| trial.steps.is_empty()));
         let mut stages = Vec::new();
         for stage in [Stage::Temperature, Stage::Matrix, Stage::Patches] {
-            let fit = |trial: &Trial| stage.fit(setting, trial.table(setting, false), &mut Patcher::default());
+            let fit = |trial: &Trial| stage.fit(setting, trial.table(setting, false), &mut Patcher::new(has_passes));
             let proposal = Proposal::new(setting, trials, trials.par_iter().map(fit).collect());
             let is_kept = match stage {
                 // Patches have passed tests of their own, and may be for groups that the sample hardly has.
@@ -191,22 +191,27 @@ fn patch_in_passes<A: VectorAggregator + ?Sized>(
     steps: &mut Vec<Step>,
     rows: &A,
 ) -> Result<Measured, A::Error> {
-    let measure = |steps: &[Step]| Measured::new(setting, steps, &watched(setting, steps), true, rows);
+    let measure = |steps: &[Step], searched| Measured::new(setting, steps, &watched(setting, steps), searched, rows);
     let loss = |measured: &Measured| measured.losses[Fold::Fit as usize].means()[1].unwrap_or(0.0);
-    let (layout, mut measured) = (Layout::new(setting), measure(steps)?);
+    let (layout, mut measured) = (Layout::new(setting), measure(steps, true)?);
     for _ in 0..MOST_ROUNDS_IN_PASSES {
         let search = Search::new(setting, &layout, &measured.tables);
         let round = patcher.round(setting, &search, &sample, |regions| by_cluster(setting, steps, regions, rows))?;
-        let least_gain = LEAST_SHARE_GAINED * loss(&measured) * search.all[0].weight;
-        let Some(Round { step, .. }) = round.filter(|round| round.gain > least_gain) else { break };
-        sample.advance(setting, &step);
-        steps.push(step);
-        let next = measure(steps)?;
+        let total_loss = loss(&measured) * search.all[0].weight;
+        let Some(round) = round.filter(|round| round.gain > LEAST_SHARE_GAINED * total_loss) else { break };
+        // A pass that only checks is cheaper than one that also searches.
+        let goes_on = round.leaves_much(total_loss);
+        sample.advance(setting, &round.step);
+        steps.push(round.step);
+        let next = measure(steps, goes_on)?;
         if loss(&next) >= loss(&measured) {
             steps.pop();
             break;
         }
         measured = next;
+        if !goes_on {
+            break;
+        }
     }
     Ok(measured)
 }
@@ -228,9 +233,9 @@ pub fn fit<A: VectorAggregator + ?Sized>(
         return Err(MethodError::Unsuitable(why.to_owned()).into());
     }
     let (design, mut trials) = Trial::all(setting, &sample);
-    let plan = Plan::choose(setting, method, &mut trials);
+    let plan = Plan::choose(setting, method, &mut trials, !sample.is_complete);
 
-    let (mut steps, mut patcher) = (Vec::new(), Patcher::default());
+    let (mut steps, mut patcher) = (Vec::new(), Patcher::new(!sample.is_complete));
     match trials.first().filter(|_| design == Design::Holdout) {
         Some(trial) => steps.extend(trial.steps[..plan.steps_before_learner].iter().cloned()),
         None => {

@@ -10,9 +10,9 @@ use super::table::Labelled;
 
 /// The weighted sum of a tile's losses under these logits, and each class's probability.
 pub(super) fn softmax(labelled: &Labelled, mut logs: Vec<Lanes>) -> (f64, Vec<Lanes>) {
-    Tile::normalise(&mut logs);
+    let probabilities = Tile::normalise(&mut logs).probabilities();
     let losses = by_lane(|lane| -labelled.weights[lane] * logs[usize::from(labelled.labels[lane])][lane]);
-    (total(&losses), Tile { logs, codes: Vec::new(), components: Vec::new() }.probabilities())
+    (total(&losses), probabilities)
 }
 
 /// Makes probabilities into the gradient in the logits: w·(p − y).

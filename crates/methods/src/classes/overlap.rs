@@ -70,22 +70,28 @@ impl<'a> Overlap<'a> {
 
     /// Forward selection: takes the gap with the most evidence given those before it, while that exceeds `least`.
     /// The first `given` gaps are taken whatever their evidence, and are causes if their step is beyond chance. With
-    /// `is_for_steps`, a gap that overlaps a long step is left for later.
-    pub fn causes(&self, least: f64, given: usize, is_for_steps: bool) -> Vec<Cause> {
+    /// `is_for_steps`, a gap that overlaps a long step is left for later. It also says whether any that were left
+    /// still have the evidence.
+    pub fn causes(&self, least: f64, given: usize, is_for_steps: bool) -> (Vec<Cause>, bool) {
         let root = |gap: &Gap| gap.sums.slope.max(1e-3).sqrt();
         let scores: Vec<f64> = self.gaps.iter().map(|gap| gap.gap / root(gap)).collect();
         let (mut residuals, mut novelties) = (scores.clone(), vec![1.0; scores.len()]);
         // Each cause, with its column of the Cholesky factor and its score given those before it.
         let mut chosen: Vec<(usize, Vec<f64>, f64)> = Vec::new();
-        loop {
+        let mut is_left = vec![false; scores.len()];
+        let are_any_left = loop {
             let evidence = |at: usize| {
                 let remaining = (residuals[at] / scores[at]).max(0.0).powi(2) / novelties[at];
                 (self.gaps[at].surprise * remaining.min(1.0) - self.gaps[at].penalty, at)
             };
             let open = (0..scores.len()).filter(|&at| novelties[at] > LEAST_NOVELTY).map(evidence);
-            let best = open.filter(|(own, _)| *own > least).reduce(|best, own| if own.0 > best.0 { own } else { best });
+            let mut strong = open.filter(|(own, _)| *own > least);
+            let best = strong
+                .clone()
+                .filter(|&(_, at)| !is_left[at])
+                .reduce(|best, own| if own.0 > best.0 { own } else { best });
             let first_given = (0..given).find(|&at| novelties[at] > LEAST_NOVELTY);
-            let Some(index) = first_given.or(best.map(|(_, index)| index)) else { break };
+            let Some(index) = first_given.or(best.map(|(_, index)| index)) else { break strong.next().is_some() };
             let length = f64::sqrt(novelties[index]);
             let known = |at: usize| chosen.iter().map(|(_, column, _)| column[at] * column[index]).sum::<f64>();
             let column =
@@ -96,12 +102,10 @@ impl<'a> Overlap<'a> {
                 residuals[at] -= column[at] * score;
                 novelties[at] -= column[at] * column[at];
                 let is_unknown = is_long || self.is_thin[at] || self.is_thin[index];
-                if index >= given && is_unknown && self.likeness(at, index) > SLIGHT_CORRELATION {
-                    novelties[at] = 0.0;
-                }
+                is_left[at] |= index >= given && is_unknown && self.likeness(at, index) > SLIGHT_CORRELATION;
             }
             chosen.push((index, column, score));
-        }
+        };
         let mut solved = vec![0.0; chosen.len()];
         for (at, (index, column, score)) in chosen.iter().enumerate().rev() {
             let later: f64 = (at + 1..chosen.len()).map(|later| column[chosen[later].0] * solved[later]).sum();
@@ -112,7 +116,7 @@ impl<'a> Overlap<'a> {
             .map(|(index, ..)| *index)
             .zip(solved)
             .filter(|&(index, own)| index >= given || own.abs() > 1.0);
-        kept.map(|(index, own)| Cause { index, step: -own / root(&self.gaps[index]) }).collect()
+        (kept.map(|(index, own)| Cause { index, step: -own / root(&self.gaps[index]) }).collect(), are_any_left)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use levelset_model::{
     Code,
-    classes::{Region, Step},
+    classes::{ReadyStep, Region, Step},
     lanes::{LANES, Lanes, by_lane, lanes_of},
     simd::widely,
 };
@@ -20,7 +20,7 @@ use crate::{
         folds::{CLUSTERS, Fold},
         vectors::VectorRows,
     },
-    stats::scatter::Scatter,
+    stats::{scatter::Scatter, unit::Unit},
 };
 
 /// A request for one such pass.
@@ -156,12 +156,11 @@ impl VectorStatistic for SumClasses {
                 let mut labelled = setting.labelled(&columns, start);
                 let logged = Vec::from_iter(numbers[1..=setting.classes].iter().map(|own| lanes_of(own, start)));
                 let losses_before = labelled.losses();
-                steps.iter().for_each(|step| step.advance(&mut labelled.tile));
+                let probabilities = ReadyStep::advance_all(&steps, &mut labelled.tile);
                 if let Wanted::Clusters(regions) = &wanted {
-                    add_by_cluster(&setting, regions, &labelled, last);
+                    add_by_cluster(&setting, regions, &labelled, &probabilities, last);
                     continue;
                 }
-                let probabilities = labelled.tile.probabilities();
                 if !tables.is_empty() {
                     layout.add(&setting, &labelled, &probabilities, tables);
                 }
@@ -181,17 +180,24 @@ impl VectorStatistic for SumClasses {
 /// The likeliest class's probability, less 1 if it is the label.
 #[inline(always)]
 fn top_label_gaps(rows: &Labelled, probabilities: &[Lanes]) -> Lanes {
-    let (mut most, mut classes) = (probabilities[0], [0.0; LANES]);
-    for (own, class) in probabilities.iter().zip(0u32..).skip(1) {
-        classes = by_lane(|lane| if own[lane] > most[lane] { f64::from(class) } else { classes[lane] });
+    let (mut most, mut classes) = ([0.0; LANES], [f64::MAX; LANES]);
+    for own in probabilities {
         most = by_lane(|lane| if own[lane] > most[lane] { own[lane] } else { most[lane] });
+    }
+    // Of equals it is the first.
+    for (own, class) in probabilities.iter().zip(0u32..) {
+        let tied = by_lane(|lane| if own[lane] == most[lane] { f64::from(class) } else { f64::MAX });
+        classes = by_lane(|lane| if tied[lane] < classes[lane] { tied[lane] } else { classes[lane] });
     }
     by_lane(|lane| most[lane] - f64::from(classes[lane] == f64::from(rows.labels[lane])))
 }
 
 /// Adds a tile's values before and after to the sums of [`Change`]s.
 struct Changes<'a> {
-    setting: &'a Setting,
+    unit: Unit,
+    square_unit: Unit,
+    is_sampled: bool,
+    is_clustered: bool,
     /// By fold, as are the lanes that have any.
     weights: &'a [Lanes; 3],
     lanes: [u32; 3],
@@ -199,12 +205,14 @@ struct Changes<'a> {
 
 impl<'a> Changes<'a> {
     #[inline(always)]
-    fn new(setting: &'a Setting, weights: &'a [Lanes; 3]) -> Self {
+    fn new(setting: &Setting, weights: &'a [Lanes; 3]) -> Self {
         let mut lanes = [0; 3];
         for (lanes, weights) in lanes.iter_mut().zip(weights) {
             *lanes = bits(|lane| weights[lane] > 0.0);
         }
-        Self { setting, weights, lanes }
+        let (&Setting { unit, square_unit, .. }, config) = (setting, setting.config());
+        let (is_sampled, is_clustered) = (config.has_sampling_weights(), config.is_clustered());
+        Self { unit, square_unit, is_sampled, is_clustered, weights, lanes }
     }
 
     /// The sums are of the losses by split key and by fold, and then of each watched group's gaps by fold.
@@ -219,9 +227,9 @@ impl<'a> Changes<'a> {
     ) {
         let (keys, by_fold) = sums.as_chunks_mut().0.split_at_mut(CLUSTERS);
         self.add(losses, u32::MAX, &mut by_fold[..3]);
-        if self.setting.config().is_clustered() {
+        if self.is_clustered {
             for (lane, &key) in rows.clusters[0].iter().enumerate() {
-                self.add_row(losses, Fold::Report as usize, lane, &mut keys[usize::from(key)]);
+                self.add_row(losses, self.weights[Fold::Report as usize][lane], lane, &mut keys[usize::from(key)]);
             }
         }
         let top_labels = [top_label_gaps(rows, before), top_label_gaps(rows, after)];
@@ -245,9 +253,18 @@ impl<'a> Changes<'a> {
     #[inline(always)]
     fn add(&self, values: &[Lanes; 2], members: u32, by_fold: &mut [[i64; CHANGE_SUMS]]) {
         for (fold, sums) in by_fold.iter_mut().enumerate() {
-            let (mut adding, mut own) = (members & self.lanes[fold], *sums);
+            let (mut adding, mut own, weights) = (members & self.lanes[fold], *sums, &self.weights[fold]);
+            if adding.count_ones() as usize > LANES / 4 {
+                // A row without weight adds nothing, and a loop over all lanes uses vector units.
+                let weights = by_lane(|lane| if (u64::from(adding) >> lane) & 1 == 1 { weights[lane] } else { 0.0 });
+                for lane in 0..LANES {
+                    self.add_row(values, weights[lane], lane, &mut own);
+                }
+                adding = 0;
+            }
             while adding != 0 {
-                self.add_row(values, fold, adding.trailing_zeros() as usize, &mut own);
+                let lane = adding.trailing_zeros() as usize;
+                self.add_row(values, weights[lane], lane, &mut own);
                 adding &= adding - 1;
             }
             *sums = own;
@@ -255,13 +272,15 @@ impl<'a> Changes<'a> {
     }
 
     #[inline(always)]
-    fn add_row(&self, [before, after]: &[Lanes; 2], fold: usize, lane: usize, sums: &mut [i64; CHANGE_SUMS]) {
-        let (weight, change) = (self.weights[fold][lane], before[lane] - after[lane]);
-        let is_sampled = self.setting.config().has_sampling_weights();
+    fn add_row(&self, [before, after]: &[Lanes; 2], weight: f64, lane: usize, sums: &mut [i64; CHANGE_SUMS]) {
+        let (&Self { unit, square_unit, is_sampled, .. }, change) = (self, before[lane] - after[lane]);
         let (rows, square) = if is_sampled { (f64::from(weight > 0.0), weight * weight) } else { (weight, weight) };
-        let terms = [rows, weight, weight * before[lane], weight * after[lane], square * change * change];
-        let Setting { unit, square_unit, .. } = *self.setting;
-        let terms = terms.into_iter().zip([unit, unit, unit, unit, square_unit]);
-        sums.iter_mut().zip(terms).for_each(|(sum, (term, unit))| *sum = sum.wrapping_add(unit.steps(term)));
+        *sums = [
+            sums[0].wrapping_add(unit.steps(rows)),
+            sums[1].wrapping_add(unit.steps(weight)),
+            sums[2].wrapping_add(unit.steps(weight * before[lane])),
+            sums[3].wrapping_add(unit.steps(weight * after[lane])),
+            sums[4].wrapping_add(square_unit.steps(square * change * change)),
+        ];
     }
 }

@@ -20,6 +20,12 @@ const LEAST_EVIDENCE: f64 = 1.6;
 /// A step may fall short, so a place that was patched is tested again with only this penalty.
 const PENALTY_OF_KNOWN: f64 = 2.0;
 
+/// Overlaps come from the sample, and their noise leaves about this share of a round's gain.
+const SHARE_LEFT_BY_NOISE: f64 = 0.01;
+
+/// The share of the loss that a further round must be able to gain. It mostly gains a tenth of what it could.
+const SHARE_WORTH_A_SEARCH: f64 = 1e-4;
+
 const MOST_ROUNDS_IN_MEMORY: usize = 12;
 
 /// The strongest of these gaps that still have more than the `least` evidence, once the rows' clusters are allowed for.
@@ -45,15 +51,29 @@ pub(super) fn confirmed<E>(
 pub(super) struct Round {
     pub step: Step,
     pub gain: f64,
+    /// The most that one more round is expected to lower it. Infinite if gaps were left for later.
+    gain_left: f64,
+}
+
+impl Round {
+    /// Whether another search is worth its time, where the losses have this sum.
+    pub fn leaves_much(&self, total_loss: f64) -> bool {
+        self.gain_left > SHARE_WORTH_A_SEARCH * total_loss
+    }
 }
 
 /// Finds one round after another.
-#[derive(Default)]
 pub(super) struct Patcher {
     known: HashSet<Place>,
+    /// Whether passes over more rows will follow the rounds in memory.
+    has_passes: bool,
 }
 
 impl Patcher {
+    pub fn new(has_passes: bool) -> Self {
+        Self { known: HashSet::new(), has_passes }
+    }
+
     /// None if no gap is significant. The `sample` stands where the rows of `search` do.
     pub fn round<E>(
         &mut self,
@@ -68,6 +88,7 @@ impl Patcher {
             }
             gap.evidence() > LEAST_EVIDENCE
         });
+        let gaps_found = gaps.len();
         let gaps = confirmed(setting, gaps, LEAST_EVIDENCE, by_cluster)?;
         if gaps.is_empty() {
             return Ok(None);
@@ -75,7 +96,8 @@ impl Patcher {
         // The map for all rows has taken up a part of a group's fault, and must give that back as the group is patched.
         let classes = BTreeSet::from_iter(gaps.iter().map(|gap| gap.place.class).chain([None]));
         let gaps = Vec::from_iter(classes.iter().map(|&class| search.overall(class)).chain(gaps));
-        let mut causes = Overlap::new(setting, &gaps, sample).causes(LEAST_EVIDENCE, classes.len(), true);
+        let (mut causes, are_any_left) =
+            Overlap::new(setting, &gaps, sample).causes(LEAST_EVIDENCE, classes.len(), true);
         causes.sort_by_key(|cause| cause.index < classes.len());
         self.known.extend(causes.iter().map(|cause| gaps[cause.index].place.clone()));
         let patch = |&Cause { index, step }: &Cause| {
@@ -85,29 +107,42 @@ impl Patcher {
             *by = shortened(*by);
             ClassPatch { when: setting.coding.resolved.family.conditions(&place.group, setting.columns()), change }
         };
-        let gain = causes.iter().map(|cause| -cause.step * gaps[cause.index].gap / 2.0).sum();
-        Ok((!causes.is_empty()).then(|| Round { step: Step::Patches(causes.iter().map(patch).collect()), gain }))
+        let gain_of = |cause: &Cause| -cause.step * gaps[cause.index].gap / 2.0;
+        // A Newton step misses by at most half its square.
+        let left_by = |cause: &Cause| gain_of(cause).abs() * (cause.step.powi(2) / 4.0 + SHARE_LEFT_BY_NOISE);
+        let gain = causes.iter().map(gain_of).sum();
+        let is_partial = gaps_found > MOST_CANDIDATES || are_any_left;
+        let gain_left = if is_partial { f64::INFINITY } else { causes.iter().map(left_by).sum() };
+        let step = Step::Patches(causes.iter().map(patch).collect());
+        Ok((!causes.is_empty()).then_some(Round { step, gain, gain_left }))
     }
 
-    /// Patches a table until no gap is significant, or a round no longer lowers its loss.
+    /// Patches a table until no gap is significant, or a round no longer lowers its loss. Where passes follow, it ends
+    /// as soon as one round can do the rest, since each round adds to the time of every pass.
     pub fn rounds_in_memory(&mut self, setting: &Setting, mut table: Table) -> Vec<Step> {
         let (layout, mut loss, mut steps) = (Layout::new(setting), table.total_loss(), Vec::new());
         while steps.len() < MOST_ROUNDS_IN_MEMORY {
             let by_cluster = |regions: Vec<Region>| {
                 let mut sums = vec![0; regions.len() * CLUSTER_SUMS];
-                table.0.iter().for_each(|rows| add_by_cluster(setting, &regions, rows, &mut sums));
+                for rows in &table.0 {
+                    add_by_cluster(setting, &regions, rows, &rows.tile.probabilities(), &mut sums);
+                }
                 Ok::<_, std::convert::Infallible>(sums)
             };
             let tables = layout.sum(setting, &table);
             let Ok(round) = self.round(setting, &Search::new(setting, &layout, &tables), &table, by_cluster);
-            let Some(Round { step, .. }) = round else { break };
-            table.advance(setting, &step);
+            let Some(round) = round else { break };
+            table.advance(setting, &round.step);
             let after = table.total_loss();
             if after >= loss {
                 break;
             }
             loss = after;
-            steps.push(step);
+            let is_enough = self.has_passes && !round.leaves_much(loss);
+            steps.push(round.step);
+            if is_enough {
+                break;
+            }
         }
         steps
     }

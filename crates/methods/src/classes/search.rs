@@ -5,7 +5,7 @@ use std::ops::Range;
 use levelset_model::{
     Column,
     classes::{Move, Region},
-    lanes::by_lane,
+    lanes::{Lanes, by_lane},
 };
 use rayon::prelude::*;
 
@@ -88,9 +88,14 @@ impl Gap {
 pub(super) const CLUSTER_SUMS: usize = 2 * CLUSTERS * 2;
 
 /// Adds Σ wV and Σ w for each region, by split key and by period.
-pub(super) fn add_by_cluster(setting: &Setting, regions: &[Region], rows: &Labelled, table: &mut [i64]) {
-    let probabilities = rows.tile.probabilities();
-    let [temperatures, _] = temperature_moments(rows, &probabilities);
+pub(super) fn add_by_cluster(
+    setting: &Setting,
+    regions: &[Region],
+    rows: &Labelled,
+    probabilities: &[Lanes],
+    table: &mut [i64],
+) {
+    let [temperatures, _] = temperature_moments(rows, probabilities);
     for (region, sums) in regions.iter().zip(table.chunks_exact_mut(CLUSTER_SUMS)) {
         let (members, sums) = (region.members(&rows.tile), sums.as_chunks_mut::<2>().0);
         let gaps = region.band.map_or(temperatures, |(class, ..)| {

@@ -7,7 +7,7 @@ use levelset_model::{
     embedding::Derived,
     grid::{Cover, Grid},
     lanes::{LANES, Lanes, by_lane},
-    simd::widely,
+    simd::{prefetch, widely},
 };
 use rayon::prelude::*;
 
@@ -23,6 +23,9 @@ pub(super) const FLOOR: f64 = EDGES[0];
 
 /// The tables of classes have at most this many entries, which take 20 MB.
 const MOST_ENTRIES: usize = 1 << 19;
+
+/// Tables are merged if they then have this many entries together, so that a row is added to fewer.
+const MERGED_ENTRIES: usize = 1 << 17;
 
 /// The sums of some rows for one class, or for a temperature.
 #[derive(Clone, Copy, Debug, Default, Add)]
@@ -95,7 +98,11 @@ impl Layout {
             Self { hosts: Vec::new(), host_of: vec![None; family.grouping_sets.len()], set_count: sets.len() };
         for detail in [Detail::NoClasses, Detail::Classes, Detail::Bands] {
             let alike = sets.iter().filter(|(_, _, own)| *own == detail);
-            let cover = Cover::new(&Vec::from_iter(alike.clone().map(|(_, grid, _)| (*grid).clone())), 0);
+            let grids = Vec::from_iter(alike.clone().map(|(_, grid, _)| (*grid).clone()));
+            let most_cells = MERGED_ENTRIES / (1 + setting.classes * detail.bands());
+            let cover = Some(Cover::new(&grids, most_cells))
+                .filter(|cover| cover.grids.iter().map(Grid::cells).sum::<usize>() <= most_cells)
+                .unwrap_or_else(|| Cover::new(&grids, 0));
             for ((set, ..), host) in alike.zip(cover.host_of) {
                 layout.host_of[*set] = Some(layout.hosts.len() + host);
             }
@@ -142,10 +149,12 @@ impl Layout {
                 starts[lane % LANES] + 1 + class * bands + band.min(bands - 1)
             };
             let terms = if bands > 0 { &terms[..] } else { &[] };
-            // The tables outgrow the nearer caches. Reading the entries first lets their misses overlap.
-            std::hint::black_box(
-                terms.iter().map(|term| &table[place(term)]).fold(0, |all, own| all ^ own[0] ^ own[SUMS - 1]),
-            );
+            // The tables outgrow the nearer caches. Fetching the entries first lets their misses overlap.
+            for term in terms {
+                let entry = SUMS * place(term);
+                prefetch(table.as_flattened(), entry);
+                prefetch(table.as_flattened(), entry + SUMS - 1);
+            }
             let mut add = |at: usize, steps: &Steps| {
                 let sums = table[at];
                 table[at] = std::array::from_fn(|sum| sums[sum].wrapping_add(steps[sum]));

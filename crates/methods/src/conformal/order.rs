@@ -6,6 +6,8 @@
 use levelset_model::conformal::Coverage;
 use serde::{Deserialize, Serialize};
 
+use crate::stats::float_key::{key_of, value_of};
+
 /// A pass has about this many bins in all, and each window has within these powers of two.
 const WANTED_BINS: usize = 1 << 18;
 const BITS: (u32, u32) = (3, 14);
@@ -37,15 +39,6 @@ pub(super) struct OrderStatistic {
     pub mass: u64,
     /// None when the rows are too few.
     pub value: Option<f64>,
-}
-
-fn key_of(value: f64) -> u64 {
-    let bits = (value + 0.0).to_bits();
-    if bits >> 63 == 0 { bits | 1 << 63 } else { !bits }
-}
-
-fn value_of(key: u64) -> f64 {
-    f64::from_bits(if key >> 63 == 1 { key & !(1 << 63) } else { !key })
 }
 
 impl Bin {

@@ -15,13 +15,24 @@ pub(crate) fn sum_and_check<A: Aggregator>(
     progress: &mut Progress,
     aggregator: &mut A,
 ) -> Result<(Tables, Option<Tables>), A::Error> {
-    let as_logged = banding.as_logged || (progress.rounds.is_empty() && context.config.is_monotone());
+    sum_and_check_round(context, banding, progress.rounds.len(), progress, aggregator)
+}
+
+/// The same after only this many of the rounds. No later one may have been checked.
+pub(crate) fn sum_and_check_round<A: Aggregator>(
+    context: PartContext,
+    banding: Banding,
+    round: usize,
+    progress: &mut Progress,
+    aggregator: &mut A,
+) -> Result<(Tables, Option<Tables>), A::Error> {
+    let (rounds, as_logged) =
+        (&progress.rounds[..round], banding.as_logged || (round == 0 && context.config.is_monotone()));
     let (edges, banding) = (banding.edges.clone(), Banding { as_logged, ..banding });
-    let with_losses = progress.history.lacks_check(context.spec.part, progress.rounds.len());
-    let mut sums =
-        aggregator.aggregate(&progress.rounds, &GroupSums { spec: context.spec.clone(), banding, with_losses })?;
+    let with_losses = progress.history.lacks_check(context.spec.part, round);
+    let mut sums = aggregator.aggregate(rounds, &GroupSums { spec: context.spec.clone(), banding, with_losses })?;
     let clusters = sums.clusters.take().map(|clusters| clusters.into_sets(context.family)).transpose()?;
-    let exact = progress.history.record(context, &progress.rounds, sums)?;
-    progress.note_support(context, &edges, &exact, clusters.as_ref());
+    let exact = progress.history.record(context, rounds, sums)?;
+    progress.note_support(context, round, &edges, &exact, clusters.as_ref());
     Ok((exact, clusters))
 }

@@ -56,6 +56,9 @@ pub(crate) struct TreeProgress {
     /// The tree that grows a level with each pass, from the histograms of all rows.
     pub deep: Tree,
     pub is_spent: bool,
+    /// After the last round, where not every round is checked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selection_loss: Option<f64>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -93,6 +93,10 @@ impl Stages {
             return Ok(());
         }
         let Some(stage) = self.stage() else {
+            // On large input, trees leave their last round unchecked.
+            if self.progress.history.lacks_check(Part::First, self.progress.rounds.len()) {
+                self.read(Part::First, self.progress.rounds.len(), aggregator)?;
+            }
             let kept = self.progress.history.checks[self.choose().0].round;
             parts.iter().try_for_each(|&part| self.read(part, kept, aggregator))?;
             self.progress.is_over = true;

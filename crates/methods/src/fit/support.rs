@@ -23,12 +23,13 @@ impl Progress {
     pub(crate) fn note_support(
         &mut self,
         context: PartContext,
+        round: usize,
         bands: &[Level],
         fitting: &Tables,
         clusters: Option<&Tables>,
     ) {
         let (best, _) = self.history.choose(matches!(context.config.method, Method::Cell { .. }));
-        if context.config.property.is_probability() && self.history.checks[best].round == self.rounds.len() {
+        if context.config.property.is_probability() && self.history.checks[best].round == round {
             self.supports[usize::from(best > 0)] = Some(measure(context, bands, fitting, clusters));
         }
     }

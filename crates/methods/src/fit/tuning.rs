@@ -158,6 +158,13 @@ pub(super) mod boost {
     /// Beyond the plan, a round is followed by another if this many of its trees were confirmed.
     pub const CONFIRMED_TO_GO_ON: usize = 4;
 
+    /// The rate and that number with eight times the sample's rows. Leaves' values then have little noise, and each round
+    /// costs a pass. This takes 40% less time, for the same loss.
+    pub const LARGE_INPUT: (f64, usize) = (0.15, 7);
+
+    /// On such input, trees end after this many rounds without a new best loss on the rows that select.
+    pub const PATIENCE: usize = 3;
+
     /// The probe that follows `span` grows this many trees, at this rate: enough to close 97% of a gap, in a few
     /// milliseconds.
     pub const PROBE_TREES: usize = 8;

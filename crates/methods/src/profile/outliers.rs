@@ -55,7 +55,7 @@ pub(super) fn usual_reach(values: &[f64], counts: &[f64], centre: f64) -> Option
 }
 
 pub(super) fn median(values: &[f64], counts: &[f64]) -> f64 {
-    buckets::quantile(&buckets::distinct(values.iter().copied(), counts), 0.5)
+    buckets::quantile_of(values.iter().copied(), counts, 0.5)
 }
 
 impl Fence {

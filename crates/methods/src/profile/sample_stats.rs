@@ -92,7 +92,7 @@ impl<'a> SampleStats<'a> {
     }
 
     pub fn quantile(&self, values: impl Iterator<Item = f64>, share: f64) -> f64 {
-        buckets::quantile(&buckets::distinct(values, self.counts), share)
+        buckets::quantile_of(values, self.counts, share)
     }
 
     /// Whether the SQL of a user's own part can have a negative true value, though its labels may not.

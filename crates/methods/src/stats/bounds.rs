@@ -15,17 +15,26 @@ impl Default for Bounds {
     }
 }
 
+/// So many values are compared side by side, in vector units.
+const LANES: usize = 16;
+
 impl Bounds {
+    /// NaN is left out.
     pub fn of(values: &[f64]) -> Self {
-        // As these integers, floats keep their order, and vector units may take them in any.
-        let ordered = |bits: i64| bits ^ ((bits >> 63) as u64 >> 1) as i64;
-        let key = move |value: f64| ordered(value.to_bits() as i64);
-        let (least, most) = values.iter().fold_wide((key(f64::MAX), key(f64::MIN)), |(least, most), &value| {
-            let (low, high) = if value.is_nan() { (i64::MAX, i64::MIN) } else { (key(value), key(value)) };
-            (least.min(low), most.max(high))
-        });
-        let [least, most] = [least, most].map(|key| f64::from_bits(ordered(key) as u64) + 0.0);
-        Self { least, most }
+        let ((runs, rest), Self { least, most }) = (values.as_chunks::<LANES>(), Self::default());
+        let (least, most) = runs.iter().fold_wide(
+            ([least; LANES], [most; LANES]),
+            #[inline(always)]
+            |(mut least, mut most), run| {
+                for lane in 0..LANES {
+                    least[lane] = if run[lane] < least[lane] { run[lane] } else { least[lane] };
+                    most[lane] = if run[lane] > most[lane] { run[lane] } else { most[lane] };
+                }
+                (least, most)
+            },
+        );
+        let all = least.into_iter().zip(most).chain(rest.iter().map(|&value| (value, value)));
+        all.fold(Self::default(), |bounds, (least, most)| bounds.with(Self { least, most }))
     }
 
     pub fn with(self, other: Self) -> Self {

@@ -1,7 +1,14 @@
 //! Cutting ordered values into buckets of about equal size. Equal values always share a bucket.
 
+use super::float_key::{key_of, value_of};
+
 /// Each distinct value with its total count, rising. NaN is left out.
 pub(crate) fn distinct(values: impl Iterator<Item = f64>, counts: &[f64]) -> Vec<(f64, f64)> {
+    if are_ones(counts) {
+        let mut keys = keys(values.take(counts.len()));
+        keys.sort_unstable();
+        return keys.chunk_by(u64::eq).map(|run| (value_of(run[0]), run.len() as f64)).collect();
+    }
     let mut pairs: Vec<(f64, f64)> = values.zip(counts.iter().copied()).filter(|(value, _)| !value.is_nan()).collect();
     pairs.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
     pairs.dedup_by(|later, first| {
@@ -12,6 +19,25 @@ pub(crate) fn distinct(values: impl Iterator<Item = f64>, counts: &[f64]) -> Vec
         is_equal
     });
     pairs
+}
+
+fn are_ones(counts: &[f64]) -> bool {
+    counts.iter().all(|&count| count == 1.0)
+}
+
+fn keys(values: impl Iterator<Item = f64>) -> Vec<u64> {
+    values.filter(|value| !value.is_nan()).map(key_of).collect()
+}
+
+/// The same as the [`quantile`] of their [`distinct`] values, but mostly without sorting.
+pub(crate) fn quantile_of(values: impl Iterator<Item = f64>, counts: &[f64], share: f64) -> f64 {
+    if !are_ones(counts) {
+        return quantile(&distinct(values, counts), share);
+    }
+    let mut keys = keys(values.take(counts.len()));
+    let Some(last) = keys.len().checked_sub(1) else { return 0.0 };
+    let rank = (share * keys.len() as f64).ceil() as usize;
+    value_of(*keys.select_nth_unstable(rank.saturating_sub(1).min(last)).1)
 }
 
 pub(crate) fn quantile(distinct: &[(f64, f64)], share: f64) -> f64 {
@@ -76,6 +102,16 @@ mod tests {
     fn a_dominant_value_leaves_the_other_buckets_to_the_rest() {
         let counts: Vec<f64> = [920.0].into_iter().chain([1.0; 9]).collect();
         assert_eq!(cuts(&counts, 4), [1, 4, 7]);
+    }
+
+    #[test]
+    fn counts_of_one_give_what_any_equal_counts_do() {
+        let values = || (0..1000).map(|at| if at % 9 == 0 { f64::NAN } else { f64::from(at * 37 % 101 - 50) / 4.0 });
+        let halved = distinct(values(), &[2.0; 700]).into_iter().map(|(value, count)| (value, count / 2.0));
+        assert_eq!(distinct(values(), &[1.0; 700]), Vec::from_iter(halved));
+        for (len, share) in (0..40).flat_map(|len| [0.0, 0.001, 0.25, 0.5, 0.999, 1.0].map(|share| (len, share))) {
+            assert_eq!(quantile_of(values(), &vec![1.0; len], share), quantile_of(values(), &vec![2.0; len], share));
+        }
     }
 
     #[test]

@@ -4,6 +4,7 @@ pub(crate) mod adam;
 pub(crate) mod bounds;
 pub(crate) mod buckets;
 pub(crate) mod exact_sum;
+pub(crate) mod float_key;
 pub(crate) mod hash;
 pub(crate) mod k_means;
 pub(crate) mod least_hash;

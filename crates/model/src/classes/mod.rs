@@ -14,6 +14,6 @@ pub use self::{
     patch::{ClassPatch, Move, Region},
     predict::{ClassPredictor, ReadyStep},
     quantized::{Neighbourhood, Quantized},
-    tile::{LEAST_LOG, LEAST_PROBABILITY, Tile},
+    tile::{LEAST_LOG, LEAST_PROBABILITY, Odds, Tile},
     tree::Tree,
 };

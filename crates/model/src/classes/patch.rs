@@ -53,16 +53,22 @@ impl Region {
     /// Which of a tile's rows lie in it.
     #[inline(always)]
     pub fn members(&self, tile: &Tile) -> Lanes<bool> {
-        let mut members = [true; LANES];
+        let masks = self.masks(tile);
+        let Some((class, from, below)) = self.band else { return by_lane(|lane| masks[lane] != 0) };
+        let logs = &tile.logs[class];
+        by_lane(|lane| (masks[lane] != 0) & (from <= logs[lane]) & (logs[lane] < below))
+    }
+
+    /// All bits are set for the rows that have its codes, whatever their band.
+    #[inline(always)]
+    fn masks(&self, tile: &Tile) -> Lanes<i16> {
+        let mut masks = [-1; LANES];
         for &(column, first, last) in &self.codes {
             let codes = &tile.codes[column];
-            members = by_lane(|lane| members[lane] & (codes[lane].wrapping_sub(first) <= last - first));
+            masks = by_lane(|lane| masks[lane] & -i16::from(codes[lane].wrapping_sub(first) <= last - first));
         }
-        if let Some((class, from, below)) = self.band {
-            let logs = &tile.logs[class];
-            members = by_lane(|lane| members[lane] & (from <= logs[lane]) & (logs[lane] < below));
-        }
-        members
+        // Otherwise the compiler compares four codes at a time, as wide as the floats that follow.
+        std::hint::black_box(masks)
     }
 }
 
@@ -87,19 +93,27 @@ impl ClassPatch {
 /// The logits after a round of patches. Each sees the rows as they were before the round.
 #[inline(always)]
 pub(super) fn patched(patches: &[(Region, Move)], tile: &Tile) -> Vec<Lanes> {
-    let (mut scales, mut logits) = ([1.0; LANES], vec![[0.0; LANES]; tile.logs.len()]);
+    let (mut scales, mut logits) = ([1.0; LANES], Vec::with_capacity(tile.logs.len()));
     for (region, change) in patches {
-        let members = region.members(tile);
-        match *change {
-            Move::Scale(by) => scales = by_lane(|lane| scales[lane] * if members[lane] { by } else { 1.0 }),
-            Move::Shift { class, by, .. } => {
-                let shifts = &mut logits[class];
-                *shifts = by_lane(|lane| shifts[lane] + if members[lane] { by } else { 0.0 });
-            }
+        if let Move::Scale(by) = *change {
+            let masks = region.masks(tile);
+            scales = by_lane(|lane| scales[lane] * if masks[lane] != 0 { by } else { 1.0 });
         }
     }
-    for (shifts, logs) in logits.iter_mut().zip(&tile.logs) {
-        *shifts = by_lane(|lane| logs[lane] * scales[lane] + shifts[lane]);
+    for logs in &tile.logs {
+        logits.push(by_lane(|lane| logs[lane] * scales[lane]));
+    }
+    for (region, change) in patches {
+        let Move::Shift { class, by, from, below } = *change else { continue };
+        let (masks, logs, logits) = (region.masks(tile), &tile.logs[class], &mut logits[class]);
+        let masked = |value: f64, lane: usize| f64::from_bits(value.to_bits() & i64::from(masks[lane]) as u64);
+        match region.band.filter(|_| from.or(below).is_some()) {
+            Some((_, from, below)) => {
+                let within = by_lane(|lane| if (from <= logs[lane]) & (logs[lane] < below) { by } else { 0.0 });
+                *logits = by_lane(|lane| logits[lane] + masked(within[lane], lane));
+            }
+            None => *logits = by_lane(|lane| logits[lane] + masked(by, lane)),
+        }
     }
     logits
 }

@@ -5,13 +5,13 @@ use arrow::array::ArrayRef;
 use super::{
     file::{ClassModel, Step},
     patch::{Move, Region, patched},
-    tile::Tile,
+    tile::{Odds, Tile},
     tree::shift_all,
 };
 use crate::{
     Code, Coder, Column, ModelError,
-    float::{exp, ln},
-    lanes::{LANES, by_lane},
+    float::ln_all,
+    lanes::{LANES, Lanes, by_lane},
     simd::{Wide, widely},
 };
 
@@ -42,8 +42,19 @@ impl ReadyStep {
 
     /// Takes a tile through this step.
     pub fn advance(&self, tile: &mut Tile) {
+        self.advance_from(None, tile);
+    }
+
+    /// Takes a tile through some steps, and gives its probabilities.
+    pub fn advance_all(steps: &[Self], tile: &mut Tile) -> Vec<Lanes> {
+        let odds = steps.iter().fold(None, |before, step| Some(step.advance_from(before, tile)));
+        odds.map_or_else(|| tile.probabilities(), Odds::probabilities)
+    }
+
+    /// From the odds before the step, if they are at hand, to those after it.
+    fn advance_from(&self, odds: Option<Odds>, tile: &mut Tile) -> Odds {
         match &self.step {
-            Step::Scale(scale) => tile.logs.as_flattened_mut().iter_mut().for_each(|log| *log *= scale),
+            &Step::Scale(scale) => tile.logs.as_flattened_mut().iter_mut().for_each_wide(move |log| *log *= scale),
             Step::Vector { scales, offsets } => {
                 for ((logs, scale), offset) in tile.logs.iter_mut().zip(scales).zip(offsets) {
                     *logs = by_lane(|lane| logs[lane] * scale + offset);
@@ -51,11 +62,11 @@ impl ReadyStep {
             }
             Step::Mix(share) => {
                 let (kept, added) = (1.0 - share, share / tile.logs.len() as f64);
-                tile.logs.as_flattened_mut().iter_mut().for_each_wide(
-                    #[inline(always)]
-                    |log| *log = ln(kept * exp(*log) + added),
-                );
-                return;
+                let mut mixed = odds.map_or_else(|| tile.probabilities(), Odds::probabilities);
+                mixed.as_flattened_mut().iter_mut().for_each_wide(move |own| *own = kept * *own + added);
+                tile.logs.copy_from_slice(&mixed);
+                ln_all(tile.logs.as_flattened_mut());
+                return Odds { powers: mixed, sums: [1.0; LANES] };
             }
             Step::Matrix(matrix) => tile.logs = matrix.apply(&tile.logs),
             Step::Patches(_) => {
@@ -71,7 +82,7 @@ impl ReadyStep {
             Step::Network(network) => tile.logs = network.logits(tile, &network.units(&tile.components)),
             Step::Quantized(quantized) => quantized.shift_all(tile),
         }
-        Tile::normalise(&mut tile.logs);
+        Tile::normalise(&mut tile.logs)
     }
 }
 
@@ -102,8 +113,7 @@ impl ClassPredictor {
         let is_missing: Vec<bool> = probabilities[0].iter().map(|first| first.is_nan()).collect();
         for (is_missing, start) in is_missing.chunks(LANES).zip((0..).step_by(LANES)) {
             let mut tile = Tile::new(probabilities, codes, components, start);
-            self.steps.iter().for_each(|step| step.advance(&mut tile));
-            for (column, outputs) in probabilities.iter_mut().zip(tile.probabilities()) {
+            for (column, outputs) in probabilities.iter_mut().zip(ReadyStep::advance_all(&self.steps, &mut tile)) {
                 for ((value, output), &is_missing) in column[start..].iter_mut().zip(outputs).zip(is_missing) {
                     *value = if is_missing { f64::NAN } else { output };
                 }

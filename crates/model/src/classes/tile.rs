@@ -2,7 +2,7 @@
 
 use crate::{
     Code,
-    float::{exp, ln},
+    float::{exp, exp_all, ln, ln_all},
     lanes::{LANES, Lanes, by_lane, lanes_of},
     simd::widely,
 };
@@ -33,16 +33,16 @@ impl Tile {
             || {
                 let mut sums = [0.0; LANES];
                 for own in &mut logs {
-                    *own = by_lane(|lane| if own[lane] > LEAST_PROBABILITY { own[lane] } else { LEAST_PROBABILITY });
+                    *own = by_lane(|lane| at_least(own[lane], LEAST_PROBABILITY));
                     sums = by_lane(|lane| sums[lane] + own[lane]);
                 }
+                let shares = by_lane(|lane| sums[lane].recip());
                 for own in &mut logs {
-                    for (log, sum) in own.iter_mut().zip(sums) {
-                        *log = ln(*log / sum);
-                    }
+                    *own = by_lane(|lane| own[lane] * shares[lane]);
                 }
             },
         );
+        ln_all(logs.as_flattened_mut());
         Self {
             logs,
             codes: codes.iter().map(|column| lanes_of(column, start)).collect(),
@@ -53,39 +53,65 @@ impl Tile {
     /// Each class's probability.
     pub fn probabilities(&self) -> Vec<Lanes> {
         let mut probabilities = self.logs.clone();
-        widely(
-            #[inline(always)]
-            || {
-                for value in probabilities.as_flattened_mut() {
-                    *value = exp(*value);
-                }
-            },
-        );
+        exp_all(probabilities.as_flattened_mut());
         probabilities
     }
 
     /// Makes logits into log-probabilities.
-    pub fn normalise(logits: &mut [Lanes]) {
+    pub fn normalise(logits: &mut [Lanes]) -> Odds {
+        let (mut powers, mut sums) = (Vec::with_capacity(logits.len()), [0.0; LANES]);
         widely(
             #[inline(always)]
             || {
-                let (mut most, mut sums) = ([f64::MIN; LANES], [0.0; LANES]);
+                let mut most = [f64::MIN; LANES];
                 for own in &*logits {
-                    most = by_lane(|lane| if own[lane] > most[lane] { own[lane] } else { most[lane] });
+                    most = by_lane(|lane| at_least(own[lane], most[lane]));
                 }
                 for own in &*logits {
-                    for lane in 0..LANES {
-                        sums[lane] += exp(own[lane] - most[lane]);
-                    }
+                    powers.push(by_lane(|lane| own[lane] - most[lane]));
                 }
-                for sum in &mut sums {
-                    *sum = ln(*sum);
+                exp_all(powers.as_flattened_mut());
+                let mut logs = [0.0; LANES];
+                for own in &powers {
+                    logs = by_lane(|lane| logs[lane] + own[lane]);
+                }
+                sums = logs;
+                for log in &mut logs {
+                    *log = ln(*log);
                 }
                 for own in logits {
-                    let logs = by_lane(|lane| own[lane] - most[lane] - sums[lane]);
-                    *own = by_lane(|lane| if logs[lane] > LEAST_LOG { logs[lane] } else { LEAST_LOG });
+                    *own = by_lane(|lane| at_least(own[lane] - most[lane] - logs[lane], LEAST_LOG));
                 }
             },
         );
+        Odds { powers, sums }
     }
+}
+
+/// What normalising leaves over: the probabilities, each times a factor of its row.
+pub struct Odds {
+    pub(super) powers: Vec<Lanes>,
+    pub(super) sums: Lanes,
+}
+
+impl Odds {
+    /// Each class's probability.
+    pub fn probabilities(mut self) -> Vec<Lanes> {
+        widely(
+            #[inline(always)]
+            || {
+                let (shares, least) = (by_lane(|lane| self.sums[lane].recip()), exp(LEAST_LOG));
+                for own in &mut self.powers {
+                    *own = by_lane(|lane| at_least(own[lane] * shares[lane], least));
+                }
+            },
+        );
+        self.powers
+    }
+}
+
+/// Unlike `f64::max`, it is one instruction. NaN gives `least`.
+#[inline(always)]
+fn at_least(value: f64, least: f64) -> f64 {
+    if value > least { value } else { least }
 }

@@ -1,4 +1,4 @@
-//! Models of intervals, class sets and thresholds, and their file. `docs/conformal.md` describes the format.
+//! Models of intervals, class sets and thresholds, and their file. `docs/model-format.md` describes the format.
 
 mod adaptive;
 mod coverage;

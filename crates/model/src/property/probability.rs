@@ -1,5 +1,8 @@
 use super::Property;
-use crate::{float::ln, simd::Wide};
+use crate::{
+    float::{ln, ln_all},
+    simd::Wide,
+};
 
 /// The chance of an event: V = γ − y, with both in [0, 1].
 pub struct Probability;
@@ -8,8 +11,13 @@ pub struct Probability;
 const LEAST_LIKELIHOOD: f64 = 1e-15;
 
 #[inline(always)]
+fn floored(likelihood: f64) -> f64 {
+    if likelihood > LEAST_LIKELIHOOD { likelihood } else { LEAST_LIKELIHOOD }
+}
+
+#[inline(always)]
 fn surprise(likelihood: f64) -> f64 {
-    -ln(if likelihood > LEAST_LIKELIHOOD { likelihood } else { LEAST_LIKELIHOOD })
+    -ln(floored(likelihood))
 }
 
 impl Property for Probability {
@@ -29,20 +37,18 @@ impl Property for Probability {
     /// Labels of 0 and 1 need one logarithm, and not two.
     fn loss_all(&self, predictions: &[f64], labels: &[f64]) -> Vec<f64> {
         let rows = predictions.iter().zip(labels);
-        match labels.iter().any_wide(|label| label * (1.0 - label) != 0.0) {
-            true => rows
+        if labels.iter().any_wide(|label| label * (1.0 - label) != 0.0) {
+            return rows
                 .map(
                     #[inline(always)]
                     |(&p, &y)| self.loss(p, y),
                 )
-                .collect_wide(),
-            false => rows
-                .map(
-                    #[inline(always)]
-                    |(&p, &y)| surprise(if y == 1.0 { p } else { 1.0 - p }),
-                )
-                .collect_wide(),
+                .collect_wide();
         }
+        let mut losses = rows.map(|(&p, &y)| floored(if y == 1.0 { p } else { 1.0 - p })).collect_wide();
+        ln_all(&mut losses);
+        losses.iter_mut().for_each_wide(|log| *log = -*log);
+        losses
     }
 
     fn loss_name(&self) -> &'static str {

@@ -45,12 +45,9 @@ pub enum StoredModel {
 impl StoredModel {
     pub fn from_json(bytes: &[u8]) -> Result<Self> {
         // Large models of `fit` are parsed only once more, and only if they are refused.
-        AnyModel::from_json(bytes).map(Self::Calibration).or_else(|error| match DecisionModel::command_of(bytes) {
-            Some(_) => Ok(Self::Decision(Box::new(DecisionModel::from_json(bytes)?))),
-            None if ClassModel::is_kind_of(bytes) => {
-                Ok(Self::Classes(Box::new(ClassModel::from_json(bytes).map_err(Error::invalid)?)))
-            }
-            None => Err(Error::invalid(error)),
+        AnyModel::from_json_or_classes(bytes, Self::Calibration, Self::Classes).or_else(|error| {
+            DecisionModel::command_of(bytes).ok_or_else(|| Error::invalid(error))?;
+            Ok(Self::Decision(Box::new(DecisionModel::from_json(bytes)?)))
         })
     }
 

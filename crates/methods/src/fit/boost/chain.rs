@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use levelset_model::{Code, Level, Link, simd::Wide};
+use rayon::prelude::*;
 
 use super::{
     bins::Binning,
@@ -28,6 +29,9 @@ const LEVEL_BANDS: usize = 48;
 
 /// Band edges are taken from this many rows.
 const ROWS_FOR_EDGES: usize = 1 << 13;
+
+/// With fewer rows than this, threads cost more than they save.
+const PARALLEL_ROWS: usize = 1 << 13;
 
 #[derive(Clone, Copy)]
 pub(super) struct Settings<'a> {
@@ -213,13 +217,20 @@ impl<'a> Chain<'a> {
     /// `members` count from `first`, as `terms` do.
     fn add_rows(&self, histograms: &mut [Histogram], features: &[usize], first: usize, terms: &[Bin], members: &[u32]) {
         let width = self.bins.len();
-        for &member in members {
-            let (bins, term) = (&self.by_row[(first + member as usize) * width..][..width], terms[member as usize]);
-            for (histogram, &feature) in histograms.iter_mut().zip(features) {
-                let bin = &mut histogram[usize::from(bins[feature])];
-                *bin = plus(*bin, term);
+        let add = |(histograms, features): (&mut [Histogram], &[usize])| {
+            for &member in members {
+                let row = member as usize;
+                let (bins, term) = (&self.by_row[(first + row) * width..][..width], terms[row]);
+                for (histogram, &feature) in histograms.iter_mut().zip(features) {
+                    let bin = &mut histogram[usize::from(bins[feature])];
+                    *bin = plus(*bin, term);
+                }
             }
-        }
+        };
+        // Threads share the features and not the rows, so that they cannot change a sum.
+        let threads = if members.len() < PARALLEL_ROWS { 1 } else { rayon::current_num_threads() };
+        let share = features.len().div_ceil(threads).max(1);
+        histograms.par_chunks_mut(share).zip(features.par_chunks(share)).for_each(add);
     }
 
     pub fn shift_rows(&mut self, places: &[u8], shifts: &[Level]) {

@@ -1,16 +1,17 @@
 //! When the sample is not all rows: the sums of each leaf, and histograms, from a pass over all of them.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::OnceLock};
 
 use levelset_model::{
     Code,
-    grid::{Axis, Cover, Grid},
+    grid::{Axis, Grid},
     simd::Wide,
 };
 use serde::{Deserialize, Serialize};
 
 use super::{
     bins::{Binning, levels_from},
+    leaves::{LEAF_SLOTS, LeafMasks, Leaves},
     split::{Bin, Histogram},
     tree::Tree,
 };
@@ -19,15 +20,12 @@ use crate::{
         encoder::Encoder,
         part::{PartContext, PartSpec},
         statistic::Statistic,
-        tables::{Tables, lane},
+        tables::{Cells, Places, Tables, lane},
         terms::Terms,
     },
     error::MethodError,
     rows::{block::EncodedRows, folds::Fold},
 };
-
-/// Two trees share a table, so a row is added half as often, and the table still fits the first-level cache.
-const MERGED_CELLS: usize = 1 << 10;
 
 /// Asks for the sums of each leaf of some trees.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,19 +35,43 @@ pub(crate) struct Forest {
     /// The first one's leaves also get a histogram for each column.
     pub(super) trees: Vec<Tree>,
     window: f64,
-    /// A grid for each tree, and then for each column. Their views are the trees' leaves, and then the columns' bins.
+    /// A grid for each column, whose views are the first tree's leaves and then the columns' bins. The last grid is of
+    /// all trees by their leaves.
     grids: Vec<Grid>,
-    cover: Cover,
+    #[serde(skip)]
+    masks: OnceLock<LeafMasks>,
 }
 
 impl Forest {
     pub(super) fn new(context: PartContext, binning: Binning, trees: Vec<Tree>, window: f64) -> Self {
-        let leaves = |view: usize| Axis { view, len: trees[view].leaf_count() };
-        let bins = |column: usize| Axis { view: trees.len() + column, len: binning.features[column].bins };
-        let of_columns = (0..context.columns.len()).map(|column| vec![leaves(0), bins(column)]);
-        let axes = (0..trees.len()).map(|tree| vec![leaves(tree)]).chain(of_columns);
-        let grids: Vec<Grid> = axes.map(|axes| Grid { axes }).collect();
-        Self { spec: context.spec.clone(), binning, trees, window, cover: Cover::new(&grids, MERGED_CELLS), grids }
+        let first = Axis { view: 0, len: trees[0].leaf_count() };
+        let bins = |column: usize| Axis { view: 1 + column, len: binning.features[column].bins };
+        let axes = (0..context.columns.len()).map(|column| vec![first, bins(column)]);
+        let grids = axes.chain([vec![Axis { view: 0, len: trees.len() * LEAF_SLOTS }]]).map(|axes| Grid { axes });
+        Self { spec: context.spec.clone(), grids: grids.collect(), binning, trees, window, masks: OnceLock::new() }
+    }
+}
+
+/// A row goes to a bin of each histogram, and to a leaf of each tree.
+struct ForestPlaces<'a> {
+    histograms: Cells<'a>,
+    leaves: &'a [Leaves],
+}
+
+impl Places for ForestPlaces<'_> {
+    fn add<const N: usize>(&self, sums: &mut [Vec<i64>], steps: &[[i64; N]]) {
+        let (trees, histograms) = sums.split_last_mut().expect("the trees have a grid");
+        self.histograms.add(histograms, steps);
+        let trees = trees.as_chunks_mut::<N>().0.as_chunks_mut::<LEAF_SLOTS>().0;
+        self.leaves.iter().zip(steps).for_each_wide(
+            #[inline(always)]
+            move |(leaves, &steps)| {
+                for (tree, &leaf) in trees.iter_mut().zip(leaves) {
+                    let entry = &mut tree[usize::from(leaf) % LEAF_SLOTS];
+                    *entry = std::array::from_fn(|lane| entry[lane].wrapping_add(steps[lane]));
+                }
+            },
+        );
     }
 }
 
@@ -62,7 +84,7 @@ impl Statistic for Forest {
     }
 
     fn empty(&self, encoder: &Encoder) -> Tables {
-        Tables::new(&self.cover.grids, 1, encoder.context(&self.spec).fitting_units)
+        Tables::new(&self.grids, 1, encoder.context(&self.spec).fitting_units)
     }
 
     fn update(&self, partial: &mut Tables, encoder: &Encoder, rows: EncodedRows) {
@@ -70,11 +92,14 @@ impl Statistic for Forest {
         let bins = self.binning.bins(&rows.codes, &levels_from(context, &rows.tracks));
         let rows = encoder.part_rows(context.spec, rows);
         let widen = |bytes: &Vec<u8>| bytes.iter().map(|&byte| Code::from(byte)).collect_wide().into();
-        let leaves = self.trees.iter().map(|tree| widen(&tree.leaves(&bins)));
-        let classes: Vec<Cow<[Code]>> = leaves.chain(bins.iter().map(widen)).collect();
+        let leaves = &self.masks.get_or_init(|| LeafMasks::new(&self.trees, &self.binning)).leaves(&bins);
+        let first = leaves.iter().map(|own| Code::from(own[0])).collect();
+        let classes: Vec<Cow<[Code]>> = std::iter::once(first).chain(bins.iter().map(widen)).collect();
+        let (grids, slots) = (&self.grids[..context.columns.len()], &vec![0; leaves.len()]);
+        let histograms = Cells { grids, classes: &classes, slots, slot_count: 1 };
         let identified = context.property.identify_all(&rows.outputs, &rows.labels);
         let terms = Terms::new(context, &rows.outputs, &rows.labels, &rows.weights, identified, self.window);
-        partial.add(&self.cover.grids, &classes, &vec![0; rows.labels.len()], &terms.lanes(&rows.weights));
+        partial.add_at(&ForestPlaces { histograms, leaves }, &terms.lanes(&rows.weights));
     }
 
     fn merge(partial: &mut Tables, other: Tables) {
@@ -91,7 +116,7 @@ pub(super) struct ForestSums<'a> {
 
 impl<'a> ForestSums<'a> {
     pub fn new(forest: &'a Forest, tables: Tables, units: (f64, f64)) -> Result<Self, MethodError> {
-        tables.into_parts(&forest.cover, &forest.grids).map(|tables| Self { forest, tables, units })
+        tables.check_range().map(|()| Self { forest, tables, units })
     }
 
     fn bin(&self, grid: usize, cell: usize) -> Bin {
@@ -101,12 +126,13 @@ impl<'a> ForestSums<'a> {
     }
 
     pub fn leaves(&self, tree: usize) -> Vec<Bin> {
-        (0..self.forest.trees[tree].leaf_count()).map(|leaf| self.bin(tree, leaf)).collect()
+        let grid = self.forest.grids.len() - 1;
+        (0..self.forest.trees[tree].leaf_count()).map(|leaf| self.bin(grid, tree * LEAF_SLOTS + leaf)).collect()
     }
 
     /// Of a leaf of the first tree.
     pub fn histogram(&self, leaf: usize, column: usize) -> Histogram {
-        let (grid, bins) = (self.forest.trees.len() + column, self.forest.binning.features[column].bins);
-        std::array::from_fn(|bin| if bin < bins { self.bin(grid, leaf * bins + bin) } else { Bin::default() })
+        let bins = self.forest.binning.features[column].bins;
+        std::array::from_fn(|bin| if bin < bins { self.bin(column, leaf * bins + bin) } else { Bin::default() })
     }
 }

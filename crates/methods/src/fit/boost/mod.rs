@@ -4,11 +4,13 @@ mod bins;
 mod chain;
 pub(crate) mod exact;
 pub(crate) mod influence;
+mod leaves;
 pub(crate) mod probe;
 mod refit;
 mod split;
 pub(crate) mod stopping;
 pub(crate) mod tree;
+pub(crate) mod watch;
 
 use levelset_model::{Level, Part, Round, patch_count};
 
@@ -18,9 +20,10 @@ use self::{
     exact::{Forest, ForestSums},
     stopping::MAX_PATCHES,
     tree::Tree,
+    watch::Trend,
 };
 use super::{
-    pass::sum_and_check,
+    pass::sum_and_check_round,
     progress::{Progress, Stepped},
     span,
 };
@@ -33,7 +36,7 @@ use crate::{
         statistic::Aggregator,
         terms::Terms,
     },
-    fit::tuning::boost::{CONFIRMED_TO_GO_ON, RATE},
+    fit::tuning::boost::{CONFIRMED_TO_GO_ON, LARGE_INPUT, RATE},
     rows::block::EncodedRows,
     stats::exact_sum::ExactSum,
 };
@@ -82,11 +85,25 @@ pub(crate) fn step<A: Aggregator>(
     progress: &mut Progress,
     aggregator: &mut A,
 ) -> Result<Stepped, A::Error> {
-    let (spec, rows) = (PartSpec::of(part), sample.after(encoder, &progress.rounds)?);
-    let (context, teaching) = (encoder.context(&spec), Teaching::new(encoder, sample, &spec, rows));
-    let edges = sample.band_edges(&teaching.rows.levels(), context.scale);
-    sum_and_check(context, Banding::full(&edges, teaching.window), progress, aggregator)?;
-    grow(context, teaching, progress, aggregator)
+    let (spec, now) = (PartSpec::of(part), progress.rounds.len());
+    let context = encoder.context(&spec);
+    let selects = progress.history.checks.first().is_some_and(|check| check.selection_loss.is_some());
+    let mut checked = Some(now);
+    if sample.is_slight() && selects && progress.stage_rounds() > 0 {
+        checked = match watch::trend(progress, aggregator)? {
+            Trend::Hopeful => None,
+            Trend::PastItsBest => Some(now - 1),
+            Trend::Stalled => return Ok(Stepped::Reached),
+        };
+    }
+    if let Some(round) = checked {
+        let rows = encoder.part_rows(&spec, sample.after(encoder, &progress.rounds[..round])?);
+        let banding =
+            Banding::full(&sample.band_edges(&rows.levels(), context.scale), sample.window(&rows, context.scale));
+        sum_and_check_round(context, banding, round, progress, aggregator)?;
+    }
+    let rows = sample.after(encoder, &progress.rounds)?;
+    grow(context, Teaching::new(encoder, sample, &spec, rows), progress, aggregator)
 }
 
 /// Adds a round of trees to the progress, unless the stage has had enough.
@@ -103,7 +120,8 @@ pub(crate) fn grow<A: Aggregator>(
     let loosenings = progress.parts[part as usize].loosenings.max(LOOSENINGS);
     let max_shift = span::max_shift(context.scale, loosenings);
     let Some(units) = typical_terms(context, &rows, &counts, window) else { return Ok(Stepped::Reached) };
-    let settings = Settings { context, window, max_shift: max_shift.unwrap_or(1 << 29), units, rate: RATE };
+    let (rate, least_confirmed) = if is_slight { LARGE_INPUT } else { (RATE, CONFIRMED_TO_GO_ON) };
+    let settings = Settings { context, window, max_shift: max_shift.unwrap_or(1 << 29), units, rate };
     let leaves = patch_count(&progress.rounds[progress.stage.first_round..]);
     let state = &mut progress.stage.trees;
     let planned =
@@ -128,7 +146,7 @@ pub(crate) fn grow<A: Aggregator>(
         let tables = aggregator.aggregate(&progress.rounds, &forest)?;
         chain.rows.shifts = first_shifts;
         let refitted = refit::refit(settings, chain, &forest, &ForestSums::new(&forest, tables, units)?, owed);
-        state.is_spent = refitted.confirmed < CONFIRMED_TO_GO_ON && refitted.deep.leaf_count() == 1;
+        state.is_spent = refitted.confirmed < least_confirmed && refitted.deep.leaf_count() == 1;
         state.deep = refitted.deep;
         refitted.patches
     };

@@ -8,7 +8,7 @@ use super::{
     split::{Bin, GAP, ROWS, SLOPE, VARIANCE, best_split, minus, plus},
     tree::{Split, Tree},
 };
-use crate::fit::tuning::boost::{CLEAR_CHI_SQUARED, CONFIRMED_RATE, EXACT_Z_SQUARED, RATE};
+use crate::fit::tuning::boost::{CLEAR_CHI_SQUARED, CONFIRMED_RATE, EXACT_Z_SQUARED};
 
 const MOST_DEEP_LEAVES: usize = 32;
 
@@ -60,7 +60,7 @@ pub(super) fn refit(
         };
         let leaves: Vec<Bin> = (0..exact.len()).map(up_to_date).collect();
         let share = match number <= planned {
-            true => RATE,
+            true => settings.rate,
             false if is_testable && leaves.iter().any(|&leaf| matters(settings, leaf)) => {
                 confirmed_share(&leaves, &now)
             }

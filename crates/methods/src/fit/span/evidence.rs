@@ -116,6 +116,11 @@ impl<'a> Judge<'a> {
 
     /// `bands` has the group's sums in each band. None unless some run has positive merit.
     pub fn weigh(&self, group: &Group, bands: &[BandSums]) -> Option<Finding> {
+        self.weigh_against(0.0, group, bands)
+    }
+
+    /// The same, but it saves time by giving none where the merit cannot reach the `bar`.
+    pub fn weigh_against(&self, bar: f64, group: &Group, bands: &[BandSums]) -> Option<Finding> {
         let mut variances = [0.0; MOST_BANDS];
         let (mut ceiling, mut weight, mut rows) = (0.0, 0.0, 0.0);
         for (band, (totals, variance)) in bands.iter().zip(&mut variances).enumerate() {
@@ -131,20 +136,20 @@ impl<'a> Judge<'a> {
         }
         let ranges = group.classes.iter().filter(|classes| classes.len() > 1).count();
         let fixed_penalty = BASE_PENALTY * (1 + ranges) as f64 + self.breadth_penalties[group.classes.len()];
-        if ceiling <= fixed_penalty {
+        if ceiling <= fixed_penalty + bar {
             return None;
         }
         let penalty = fixed_penalty + 2.0 * libm::log(self.total_weight / weight + 1.0);
         let penalties = [penalty, penalty + self.run_penalty + self.overfit];
-        if ceiling <= penalties[0] {
+        if ceiling <= penalties[0] + bar {
             return None;
         }
         let slope_penalty = penalty + BASE_PENALTY + self.overfit;
         let best = |clustering: Clustering| {
-            let step = self.best_run(bands, &variances, penalties, clustering).filter(|_| self.wants_steps);
+            let step = self.best_run(bands, &variances, penalties, clustering, bar).filter(|_| self.wants_steps);
             let slope = |(ramp, penalty): (Range<usize>, f64)| {
                 let z_squared =
-                    (ceiling > penalty).then(|| self.slope_z_squared(bands, &ramp, &variances, clustering))??;
+                    (ceiling > penalty + bar).then(|| self.slope_z_squared(bands, &ramp, &variances, clustering))??;
                 (z_squared > penalty).then_some(Finding { shape: Shape::Slope(ramp), merit: z_squared - penalty })
             };
             let slopes = self.ramps().map(|(ramp, further)| (ramp, slope_penalty + further)).filter_map(slope);
@@ -221,6 +226,7 @@ impl<'a> Judge<'a> {
         variances: &[f64],
         penalties: [f64; 2],
         clustering: Clustering,
+        bar: f64,
     ) -> Option<Finding> {
         let mut best: Option<Finding> = None;
         let all_rows: f64 = bands.iter().map(|totals| totals.rows).sum();
@@ -232,7 +238,8 @@ impl<'a> Judge<'a> {
                 let is_whole = run.rows > all_rows - 0.5;
                 let penalty = penalties[usize::from(!is_whole)];
                 // What follows only lowers z².
-                let is_weak = run.gap * run.gap <= (penalty + best.as_ref().map_or(0.0, |best| best.merit)) * variance;
+                let is_weak =
+                    run.gap * run.gap <= (penalty + best.as_ref().map_or(bar, |best| best.merit.max(bar))) * variance;
                 if is_weak
                     || self.context.tolerates(run.gap / self.tolerance_share, run.weight, run.slope)
                     || run.weight <= 0.0

@@ -328,7 +328,8 @@ impl<'a> Search<'a> {
     fn visit(&self, group: &mut Group, band_sums: &[BandSums], found: &mut Vec<Candidate>) {
         let axis = group.classes.len();
         let Some(ranges) = self.ranges[group.set].get(axis) else {
-            let Some(finding) = self.judge.weigh(group, band_sums) else { return };
+            let bar = found.get(SHORTLIST_PER_SET - 1).map_or(0.0, |(_, last)| last.merit);
+            let Some(finding) = self.judge.weigh_against(bar, group, band_sums) else { return };
             let place = found.partition_point(|(_, other)| other.merit >= finding.merit);
             if place < SHORTLIST_PER_SET && !self.closed.contains(group) {
                 found.insert(place, (group.clone(), finding));
