@@ -70,28 +70,30 @@ impl<'a> Overlap<'a> {
 
     /// Forward selection: takes the gap with the most evidence given those before it, while that exceeds `least`.
     /// The first `given` gaps are taken whatever their evidence, and are causes if their step is beyond chance. With
-    /// `is_for_steps`, a gap that overlaps a long step is left for later. It also says whether any that were left
-    /// still have the evidence.
-    pub fn causes(&self, least: f64, given: usize, is_for_steps: bool) -> (Vec<Cause>, bool) {
+    /// `is_for_steps`, a gap that overlaps a long step is left for later. It also gives the most that closing
+    /// those could then lower the sum of the losses.
+    pub fn causes(&self, least: f64, given: usize, is_for_steps: bool) -> (Vec<Cause>, f64) {
         let root = |gap: &Gap| gap.sums.slope.max(1e-3).sqrt();
         let scores: Vec<f64> = self.gaps.iter().map(|gap| gap.gap / root(gap)).collect();
         let (mut residuals, mut novelties) = (scores.clone(), vec![1.0; scores.len()]);
         // Each cause, with its column of the Cholesky factor and its score given those before it.
         let mut chosen: Vec<(usize, Vec<f64>, f64)> = Vec::new();
         let mut is_left = vec![false; scores.len()];
-        let are_any_left = loop {
+        let gain_left = loop {
             let evidence = |at: usize| {
                 let remaining = (residuals[at] / scores[at]).max(0.0).powi(2) / novelties[at];
                 (self.gaps[at].surprise * remaining.min(1.0) - self.gaps[at].penalty, at)
             };
             let open = (0..scores.len()).filter(|&at| novelties[at] > LEAST_NOVELTY).map(evidence);
-            let mut strong = open.filter(|(own, _)| *own > least);
+            let strong = open.filter(|(own, _)| *own > least);
             let best = strong
                 .clone()
                 .filter(|&(_, at)| !is_left[at])
                 .reduce(|best, own| if own.0 > best.0 { own } else { best });
             let first_given = (0..given).find(|&at| novelties[at] > LEAST_NOVELTY);
-            let Some(index) = first_given.or(best.map(|(_, index)| index)) else { break strong.next().is_some() };
+            let Some(index) = first_given.or(best.map(|(_, index)| index)) else {
+                break strong.map(|(_, at)| residuals[at].powi(2) / novelties[at] / 2.0).sum();
+            };
             let length = f64::sqrt(novelties[index]);
             let known = |at: usize| chosen.iter().map(|(_, column, _)| column[at] * column[index]).sum::<f64>();
             let column =
@@ -116,7 +118,7 @@ impl<'a> Overlap<'a> {
             .map(|(index, ..)| *index)
             .zip(solved)
             .filter(|&(index, own)| index >= given || own.abs() > 1.0);
-        (kept.map(|(index, own)| Cause { index, step: -own / root(&self.gaps[index]) }).collect(), are_any_left)
+        (kept.map(|(index, own)| Cause { index, step: -own / root(&self.gaps[index]) }).collect(), gain_left)
     }
 }
 

@@ -51,7 +51,7 @@ pub(super) fn confirmed<E>(
 pub(super) struct Round {
     pub step: Step,
     pub gain: f64,
-    /// The most that one more round is expected to lower it. Infinite if gaps were left for later.
+    /// The most that one more round is expected to lower it.
     gain_left: f64,
 }
 
@@ -96,7 +96,7 @@ impl Patcher {
         // The map for all rows has taken up a part of a group's fault, and must give that back as the group is patched.
         let classes = BTreeSet::from_iter(gaps.iter().map(|gap| gap.place.class).chain([None]));
         let gaps = Vec::from_iter(classes.iter().map(|&class| search.overall(class)).chain(gaps));
-        let (mut causes, are_any_left) =
+        let (mut causes, gain_put_off) =
             Overlap::new(setting, &gaps, sample).causes(LEAST_EVIDENCE, classes.len(), true);
         causes.sort_by_key(|cause| cause.index < classes.len());
         self.known.extend(causes.iter().map(|cause| gaps[cause.index].place.clone()));
@@ -111,8 +111,8 @@ impl Patcher {
         // A Newton step misses by at most half its square.
         let left_by = |cause: &Cause| gain_of(cause).abs() * (cause.step.powi(2) / 4.0 + SHARE_LEFT_BY_NOISE);
         let gain = causes.iter().map(gain_of).sum();
-        let is_partial = gaps_found > MOST_CANDIDATES || are_any_left;
-        let gain_left = if is_partial { f64::INFINITY } else { causes.iter().map(left_by).sum() };
+        let gain_unseen = if gaps_found > MOST_CANDIDATES { f64::INFINITY } else { 0.0 };
+        let gain_left = causes.iter().map(left_by).sum::<f64>() + gain_put_off + gain_unseen;
         let step = Step::Patches(causes.iter().map(patch).collect());
         Ok((!causes.is_empty()).then_some(Round { step, gain, gain_left }))
     }
