@@ -154,6 +154,11 @@ impl Categories {
             return (0..array.len()).map(|row| self.code(array.as_string(), row)).collect();
         };
         let values = dictionary.values().as_string();
+        if values.len() <= array.len() / 8 {
+            let codes = Vec::from_iter((0..values.len()).map(|index| self.code(values, index)));
+            let keys = dictionary.keys().values().iter();
+            return keys.map(|&key| codes.get(key as usize).copied().unwrap_or(NULL_CODE)).collect();
+        }
         // A dictionary can be far longer than the batch, so only the entries in use are looked up.
         let mut known = vec![Code::MAX; values.len()];
         let code_of = |&key: &i32| match known.get_mut(key as usize) {

@@ -13,11 +13,22 @@ pub type Lanes<T = f64> = [T; LANES];
 /// The values from `start` on. Lanes beyond the end have the default.
 #[inline(always)]
 pub fn lanes_of<T: Copy + Default>(values: &[T], start: usize) -> Lanes<T> {
-    values[start..].first_chunk().copied().unwrap_or_else(|| {
-        let mut lanes = [T::default(); LANES];
-        lanes[..values.len() - start].copy_from_slice(&values[start..]);
-        lanes
-    })
+    if let Some(&lanes) = values[start..].first_chunk() {
+        return lanes;
+    }
+    let mut lanes = [T::default(); LANES];
+    lanes[..values.len() - start].copy_from_slice(&values[start..]);
+    lanes
+}
+
+/// The same for each of some columns.
+#[inline(always)]
+pub fn lanes_of_each<T: Copy + Default>(columns: &[Vec<T>], start: usize) -> Vec<Lanes<T>> {
+    let mut all = Vec::with_capacity(columns.len());
+    for column in columns {
+        all.push(lanes_of(column, start));
+    }
+    all
 }
 
 /// A value for each lane. Unlike `array::from_fn`, it is sure to be inlined.

@@ -215,23 +215,24 @@ impl VectorStatistic for SampleVectors {
     fn prepare(self) -> Result<Adder, MethodError> {
         let coder = self.coding.coder();
         Ok(Box::new(move |VectorRows { rows, numbers, identities }, sums| {
-            let (codes, weights) = (coder(rows), self.coding.weights(rows));
             let sample = sums
                 .sample
                 .get_or_insert_with(|| LeastHash::new(self.coding.most_shares() * self.most_rows, self.share));
             // The folds come from the same hash, and must not sway the sample.
             let (hashes, cut) = (identities.iter().map(|&own| mix(own, 2)).collect_wide(), sample.cut());
-            for row in positions(hashes.iter().map(|&hash| u8::from(hash <= cut)).collect_wide()) {
-                let row = row as usize;
-                for (fold, weights) in (0..).zip(&weights).filter(|(_, weights)| weights[row] > 0.0) {
-                    for (part, weight) in self.coding.parts(rows.units[row], weights[row]) {
+            let chosen = positions(hashes.iter().map(|&hash| u8::from(hash <= cut)).collect_wide());
+            let rows = &rows.without_outcomes(&chosen);
+            let (codes, weights) = (coder(rows), self.coding.weights(rows));
+            for (at, row) in chosen.into_iter().map(|row| row as usize).enumerate() {
+                for (fold, weights) in (0..).zip(&weights).filter(|(_, weights)| weights[at] > 0.0) {
+                    for (part, weight) in self.coding.parts(rows.units[at], weights[at]) {
                         sample.offer(hashes[row], || Record {
                             identity: identities[row],
-                            unit: rows.units[row],
-                            period: rows.periods.as_ref().map_or(0, |periods| periods.values[row]),
+                            unit: rows.units[at],
+                            period: rows.periods.as_ref().map_or(0, |periods| periods.values[at]),
                             fold,
                             part,
-                            codes: codes.iter().map(|column| column[row]).collect(),
+                            codes: codes.iter().map(|column| column[at]).collect(),
                             weight: weight.to_bits(),
                             numbers: numbers.iter().map(|column| column[row].to_bits()).collect(),
                         });

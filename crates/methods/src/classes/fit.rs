@@ -246,6 +246,10 @@ pub fn fit<A: VectorAggregator + ?Sized>(
     }
     let mut measured = None;
     if !sample.is_complete {
+        // The first pass does the work of a small last round better, and each round adds to the time of every pass.
+        if let [.., Step::Patches(_), Step::Patches(_)] = steps[..] {
+            steps.pop();
+        }
         measured = Some(patch_in_passes(setting, patcher, Table::new(setting, &fitting, &steps), &mut steps, rows)?);
     }
     if let Some((learner, rounds)) = plan.learner {

@@ -3,7 +3,7 @@
 use levelset_model::{
     Code,
     classes::{ReadyStep, Region, Step},
-    lanes::{LANES, Lanes, by_lane, lanes_of},
+    lanes::{LANES, Lanes, by_lane, lanes_of, lanes_of_each},
     simd::widely,
 };
 use serde::{Deserialize, Serialize};
@@ -153,8 +153,10 @@ impl VectorStatistic for SumClasses {
             let columns = Columns { numbers, codes, weights: &weights[0], identities, units: &rows.units, periods };
             let (last, tables) = sums.tables_of(lengths.iter().copied()).split_last_mut().expect("there is a table");
             for start in (0..identities.len()).step_by(LANES) {
-                let mut labelled = setting.labelled(&columns, start);
-                let logged = Vec::from_iter(numbers[1..=setting.classes].iter().map(|own| lanes_of(own, start)));
+                let mut labelled = widely(
+                    #[inline(always)]
+                    || setting.labelled(&columns, start),
+                );
                 let losses_before = labelled.losses();
                 let probabilities = ReadyStep::advance_all(&steps, &mut labelled.tile);
                 if let Wanted::Clusters(regions) = &wanted {
@@ -164,10 +166,12 @@ impl VectorStatistic for SumClasses {
                 if !tables.is_empty() {
                     layout.add(&setting, &labelled, &probabilities, tables);
                 }
-                let weights = weights.each_ref().map(|own| lanes_of(own, start));
                 widely(
                     #[inline(always)]
                     || {
+                        let weights =
+                            [lanes_of(&weights[0], start), lanes_of(&weights[1], start), lanes_of(&weights[2], start)];
+                        let logged = lanes_of_each(&numbers[1..=setting.classes], start);
                         let (changes, losses) = (Changes::new(&setting, &weights), [losses_before, labelled.losses()]);
                         changes.add_figures(&labelled, &losses, [&logged, &probabilities], &watched, last)
                     },
@@ -257,8 +261,8 @@ impl<'a> Changes<'a> {
             if adding.count_ones() as usize > LANES / 4 {
                 // A row without weight adds nothing, and a loop over all lanes uses vector units.
                 let weights = by_lane(|lane| if (u64::from(adding) >> lane) & 1 == 1 { weights[lane] } else { 0.0 });
-                for lane in 0..LANES {
-                    self.add_row(values, weights[lane], lane, &mut own);
+                for (lane, &weight) in weights.iter().enumerate() {
+                    self.add_row(values, weight, lane, &mut own);
                 }
                 adding = 0;
             }

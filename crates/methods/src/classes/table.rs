@@ -75,6 +75,7 @@ impl Setting {
     }
 
     /// The tile of `columns` that begins at this row.
+    #[inline(always)]
     pub fn labelled(&self, columns: &Columns, start: usize) -> Labelled {
         let (probabilities, components) = columns.numbers[1..].split_at(self.classes);
         let (labels, identities) = (lanes_of(&columns.numbers[0], start), lanes_of(columns.identities, start));

@@ -1,7 +1,10 @@
 //! The rows that a method is given.
 
-use arrow::array::ArrayRef;
-use levelset_model::period::Period;
+use arrow::{
+    array::{ArrayRef, UInt32Array},
+    compute::take,
+};
+use levelset_model::{period::Period, selection::gather};
 
 /// A batch of usable rows: all values are finite, and weights are positive.
 #[derive(Clone)]
@@ -32,5 +35,23 @@ pub struct RowPeriods {
 impl From<Vec<Period>> for RowPeriods {
     fn from(values: Vec<Period>) -> Self {
         Self { latest: values.iter().copied().max(), values }
+    }
+}
+
+impl Rows {
+    /// The rows at these positions, with all that gives their codes and folds, but no labels or predictions.
+    pub(crate) fn without_outcomes(&self, rows: &[u32]) -> Self {
+        let positions = UInt32Array::from(rows.to_vec());
+        let taken = |array: &ArrayRef| take(array, &positions, None).expect("the rows are within the batch");
+        Self {
+            predictions: Vec::new(),
+            risks: None,
+            labels: Vec::new(),
+            weights: self.weights.as_ref().map(|weights| gather(weights, rows)),
+            features: self.features.iter().map(taken).collect(),
+            units: gather(&self.units, rows),
+            held_out: self.held_out.as_ref().map(|held_out| gather(held_out, rows)),
+            periods: self.periods.as_ref().map(|periods| gather(&periods.values, rows).into()),
+        }
     }
 }

@@ -3,7 +3,7 @@
 use crate::{
     Code,
     float::{exp, exp_all, ln, ln_all},
-    lanes::{LANES, Lanes, by_lane, lanes_of},
+    lanes::{LANES, Lanes, by_lane, lanes_of_each},
     simd::widely,
 };
 
@@ -27,27 +27,22 @@ pub struct Tile {
 impl Tile {
     /// The rows from `start` on, of columns of probabilities, codes and components.
     pub fn new(probabilities: &[Vec<f64>], codes: &[Vec<Code>], components: &[Vec<f64>], start: usize) -> Self {
-        let mut logs: Vec<Lanes> = probabilities.iter().map(|column| lanes_of(column, start)).collect();
-        widely(
+        let mut logs = widely(
             #[inline(always)]
             || {
-                let mut sums = [0.0; LANES];
-                for own in &mut logs {
-                    *own = by_lane(|lane| at_least(own[lane], LEAST_PROBABILITY));
-                    sums = by_lane(|lane| sums[lane] + own[lane]);
+                let (mut logs, mut sums) = (lanes_of_each(probabilities, start), [0.0; LANES]);
+                for own in &logs {
+                    sums = by_lane(|lane| sums[lane] + at_least(own[lane], LEAST_PROBABILITY));
                 }
                 let shares = by_lane(|lane| sums[lane].recip());
                 for own in &mut logs {
-                    *own = by_lane(|lane| own[lane] * shares[lane]);
+                    *own = by_lane(|lane| at_least(own[lane], LEAST_PROBABILITY) * shares[lane]);
                 }
+                logs
             },
         );
         ln_all(logs.as_flattened_mut());
-        Self {
-            logs,
-            codes: codes.iter().map(|column| lanes_of(column, start)).collect(),
-            components: components.iter().map(|column| lanes_of(column, start)).collect(),
-        }
+        Self { logs, codes: lanes_of_each(codes, start), components: lanes_of_each(components, start) }
     }
 
     /// Each class's probability.
