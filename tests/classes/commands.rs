@@ -33,6 +33,18 @@ fn workers_give_the_same_bytes() {
 }
 
 #[test]
+fn beyond_the_sample_rows_that_are_read_again_give_what_cached_rows_do() {
+    let sandbox = Sandbox::new();
+    sandbox.parquet("rows.parquet", &animals(140_000, 1));
+    let fit = |more: &str| {
+        let summary = sandbox.ok(&format!("fit --input rows.parquet {COLUMNS} --by shop --model m.json {more}"));
+        assert_eq!(summary["improved"], true);
+        (sandbox.text("m.json"), summary["holdout"].clone())
+    };
+    assert!(fit("--memory-limit 1M") == fit("") && fit("--simd baseline --threads 1") == fit(""));
+}
+
+#[test]
 fn audit_compare_and_monitor_agree_with_the_applied_rows() {
     let sandbox = sandbox_with(&animals(8000, 1));
     sandbox.parquet("new.parquet", &animals(8000, 2));

@@ -230,10 +230,11 @@ impl<'a> Changes<'a> {
         sums: &mut [i64],
     ) {
         let (keys, by_fold) = sums.as_chunks_mut().0.split_at_mut(CLUSTERS);
+        let losses = |lane: usize| [losses[0][lane], losses[1][lane]];
         self.add(losses, u32::MAX, &mut by_fold[..3]);
         if self.is_clustered {
             for (lane, &key) in rows.clusters[0].iter().enumerate() {
-                self.add_row(losses, self.weights[Fold::Report as usize][lane], lane, &mut keys[usize::from(key)]);
+                self.add_row(losses(lane), self.weights[Fold::Report as usize][lane], &mut keys[usize::from(key)]);
             }
         }
         let top_labels = [top_label_gaps(rows, before), top_label_gaps(rows, after)];
@@ -241,34 +242,31 @@ impl<'a> Changes<'a> {
             let members = region.members(&rows.tile);
             match (bits(|lane| members[lane]), *class) {
                 (0, _) => {}
-                (members, None) => self.add(&top_labels, members, sums),
+                (members, None) => self.add(|lane| [top_labels[0][lane], top_labels[1][lane]], members, sums),
                 (members, Some(class)) => {
-                    let is_its = by_lane(|lane| f64::from(usize::from(rows.labels[lane]) == class));
-                    let gaps = [
-                        by_lane(|lane| before[class][lane] - is_its[lane]),
-                        by_lane(|lane| after[class][lane] - is_its[lane]),
-                    ];
-                    self.add(&gaps, members, sums);
+                    let (before, after) = (&before[class], &after[class]);
+                    let is_its = |lane: usize| f64::from(usize::from(rows.labels[lane]) == class);
+                    self.add(|lane| [before[lane] - is_its(lane), after[lane] - is_its(lane)], members, sums);
                 }
             }
         }
     }
 
     #[inline(always)]
-    fn add(&self, values: &[Lanes; 2], members: u32, by_fold: &mut [[i64; CHANGE_SUMS]]) {
+    fn add(&self, values: impl Fn(usize) -> [f64; 2], members: u32, by_fold: &mut [[i64; CHANGE_SUMS]]) {
         for (fold, sums) in by_fold.iter_mut().enumerate() {
             let (mut adding, mut own, weights) = (members & self.lanes[fold], *sums, &self.weights[fold]);
             if adding.count_ones() as usize > LANES / 4 {
                 // A row without weight adds nothing, and a loop over all lanes uses vector units.
                 let weights = by_lane(|lane| if (u64::from(adding) >> lane) & 1 == 1 { weights[lane] } else { 0.0 });
                 for (lane, &weight) in weights.iter().enumerate() {
-                    self.add_row(values, weight, lane, &mut own);
+                    self.add_row(values(lane), weight, &mut own);
                 }
                 adding = 0;
             }
             while adding != 0 {
                 let lane = adding.trailing_zeros() as usize;
-                self.add_row(values, weights[lane], lane, &mut own);
+                self.add_row(values(lane), weights[lane], &mut own);
                 adding &= adding - 1;
             }
             *sums = own;
@@ -276,14 +274,14 @@ impl<'a> Changes<'a> {
     }
 
     #[inline(always)]
-    fn add_row(&self, [before, after]: &[Lanes; 2], weight: f64, lane: usize, sums: &mut [i64; CHANGE_SUMS]) {
-        let (&Self { unit, square_unit, is_sampled, .. }, change) = (self, before[lane] - after[lane]);
+    fn add_row(&self, [before, after]: [f64; 2], weight: f64, sums: &mut [i64; CHANGE_SUMS]) {
+        let (&Self { unit, square_unit, is_sampled, .. }, change) = (self, before - after);
         let (rows, square) = if is_sampled { (f64::from(weight > 0.0), weight * weight) } else { (weight, weight) };
         *sums = [
             sums[0].wrapping_add(unit.steps(rows)),
             sums[1].wrapping_add(unit.steps(weight)),
-            sums[2].wrapping_add(unit.steps(weight * before[lane])),
-            sums[3].wrapping_add(unit.steps(weight * after[lane])),
+            sums[2].wrapping_add(unit.steps(weight * before)),
+            sums[3].wrapping_add(unit.steps(weight * after)),
             sums[4].wrapping_add(square_unit.steps(square * change * change)),
         ];
     }

@@ -7,6 +7,7 @@ use levelset_model::{
     embedding::Derived,
     grid::{Cover, Grid},
     lanes::{LANES, Lanes, by_lane},
+    selection::bits_of,
     simd::{prefetch, widely},
 };
 use rayon::prelude::*;
@@ -214,11 +215,11 @@ struct Term {
 /// A bit for each lane of which this holds.
 #[inline(always)]
 pub(super) fn bits(holds: impl Fn(usize) -> bool) -> u32 {
-    let mut bits = 0;
-    for lane in 0..LANES {
-        bits |= u32::from(holds(lane)) << lane;
-    }
-    bits
+    // Otherwise the compiler takes the flags apart again, and shifts each on its own.
+    bits_of(&std::hint::black_box(by_lane(
+        #[inline(always)]
+        |lane| u8::from(holds(lane)),
+    ))) as u32
 }
 
 /// For each row, V = Σ (p − y)·x over its log-probabilities x, and the variance of x under p.

@@ -1,5 +1,6 @@
-//! Input of over eight times the sample, where `span` takes as few passes as it can.
+//! Input of over eight times the sample, where a fit takes as few passes as it can.
 
+use levelset_methods::{Method, MethodConfig};
 use rand::Rng;
 
 use crate::world::*;
@@ -37,5 +38,25 @@ fn variances_far_beyond_the_limit_on_a_shift_are_reached_in_few_rounds() {
     for (shop, deviation) in deviations.into_iter().enumerate() {
         let ratio = shop_mean(&variances, &data, shop) / deviation.powi(2);
         assert!((ratio - 1.0).abs() < 0.03, "{ratio}");
+    }
+}
+
+#[test]
+fn trees_keep_their_best_round_though_most_rounds_get_no_check() {
+    let truth = |shop: usize, age: f64| 1.0 + 0.3 * f64::from(shop.is_multiple_of(2) == (age > 50.0));
+    let mut data =
+        rows(2_400_000, 100, 3, |shop, age, rng| (1.15, truth(shop, age) * (1.5 * normal(rng) - 1.125).exp()));
+    data.held_out = Some((0..data.labels.len()).map(|row| row % 10 == 0).collect());
+    let design = MethodConfig { holdout: 0.1, ..by_default("mean", Method::Boost) };
+    let (mut model, report) = fit(&design, &data);
+    let last = report.rounds.last().unwrap().round;
+    assert!(report.improved && report.rounds.len() <= last, "{:?}", report.rounds);
+
+    let selects = |row: &usize| row.is_multiple_of(10) && data.units[*row].is_multiple_of(2);
+    let selecting = take(&data, &Vec::from_iter((0..data.labels.len()).filter(selects)));
+    let kept = report.rounds.iter().find(|check| check.round == model.rounds.len()).unwrap().selection_loss.unwrap();
+    assert!((loss(&design, &predict(&model, &selecting), &selecting) / kept - 1.0).abs() < 1e-9);
+    while model.rounds.pop().is_some() {
+        assert!(loss(&design, &predict(&model, &selecting), &selecting) > kept);
     }
 }

@@ -31,12 +31,13 @@ impl Tile {
             #[inline(always)]
             || {
                 let (mut logs, mut sums) = (lanes_of_each(probabilities, start), [0.0; LANES]);
-                for own in &logs {
-                    sums = by_lane(|lane| sums[lane] + at_least(own[lane], LEAST_PROBABILITY));
+                for own in &mut logs {
+                    *own = by_lane(|lane| at_least(own[lane], LEAST_PROBABILITY));
+                    sums = by_lane(|lane| sums[lane] + own[lane]);
                 }
                 let shares = by_lane(|lane| sums[lane].recip());
                 for own in &mut logs {
-                    *own = by_lane(|lane| at_least(own[lane], LEAST_PROBABILITY) * shares[lane]);
+                    *own = by_lane(|lane| own[lane] * shares[lane]);
                 }
                 logs
             },
