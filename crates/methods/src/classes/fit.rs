@@ -28,9 +28,7 @@ use crate::{
     rows::folds::Fold,
 };
 
-/// Rounds of patches on all rows end after this many, or with one that would lower the loss by under this share.
 const MOST_ROUNDS_IN_PASSES: usize = 6;
-const LEAST_SHARE_GAINED: f64 = 1e-5;
 
 const WATCHED_GROUPS: usize = 10;
 
@@ -183,14 +181,15 @@ pub(super) fn watched(setting: &Setting, steps: &[Step]) -> Vec<Watched> {
     watched
 }
 
-/// Adds rounds of patches from the sums of all rows. It returns the last pass, which has measured them.
+/// Adds rounds of patches from the sums of all rows. It returns the last pass, which has measured them, and
+/// whether they left too little for another.
 fn patch_in_passes<A: VectorAggregator + ?Sized>(
     setting: &Setting,
     mut patcher: Patcher,
     mut sample: Table,
     steps: &mut Vec<Step>,
     rows: &A,
-) -> Result<Measured, A::Error> {
+) -> Result<(Measured, bool), A::Error> {
     let measure = |steps: &[Step], searched| Measured::new(setting, steps, &watched(setting, steps), searched, rows);
     let loss = |measured: &Measured| measured.losses[Fold::Fit as usize].means()[1].unwrap_or(0.0);
     let (layout, mut measured) = (Layout::new(setting), measure(steps, true)?);
@@ -198,7 +197,7 @@ fn patch_in_passes<A: VectorAggregator + ?Sized>(
         let search = Search::new(setting, &layout, &measured.tables);
         let round = patcher.round(setting, &search, &sample, |regions| by_cluster(setting, steps, regions, rows))?;
         let total_loss = loss(&measured) * search.all[0].weight;
-        let Some(round) = round.filter(|round| round.gain > LEAST_SHARE_GAINED * total_loss) else { break };
+        let Some(round) = round.filter(|round| round.matters(total_loss)) else { return Ok((measured, true)) };
         // A pass that only checks is cheaper than one that also searches.
         let goes_on = round.leaves_much(total_loss);
         sample.advance(setting, &round.step);
@@ -206,14 +205,14 @@ fn patch_in_passes<A: VectorAggregator + ?Sized>(
         let next = measure(steps, goes_on)?;
         if loss(&next) >= loss(&measured) {
             steps.pop();
-            break;
+            return Ok((measured, false));
         }
         measured = next;
         if !goes_on {
-            break;
+            return Ok((measured, true));
         }
     }
-    Ok(measured)
+    Ok((measured, false))
 }
 
 /// Fits the steps of a `model`, which brings its classes, roles and embedding. The profile is of the rows' top labels.
@@ -244,13 +243,15 @@ pub fn fit<A: VectorAggregator + ?Sized>(
             }
         }
     }
-    let mut measured = None;
+    let (mut measured, mut converged) = (None, true);
     if !sample.is_complete {
-        // The first pass does the work of a small last round better, and each round adds to the time of every pass.
+        // The last of several rounds only mends what the others left. The first pass does that better, and each round
+        // adds to the time of every pass.
         if let [.., Step::Patches(_), Step::Patches(_)] = steps[..] {
             steps.pop();
         }
-        measured = Some(patch_in_passes(setting, patcher, Table::new(setting, &fitting, &steps), &mut steps, rows)?);
+        let passed = patch_in_passes(setting, patcher, Table::new(setting, &fitting, &steps), &mut steps, rows)?;
+        (measured, converged) = (Some(passed.0), passed.1);
     }
     if let Some((learner, rounds)) = plan.learner {
         steps.extend(learner.learn(setting, Table::new(setting, &fitting, &steps), None, Some(rounds)).step(rounds));
@@ -286,7 +287,8 @@ pub fn fit<A: VectorAggregator + ?Sized>(
         ..model
     };
     let is_sampled = !sample.is_complete;
-    let finished = Finished { setting, model: &model, design, trials: &trials, plan, outcome, measured, is_sampled };
+    let finished =
+        Finished { setting, model: &model, design, trials: &trials, plan, outcome, measured, is_sampled, converged };
     let report = finished.report(&fitting, &watched);
     Ok((model, report))
 }

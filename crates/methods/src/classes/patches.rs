@@ -23,8 +23,12 @@ const PENALTY_OF_KNOWN: f64 = 2.0;
 /// Overlaps come from the sample, and their noise leaves about this share of a round's gain.
 const SHARE_LEFT_BY_NOISE: f64 = 0.01;
 
-/// The share of the loss that a further round must be able to gain. It mostly gains a tenth of what it could.
+/// The share of the loss that a round from a pass must gain, and the share that one more must be able to.
+const LEAST_SHARE_GAINED: f64 = 1e-5;
 const SHARE_WORTH_A_SEARCH: f64 = 1e-4;
+
+/// A group whose Newton step is longer is far off. It is followed up however small it is, since its step falls short.
+const FAR_STEP: f64 = 0.6;
 
 const MOST_ROUNDS_IN_MEMORY: usize = 12;
 
@@ -47,18 +51,24 @@ pub(super) fn confirmed<E>(
     Ok(gaps)
 }
 
-/// A round, and how much it should lower the sum of the losses.
+/// A round, and what to expect of it.
 pub(super) struct Round {
     pub step: Step,
-    pub gain: f64,
-    /// The most that one more round is expected to lower it.
+    /// How much it should lower the sum of the losses, and the most that one more round should.
+    gain: f64,
     gain_left: f64,
+    has_far_step: bool,
 }
 
 impl Round {
-    /// Whether another search is worth its time, where the losses have this sum.
+    /// Whether it is worth the pass that checks it, where the losses have this sum.
+    pub fn matters(&self, total_loss: f64) -> bool {
+        self.has_far_step || self.gain > LEAST_SHARE_GAINED * total_loss
+    }
+
+    /// Whether another search is worth its time.
     pub fn leaves_much(&self, total_loss: f64) -> bool {
-        self.gain_left > SHARE_WORTH_A_SEARCH * total_loss
+        self.has_far_step || self.gain_left > SHARE_WORTH_A_SEARCH * total_loss
     }
 }
 
@@ -113,8 +123,9 @@ impl Patcher {
         let gain = causes.iter().map(gain_of).sum();
         let gain_unseen = if gaps_found > MOST_CANDIDATES { f64::INFINITY } else { 0.0 };
         let gain_left = causes.iter().map(left_by).sum::<f64>() + gain_put_off + gain_unseen;
+        let has_far_step = causes.iter().any(|cause| cause.index >= classes.len() && cause.step.abs() > FAR_STEP);
         let step = Step::Patches(causes.iter().map(patch).collect());
-        Ok((!causes.is_empty()).then_some(Round { step, gain, gain_left }))
+        Ok((!causes.is_empty()).then_some(Round { step, gain, gain_left, has_far_step }))
     }
 
     /// Patches a table until no gap is significant, or a round no longer lowers its loss. Where passes follow, it ends

@@ -46,6 +46,7 @@ pub(super) struct Finished<'a> {
     pub outcome: Verdict,
     pub measured: Measured,
     pub is_sampled: bool,
+    pub converged: bool,
 }
 
 /// A sentence on the grouping sets whose classes would not fit in the tables.
@@ -84,7 +85,7 @@ impl Finished<'_> {
             method: plan.learner.map_or(MethodName::Span, |(learner, _)| learner.name()),
             improved: self.outcome == Verdict::Improved,
             outcome: self.outcome,
-            converged: true,
+            converged: self.converged,
             patches,
             rounds_kept: model.steps.len(),
             loss: "log loss",

@@ -36,7 +36,7 @@ pub(crate) struct Forest {
     pub(super) trees: Vec<Tree>,
     window: f64,
     /// A grid for each column, whose views are the first tree's leaves and then the columns' bins. The last grid is of
-    /// all trees by their leaves.
+    /// all trees by their leaves, and has only a size, since a row is in many of its cells.
     grids: Vec<Grid>,
     #[serde(skip)]
     masks: OnceLock<LeafMasks>,

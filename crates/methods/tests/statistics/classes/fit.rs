@@ -124,6 +124,21 @@ fn groups_get_a_temperature_and_a_shift_whether_or_not_the_sample_holds_all_rows
 }
 
 #[test]
+fn a_small_group_that_is_far_off_is_mended_among_millions_of_rows() {
+    const YOUNG: f64 = 18.04;
+    let world = World { rows: 2_000_000, fault: |own, logits| logits[3] -= 4.0 * f64::from(own.age < YOUNG), ..RIGHT };
+    let Drawn { mut rows, truth } = world.draw(1);
+    let ages = rows.rows.features[1].as_any().downcast_ref::<Float64Array>().unwrap().values().clone();
+    let shops = ages.iter().map(|&age| if age < YOUNG { "rare" } else { "usual" });
+    rows.rows.features[0] = Arc::new(StringArray::from_iter_values(shops));
+    let (model, report) = fit_rows(world, &config(), ClassMethod::Span, rows.clone());
+    let (predictor, mut outputs) = (ClassPredictor::new(&model).unwrap(), rows.numbers[1..=world.classes].to_vec());
+    predictor.predict(&mut outputs, &predictor.encode(&rows.rows.features), &[]);
+    let gap = mean((0..world.rows).filter(|&row| ages[row] < YOUNG).map(|row| outputs[3][row] - truth[row][3]));
+    assert!(report.converged && gap.abs() < 0.015, "{gap}");
+}
+
+#[test]
 fn a_class_that_the_model_rules_out_comes_back_and_one_never_seen_does_no_harm() {
     let world = World {
         rows: 10_000,
