@@ -120,7 +120,8 @@ pub(crate) fn grow<A: Aggregator>(
     let loosenings = progress.parts[part as usize].loosenings.max(LOOSENINGS);
     let max_shift = span::max_shift(context.scale, loosenings);
     let Some(units) = typical_terms(context, &rows, &counts, window) else { return Ok(Stepped::Reached) };
-    let (rate, least_confirmed) = if is_slight && !is_all_rows { LARGE_INPUT } else { (RATE, CONFIRMED_TO_GO_ON) };
+    let (rate, least_confirmed) =
+        if is_slight && context.config.time.is_none() { LARGE_INPUT } else { (RATE, CONFIRMED_TO_GO_ON) };
     let settings = Settings { context, window, max_shift: max_shift.unwrap_or(1 << 29), units, rate };
     let leaves = patch_count(&progress.rounds[progress.stage.first_round..]);
     let state = &mut progress.stage.trees;
