@@ -159,7 +159,7 @@ pub(super) mod boost {
     pub const CONFIRMED_TO_GO_ON: usize = 4;
 
     /// The rate and that number with eight times the sample's rows. Leaves' values then have little noise, and each round
-    /// costs a pass. This takes 40% less time, for the same loss.
+    /// costs a pass. This takes a third less time, for the same loss.
     pub const LARGE_INPUT: (f64, usize) = (0.15, 7);
 
     /// On such input, trees end after this many rounds without a new best loss on the rows that select.
